@@ -1,0 +1,235 @@
+//! The report as it is stored in JSON. Users keep these files: a field may be added with a default, never changed.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The version of the JSON format.
+pub const SCHEMA: u32 = 1;
+
+/// Everything that seamsan learned from a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Report {
+    /// The version of this format.
+    pub schema: u32,
+    /// The version of seamsan that wrote the report.
+    #[serde(default)]
+    pub version: String,
+    /// The command that was checked, with its arguments.
+    #[serde(default)]
+    pub command: Vec<String>,
+    /// The folder in which the command ran.
+    #[serde(default)]
+    pub directory: String,
+    /// How the command ended. Null if it never started.
+    #[serde(default)]
+    pub ending: Option<Ending>,
+    /// Why seamsan could not check the command. If this is set, an empty list of findings means nothing.
+    #[serde(default)]
+    pub failure: Option<String>,
+    pub findings: Vec<Finding>,
+    #[serde(default)]
+    pub coverage: Coverage,
+}
+
+impl Report {
+    pub fn errors(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.is_error())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    ExitCode(i32),
+    Signal(i32),
+}
+
+/// What was watched, and what was not.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Coverage {
+    /// Processes that ran with seamsan's heap.
+    pub processes: u64,
+    /// Blocks that they allocated.
+    pub blocks: u64,
+    /// Those blocks that had a guard page.
+    pub guarded_blocks: u64,
+    /// `madvise` or `mprotect`.
+    pub guard_method: String,
+    /// Processes that were scanned for leaks.
+    pub leak_checks: u64,
+    /// One sentence for each program, allocator or check that went unwatched.
+    pub unwatched: Vec<String>,
+    /// Children that were still running when the command ended.
+    pub survivors: Vec<Process>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Process {
+    pub pid: u32,
+    /// The path of its executable.
+    pub program: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    UseAfterFree,
+    BufferOverflow,
+    BufferUnderflow,
+    DoubleFree,
+    InvalidFree,
+    MismatchedFree,
+    Leak,
+    Crash,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::UseAfterFree => "use-after-free",
+            Self::BufferOverflow => "buffer-overflow",
+            Self::BufferUnderflow => "buffer-underflow",
+            Self::DoubleFree => "double-free",
+            Self::InvalidFree => "invalid-free",
+            Self::MismatchedFree => "mismatched-free",
+            Self::Leak => "leak",
+            Self::Crash => "crash",
+        }
+    }
+}
+
+/// An error fails the run; a note does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    Error,
+    Note,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    pub kind: Kind,
+    pub severity: Severity,
+    /// One sentence on what went wrong.
+    pub message: String,
+    /// The same for the same bug in another run. It depends on no address or process id.
+    pub fingerprint: String,
+    /// How often it happened; for a leak, how many blocks were lost.
+    pub count: u64,
+    pub stacks: Stacks,
+    /// Likely causes, and what to try next.
+    #[serde(default)]
+    pub help: Vec<String>,
+    #[serde(default)]
+    pub block: Option<Block>,
+    #[serde(default)]
+    pub access: Option<Access>,
+    #[serde(default)]
+    pub leak: Option<Leak>,
+    /// The first process in which it happened.
+    #[serde(default)]
+    pub process: Option<Process>,
+    /// The process had already gone on after an error, which may have caused this one.
+    #[serde(default)]
+    pub possible_consequence: bool,
+}
+
+impl Finding {
+    /// An error with no stacks or details yet.
+    pub fn new(kind: Kind, message: String) -> Self {
+        Self {
+            kind,
+            severity: Severity::Error,
+            message,
+            fingerprint: String::new(),
+            count: 1,
+            stacks: Stacks::default(),
+            help: Vec::new(),
+            block: None,
+            access: None,
+            leak: None,
+            process: None,
+            possible_consequence: false,
+        }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+/// Each stack is innermost first, with inlined calls as frames of their own. One that does not apply is empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Stacks {
+    /// The bad access, the bad call to free, or the crash.
+    pub access: Vec<Frame>,
+    /// Where damage was noticed, when the write that did it was not seen.
+    pub detected: Vec<Frame>,
+    pub free: Vec<Frame>,
+    pub alloc: Vec<Frame>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Frame {
+    /// `c`, `c++`, `rust`, `python`, `java`, `julia` and so on; `native` for machine code of unknown origin.
+    pub language: String,
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// The executable or library. Null for interpreted and JIT-compiled code.
+    pub module: Option<String>,
+    /// The address within the module, as its own symbols count.
+    pub offset: Option<u64>,
+    /// The linker's name for the function, where it differs.
+    pub symbol: Option<String>,
+    /// The call was inlined into the next frame.
+    pub inlined: bool,
+    /// The user's own code.
+    pub own: bool,
+    /// Machinery of an interpreter or the C library, which a reader can skip.
+    pub internal: bool,
+    /// A frame of the thread that was waiting for the one which made the access.
+    pub waiting: bool,
+}
+
+/// The heap block that a finding is about.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Block {
+    pub address: u64,
+    pub size: u64,
+    /// What it held, such as "a NumPy buffer".
+    pub description: String,
+    /// The function that made it, such as `malloc` or `new[]`.
+    pub allocator: String,
+    /// It had a guard page, so its stacks are whole.
+    pub guarded: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Access {
+    pub operation: Operation,
+    pub address: u64,
+    /// Bytes from the start of the block; negative before it.
+    pub offset: Option<i64>,
+    pub size: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Operation {
+    Read,
+    Write,
+    Execute,
+    Free,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Leak {
+    /// The size of the lost blocks together.
+    pub bytes: u64,
+    /// The size of further blocks to which only the lost ones point.
+    pub indirect_bytes: u64,
+}
