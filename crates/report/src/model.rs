@@ -1,5 +1,7 @@
 //! The report as it is stored in JSON. Users keep these files: a field may be added with a default, never changed.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +31,15 @@ pub struct Report {
     pub findings: Vec<Finding>,
     #[serde(default)]
     pub coverage: Coverage,
+    /// The machine on which the command ran. Null in a merged report, where each finding lists its origins.
+    #[serde(default)]
+    pub host: Option<String>,
+    /// The command's rank in a parallel job.
+    #[serde(default)]
+    pub rank: Option<u32>,
+    /// How many runs were merged into this report. Null for the report of one run.
+    #[serde(default)]
+    pub merged_runs: Option<u64>,
 }
 
 impl Report {
@@ -85,6 +96,17 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub const ALL: [Self; 8] = [
+        Self::UseAfterFree,
+        Self::BufferOverflow,
+        Self::BufferUnderflow,
+        Self::DoubleFree,
+        Self::InvalidFree,
+        Self::MismatchedFree,
+        Self::Leak,
+        Self::Crash,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::UseAfterFree => "use-after-free",
@@ -133,6 +155,12 @@ pub struct Finding {
     /// The process had already gone on after an error, which may have caused this one.
     #[serde(default)]
     pub possible_consequence: bool,
+    /// Why this is only a note: the rule or baseline that matched it.
+    #[serde(default)]
+    pub suppressed: Option<Suppressed>,
+    /// In a merged report, the hosts and ranks that had it.
+    #[serde(default)]
+    pub origins: BTreeSet<Origin>,
 }
 
 impl Finding {
@@ -151,12 +179,39 @@ impl Finding {
             leak: None,
             process: None,
             possible_consequence: false,
+            suppressed: None,
+            origins: BTreeSet::new(),
         }
     }
 
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Suppressed {
+    pub by: Suppressor,
+    /// The name of the rule, or the fingerprint of the finding in the baseline.
+    pub rule: String,
+    /// The rule's `file:line`, the baseline's file, or the public source of a built-in rule.
+    pub source: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Suppressor {
+    Rule,
+    BuiltIn,
+    Baseline,
+}
+
+/// Where a run took place.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Origin {
+    pub host: Option<String>,
+    pub rank: Option<u32>,
 }
 
 /// Each stack is innermost first, with inlined calls as frames of their own. One that does not apply is empty.

@@ -1,0 +1,99 @@
+//! The last lines of a run: the verdict, and how far it reaches.
+
+use super::{Ink, Style};
+use crate::wording::{counted, grouped};
+use crate::{Coverage, Finding, Kind, Report, Suppressor};
+
+/// One line for a clean run, and one more for each thing that qualifies it.
+pub fn summary(report: &Report, style: &Style) -> String {
+    let ink = if report.errors().next().is_some() || !was_checked(report) {
+        Ink::Error
+    } else if report.coverage.unwatched.is_empty() {
+        Ink::Good
+    } else {
+        Ink::Warning
+    };
+    let mut text = format!("{} {}\n", style.paint(ink, "seamsan:"), style.paint(Ink::Strong, &verdict(report)));
+    for caveat in caveats(report) {
+        text += &format!("  {}\n", style.paint(Ink::Plain, &caveat));
+    }
+    text
+}
+
+fn was_checked(report: &Report) -> bool {
+    report.failure.is_none() && report.coverage.processes > 0
+}
+
+pub(crate) fn verdict(report: &Report) -> String {
+    let coverage = &report.coverage;
+    let mut verdict = match report.errors().count() as u64 {
+        0 if report.failure.is_some() => "the check failed".to_owned(),
+        0 if coverage.processes == 0 => "nothing was checked: no process ran with seamsan's heap".to_owned(),
+        0 if coverage.unwatched.is_empty() => "no errors".to_owned(),
+        0 => "no errors in what was watched".to_owned(),
+        errors => format!("{} ({})", counted(errors, "error"), kinds(report.errors())),
+    };
+    if coverage.processes > 0 {
+        verdict += &format!("; {}", counted(coverage.processes, "process"));
+        if let Some(runs) = report.merged_runs {
+            verdict += &format!(" in {}", counted(runs, "run"));
+        }
+        if coverage.blocks > 0 {
+            verdict += &format!(", {} of {} guarded", guarded_share(coverage), counted(coverage.blocks, "block"));
+        }
+    }
+    verdict
+}
+
+pub(crate) fn caveats(report: &Report) -> Vec<String> {
+    let mut lines: Vec<String> = report.failure.iter().map(|failure| format!("could not check: {failure}")).collect();
+    lines.extend(notes(report));
+    lines.extend(report.coverage.unwatched.iter().map(|sentence| format!("unwatched: {sentence}")));
+    let survivors = report.coverage.survivors.iter();
+    lines.extend(survivors.map(|process| format!("still running: {} (pid {})", process.program, process.pid)));
+    lines
+}
+
+fn notes(report: &Report) -> Vec<String> {
+    let notes = |by: Option<Suppressor>| {
+        let matches = move |note: &&Finding| !note.is_error() && note.suppressed.as_ref().map(|it| it.by) == by;
+        report.findings.iter().filter(matches)
+    };
+    let mut lines = Vec::new();
+    let (leaks, others): (Vec<_>, Vec<_>) = notes(None).partition(|note| note.kind == Kind::Leak);
+    if !leaks.is_empty() {
+        let blocks = leaks.iter().map(|note| note.count).fold(0, u64::saturating_add);
+        let bytes = leaks.iter().flat_map(|note| &note.leak).map(|leak| leak.bytes).fold(0, u64::saturating_add);
+        let (blocks, bytes) = (counted(blocks, "lost block"), counted(bytes, "byte"));
+        lines.push(format!("note: {blocks} ({bytes}) not counted as errors; --leaks all shows them"));
+    }
+    let groups = [
+        (others, "not counted as errors"),
+        (notes(Some(Suppressor::Rule)).collect(), "suppressed"),
+        (notes(Some(Suppressor::BuiltIn)).collect(), "known to be by design"),
+        (notes(Some(Suppressor::Baseline)).collect(), "already in the baseline"),
+    ];
+    for (group, why) in groups.into_iter().filter(|(group, _)| !group.is_empty()) {
+        let findings = counted(group.len() as u64, "finding");
+        lines.push(format!("note: {findings} {why} ({})", kinds(group.into_iter())));
+    }
+    lines
+}
+
+/// "2 use-after-free, 1 leak".
+fn kinds<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
+    let mut kinds: Vec<Kind> = findings.map(|finding| finding.kind).collect();
+    kinds.sort();
+    let groups = kinds.chunk_by(PartialEq::eq).map(|same| format!("{} {}", grouped(same.len() as u64), same[0].name()));
+    groups.collect::<Vec<_>>().join(", ")
+}
+
+/// Rounded down, so that 100% means all of them.
+fn guarded_share(coverage: &Coverage) -> String {
+    match u128::from(coverage.guarded_blocks) * 1000 / u128::from(coverage.blocks) {
+        0 if coverage.guarded_blocks == 0 => "none".to_owned(),
+        0 => "under 0.1%".to_owned(),
+        permille @ 1..100 => format!("{}.{}%", permille / 10, permille % 10),
+        permille => format!("{}%", permille / 10),
+    }
+}
