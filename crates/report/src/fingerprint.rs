@@ -3,10 +3,12 @@
 //! A fingerprint hashes the kind and a few frames of each stack. An own line counts by its text and not by its number,
 //! which tells the lines of one function apart and still survives edits above them.
 
+use std::ptr;
+
 use sha2::{Digest, Sha256};
 
 use crate::source::Sources;
-use crate::stack::{file_name, innermost_own};
+use crate::stack::{Role, file_name, innermost_own};
 use crate::{Finding, Frame, Kind};
 
 /// Equal lines are told apart by counting their copies this far above. Further would let distant edits interfere.
@@ -16,38 +18,55 @@ impl Finding {
     /// Call this once the kind and the stacks are final. It reads the source files of own frames.
     pub fn set_fingerprint(&mut self) {
         let mut sources = Sources::new("");
-        self.fingerprint = self.digest(|frame| position(frame, &mut sources));
+        self.fingerprint = self.digest(|frame| position(frame, self.kind, &mut sources));
+    }
+
+    /// The fingerprint without positions within functions.
+    pub(crate) fn outline(&self) -> String {
+        self.digest(|_| String::new())
+    }
+
+    /// An own frame has no source to quote, so an edit above it changes the fingerprint.
+    pub(crate) fn has_fragile_fingerprint(&self) -> bool {
+        let mut sources = Sources::new("");
+        let mut frames = self.telling_frames().into_iter().flat_map(|(_, frames)| frames);
+        frames.any(|frame| frame.own && sources.locate(frame).is_none())
     }
 
     fn digest(&self, mut position: impl FnMut(&Frame) -> String) -> String {
         let mut hash = Sha256::new_with_prefix(self.kind.name());
-        for frames in self.telling_frames() {
-            hash.update([1]);
+        for (role, frames) in self.telling_frames() {
+            hash.update(role.name());
             for frame in frames {
-                hash.update(format!("{}\0{}\0", identity(frame), position(frame)));
+                hash.update(format!("\0{}\0{}\0", identity(frame), position(frame)));
             }
         }
         hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
-    fn telling_frames(&self) -> Vec<Vec<&Frame>> {
-        let stacks = &self.stacks;
-        if stacks.access.is_empty() {
+    /// The frames that identify the bug: for each stack that counts, innermost first.
+    pub(crate) fn telling_frames(&self) -> Vec<(Role, Vec<&Frame>)> {
+        let has = |role| !self.stack(role).is_empty();
+        let sites: &[(Role, Site)] = match (has(Role::Access), self.kind) {
+            (true, Kind::Crash) => &[(Role::Access, whole_site)],
+            (true, Kind::UseAfterFree | Kind::DoubleFree) => &[(Role::Access, whole_site), (Role::Free, short_site)],
+            (true, _) => &[(Role::Access, whole_site), (Role::Alloc, short_site)],
             // Where damage comes to light is chance, so `detected` counts only when nothing else is known.
-            return match (self.kind, stacks.alloc.is_empty() && stacks.free.is_empty()) {
-                (_, true) => vec![whole_site(&stacks.detected)],
-                (Kind::UseAfterFree, _) => vec![allocation_site(&stacks.alloc), short_site(&stacks.free)],
-                _ => vec![allocation_site(&stacks.alloc)],
-            };
-        }
-        let cause = match self.kind {
-            Kind::UseAfterFree | Kind::DoubleFree => short_site(&stacks.free),
-            Kind::Crash => Vec::new(),
-            _ => short_site(&stacks.alloc),
+            (false, _) if !has(Role::Alloc) && !has(Role::Free) => &[(Role::Detected, whole_site)],
+            (false, Kind::UseAfterFree) => &[(Role::Free, short_site), (Role::Alloc, allocation_site)],
+            (false, _) => &[(Role::Alloc, allocation_site)],
         };
-        vec![whole_site(&stacks.access), cause]
+        let in_order = |&(role, site): &(Role, Site)| {
+            let chosen = site(self.stack(role));
+            let frames = self.stack(role).iter().filter(|frame| chosen.iter().any(|it| ptr::eq(*it, *frame)));
+            (role, frames.collect())
+        };
+        sites.iter().map(in_order).collect()
     }
 }
+
+/// Chooses the frames of a stack that count.
+type Site = fn(&[Frame]) -> Vec<&Frame>;
 
 /// The first frame that is not machinery. Inlined library frames are passed over: only debug information shows them.
 fn culprit(frames: &[Frame]) -> Option<&Frame> {
@@ -67,7 +86,7 @@ fn short_site(frames: &[Frame]) -> Vec<&Frame> {
 fn allocation_site(frames: &[Frame]) -> Vec<&Frame> {
     let mut site = whole_site(frames);
     if let Some(wrapper) = culprit(frames).filter(|frame| !frame.is_managed()) {
-        let caller = frames.iter().skip_while(|frame| !std::ptr::eq(*frame, wrapper)).nth(1);
+        let caller = frames.iter().skip_while(|frame| !ptr::eq(*frame, wrapper)).nth(1);
         site.extend(caller.filter(|frame| frame.own && !frame.is_managed()));
     }
     site
@@ -80,7 +99,7 @@ fn identity(frame: &Frame) -> String {
     format!("{file}\0{}", frame.name().map_or_else(|| module().to_owned(), without_serial_numbers))
 }
 
-fn position(frame: &Frame, sources: &mut Sources) -> String {
+fn position(frame: &Frame, kind: Kind, sources: &mut Sources) -> String {
     if frame.own
         && let Some((lines, index)) = sources.locate(frame)
     {
@@ -89,23 +108,28 @@ fn position(frame: &Frame, sources: &mut Sources) -> String {
         let above = &lines[index.saturating_sub(COPY_SEARCH_LINES)..index];
         return format!("{text}\0{}", above.iter().filter(|line| squeezed(line) == text).count());
     }
+    // A library's loop may fault at any of its instructions, and these move with each build of it.
+    let name_is_enough = !frame.own && !frame.is_managed() && frame.name().is_some() && kind != Kind::Leak;
     match (frame.line, frame.offset) {
-        _ if frame.is_skippable() => String::new(),
-        (Some(line), _) if frame.own || frame.is_managed() => format!("line {line}"),
+        _ if frame.is_skippable() || name_is_enough => String::new(),
+        (Some(line), _) if frame.own || frame.module.is_none() => format!("line {line}"),
         (_, Some(offset)) if frame.module.is_some() => format!("offset {offset}"),
         (Some(line), _) => format!("line {line}"),
         _ => String::new(),
     }
 }
 
-/// Drops what compilers number afresh, as in `Main$$Lambda/0x00007f12.run`, `lambda$main$0` and Julia's `#12`.
-fn without_serial_numbers(name: &str) -> String {
+/// Puts `*` for what compilers number afresh, as in `Main$$Lambda/0x00007f12.run`, `lambda$main$0` and Julia's `#12`.
+pub(crate) fn without_serial_numbers(name: &str) -> String {
     let mut stable = String::new();
     for character in name.chars() {
-        let in_address = stable.ends_with("0x") && character.is_ascii_hexdigit();
-        let in_counter = stable.ends_with(['$', '#']) && character.is_ascii_digit();
+        let stem = stable.strip_suffix('*').unwrap_or(&stable);
+        let in_address = stem.ends_with("0x") && character.is_ascii_hexdigit();
+        let in_counter = stem.ends_with(['$', '#']) && character.is_ascii_digit();
         if !in_address && !in_counter {
             stable.push(character);
+        } else if !stable.ends_with('*') {
+            stable.push('*');
         }
     }
     stable

@@ -1,12 +1,24 @@
 //! What a run found, and every form in which it is written.
 #![forbid(unsafe_code)]
 
+mod baseline;
 mod fingerprint;
+mod html;
+mod json;
 mod merge;
 mod model;
+mod sarif;
 mod source;
 mod stack;
+mod suppress;
 pub mod text;
+mod valgrind_xml;
 mod wording;
 
+pub use baseline::Baseline;
+pub use html::html;
+pub use json::{JsonError, LoadError, json_schema};
 pub use model::*;
+pub use sarif::sarif;
+pub use suppress::{Rule, SuppressionError, Suppressions, rule_for};
+pub use valgrind_xml::valgrind_xml;

@@ -1,6 +1,8 @@
-//! Folding equal findings into one.
+//! Folding equal findings into one, within a run and across runs.
 
-use crate::{Finding, Report};
+use std::collections::{BTreeSet, HashMap};
+
+use crate::{Coverage, Ending, Finding, Origin, Report, SCHEMA};
 
 impl Report {
     /// Adds the finding, or merges it into the one with its fingerprint, which is set here if it is empty.
@@ -21,6 +23,83 @@ impl Report {
                 true
             }
         }
+    }
+
+    /// One report for many runs, any of which may itself be merged. The first gives the command and the directory.
+    pub fn merge(reports: impl IntoIterator<Item = Self>) -> Self {
+        let mut merger = Merger::default();
+        for report in reports {
+            merger.take(report);
+        }
+        merger.finish()
+    }
+}
+
+#[derive(Default)]
+struct Merger {
+    merged: Report,
+    index_by_fingerprint: HashMap<String, usize>,
+    failures: BTreeSet<String>,
+    unwatched: BTreeSet<String>,
+}
+
+impl Merger {
+    fn take(&mut self, report: Report) {
+        let merged = &mut self.merged;
+        if merged.merged_runs.is_none() {
+            (merged.version, merged.command, merged.directory) = (report.version, report.command, report.directory);
+        }
+        merged.merged_runs = Some(merged.merged_runs.unwrap_or(0).saturating_add(report.merged_runs.unwrap_or(1)));
+        if matches!(merged.ending, None | Some(Ending::ExitCode(0))) {
+            merged.ending = report.ending.or(merged.ending);
+        }
+
+        // The processes of the other runs must not hide that this one checked none.
+        if report.failure.is_none() && report.coverage.processes == 0 {
+            self.unwatched.insert("in at least one run, no process ran with seamsan's heap".to_owned());
+        }
+        self.failures.extend(report.failure);
+        self.take_coverage(report.coverage);
+
+        let origin = Some(Origin { host: report.host, rank: report.rank }).filter(|it| *it != Origin::default());
+        for mut finding in report.findings {
+            finding.origins.extend(origin.clone());
+            self.take_finding(finding);
+        }
+    }
+
+    fn take_coverage(&mut self, more: Coverage) {
+        let sum = &mut self.merged.coverage;
+        sum.processes = sum.processes.saturating_add(more.processes);
+        sum.blocks = sum.blocks.saturating_add(more.blocks);
+        sum.guarded_blocks = sum.guarded_blocks.saturating_add(more.guarded_blocks);
+        sum.leak_checks = sum.leak_checks.saturating_add(more.leak_checks);
+        sum.survivors.extend(more.survivors);
+        if sum.guard_method.is_empty() {
+            sum.guard_method = more.guard_method;
+        } else if !more.guard_method.is_empty() && more.guard_method != sum.guard_method {
+            sum.guard_method = "mixed".to_owned();
+        }
+        self.unwatched.extend(more.unwatched);
+    }
+
+    fn take_finding(&mut self, mut finding: Finding) {
+        if finding.fingerprint.is_empty() {
+            finding.set_fingerprint();
+        }
+        let findings = &mut self.merged.findings;
+        let index = *self.index_by_fingerprint.entry(finding.fingerprint.clone()).or_insert(findings.len());
+        match findings.get_mut(index) {
+            Some(known) => known.absorb(finding),
+            None => findings.push(finding),
+        }
+    }
+
+    fn finish(mut self) -> Report {
+        self.merged.schema = SCHEMA;
+        self.merged.failure = self.failures.into_iter().reduce(|all, next| format!("{all}; {next}"));
+        self.merged.coverage.unwatched = self.unwatched.into_iter().collect();
+        self.merged
     }
 }
 

@@ -65,7 +65,7 @@ pub struct Coverage {
     pub blocks: u64,
     /// Those blocks that had a guard page.
     pub guarded_blocks: u64,
-    /// `madvise` or `mprotect`.
+    /// `madvise` or `mprotect`; `mixed` if merged runs differ.
     pub guard_method: String,
     /// Processes that were scanned for leaks.
     pub leak_checks: u64,

@@ -38,5 +38,5 @@ fn read_lines(path: &Path) -> Option<Vec<String>> {
     // Opening a pipe blocks. So can reading a kernel file, which claims to be regular and empty.
     fs::metadata(path).ok().filter(|file| file.is_file() && (1..=MAX_FILE_BYTES).contains(&file.len()))?;
     let bytes = fs::read(path).ok()?;
-    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().map(str::to_owned).collect())
+    Some(encoding_rs::UTF_8.decode(&bytes).0.lines().map(str::to_owned).collect())
 }

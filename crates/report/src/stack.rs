@@ -7,7 +7,7 @@ use crate::{Finding, Frame, Kind, Operation};
 /// A run of library frames keeps this many at its inner end and at its outer end.
 const LIBRARY_RUN_ENDS: (usize, usize) = (6, 3);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Access,
     Detected,
@@ -24,7 +24,30 @@ pub(crate) struct Stack<'a> {
     pub frames: &'a [Frame],
 }
 
+impl Role {
+    pub const ALL: [Self; 4] = [Self::Access, Self::Detected, Self::Free, Self::Alloc];
+
+    /// The stack's name in JSON and in suppressions.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Access => "access",
+            Self::Detected => "detected",
+            Self::Free => "free",
+            Self::Alloc => "alloc",
+        }
+    }
+}
+
 impl Finding {
+    pub(crate) fn stack(&self, role: Role) -> &[Frame] {
+        match role {
+            Role::Access => &self.stacks.access,
+            Role::Detected => &self.stacks.detected,
+            Role::Free => &self.stacks.free,
+            Role::Alloc => &self.stacks.alloc,
+        }
+    }
+
     /// The stacks that have frames, latest event first.
     pub(crate) fn recorded_stacks(&self) -> Vec<Stack<'_>> {
         let first_free = if self.kind == Kind::DoubleFree { "first freed" } else { "freed" };
@@ -127,10 +150,9 @@ pub(crate) fn rows(frames: &[Frame], full: bool) -> Vec<Row<'_>> {
             rows.push(Row::Waiting);
         }
         // Folding a stack that is all machinery would leave nothing to read.
-        let folds = |frame: &Frame| frame.is_skippable();
-        let has_substance = !thread.iter().all(folds);
-        for run in thread.chunk_by(|a, b| (a.own, folds(a)) == (b.own, folds(b))) {
-            if !full && has_substance && folds(&run[0]) {
+        let has_substance = !thread.iter().all(Frame::is_skippable);
+        for run in thread.chunk_by(|a, b| (a.own, a.is_skippable()) == (b.own, b.is_skippable())) {
+            if !full && has_substance && run[0].is_skippable() {
                 rows.push(Row::Internal(run));
             } else if !full && !run[0].own && run.len() > inner + outer + 1 {
                 rows.extend(run[..inner].iter().map(Row::Frame));

@@ -5,8 +5,6 @@ use std::collections::BTreeMap;
 use crate::stack::Row;
 use crate::{Finding, Kind, Severity, Suppressed, Suppressor};
 
-pub(crate) const WAITING: &str = "the thread that was waiting for it:";
-
 /// Spells out every character that could steer a terminal, reorder text or be illegal in XML.
 pub(crate) fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
@@ -65,7 +63,7 @@ impl Row<'_> {
     pub fn caption(&self) -> String {
         match self {
             Row::Frame(_) => String::new(),
-            Row::Waiting => WAITING.to_owned(),
+            Row::Waiting => "the thread that was waiting for it:".to_owned(),
             Row::Library(run) => format!("... {}", counted(run.len() as u64, "library frame")),
             Row::Internal(run) => {
                 let frames = counted(run.len() as u64, "internal frame");

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 pub use diagnostic::finding;
 pub use summary::summary;
+pub(crate) use summary::{caveats, verdict};
 
 #[derive(Clone, Debug, Default)]
 pub struct Style {

@@ -68,7 +68,7 @@ fn notes(report: &Report) -> Vec<String> {
         lines.push(format!("note: {blocks} ({bytes}) not counted as errors; --leaks all shows them"));
     }
     let groups = [
-        (others, "not counted as errors"),
+        (others, "that did not fail the run"),
         (notes(Some(Suppressor::Rule)).collect(), "suppressed"),
         (notes(Some(Suppressor::BuiltIn)).collect(), "known to be by design"),
         (notes(Some(Suppressor::Baseline)).collect(), "already in the baseline"),
