@@ -1,0 +1,9 @@
+mod baseline;
+mod fingerprint;
+mod formats;
+mod json;
+mod merge;
+mod properties;
+mod samples;
+mod suppressions;
+mod text;
