@@ -1,0 +1,81 @@
+//! A heap in two tiers that notices misuse. It knows no language runtime, and does not choose what to guard.
+//!
+//! All state is valid when zeroed and no operation takes a lock, so the heap works before any constructor, inside
+//! a signal handler that interrupted it, and in the child of a threaded program's `fork`.
+#![no_std]
+
+extern crate alloc;
+
+mod block;
+mod classes;
+pub mod guarded;
+pub mod layout;
+pub mod memory;
+pub mod pooled;
+mod region;
+mod scratch;
+pub mod sys;
+
+pub use block::*;
+pub use region::Region;
+pub use scratch::Scratch;
+
+/// The block, live or freed, that an address lies in or next to.
+#[inline]
+pub fn find(address: usize) -> Option<Block> {
+    if layout::POOLED.contains(&address) {
+        pooled::find(address)
+    } else if layout::GUARDED.contains(&address) {
+        guarded::find(address)
+    } else {
+        None
+    }
+}
+
+/// Checks that `length` bytes at `address` lie in one live block, if they are in this heap at all.
+#[inline]
+pub fn check_range(address: usize, length: usize) -> Result<(), Block> {
+    if !layout::BLOCKS.contains(&address) || pooled::holds(address, length) {
+        return Ok(());
+    }
+    check_range_closely(address, length)
+}
+
+#[inline(never)]
+fn check_range_closely(address: usize, length: usize) -> Result<(), Block> {
+    match find(address) {
+        Some(block) if length > 0 && !block.holds(address, length) => Err(block),
+        _ => Ok(()),
+    }
+}
+
+/// The live block that a pointer keeps alive. That includes pointers just outside it, such as one past its end.
+#[inline]
+pub fn live_block_at(address: usize) -> Option<Block> {
+    if layout::POOLED.contains(&address) {
+        pooled::live_slot(address)?.block()
+    } else {
+        guarded::find(address).filter(Block::is_live)
+    }
+}
+
+/// Changes a live block's epoch.
+#[inline]
+pub fn set_epoch(block: &Block, epoch: u32) {
+    if block.guarded {
+        guarded::set_epoch(block, epoch);
+    } else if let Some(slot) = pooled::live_slot(block.start) {
+        slot.set_epoch(epoch);
+    }
+}
+
+/// Visits every block whose record the heap still has. Other threads should be stopped.
+pub fn for_each_block(mut visit: impl FnMut(Block)) {
+    pooled::for_each_block(&mut visit);
+    guarded::for_each_block(&mut visit);
+}
+
+/// Checks the bytes around a live block, or the poison in a freed one.
+pub fn inspect(block: &Block) -> Option<Damage> {
+    if block.guarded { guarded::inspect(block) } else { pooled::inspect(block) }
+}

@@ -1,0 +1,19 @@
+//! What crosses between a watched process and the supervisor.
+//!
+//! Both ends are built from one source tree and shipped in one binary, so the format has no version.
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod incident;
+mod message;
+pub mod ownership;
+mod settings;
+
+pub use incident::*;
+pub use message::*;
+pub use settings::*;
+
+/// A path or name as the kernel has it, which need not be UTF-8.
+pub type Bytes = alloc::vec::Vec<u8>;

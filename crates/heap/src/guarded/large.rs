@@ -1,0 +1,117 @@
+//! Guarded blocks with a mapping of their own; the unmapped addresses around it are the guard.
+//!
+//! Filling fresh pages costs far more than moving old ones. So a freed block's pages move to a new span at once, and
+//! wait there as a spare for a block of about their size.
+
+use core::ops::Range;
+use core::sync::atomic::{
+    AtomicUsize,
+    Ordering::{AcqRel, Acquire, Relaxed},
+};
+
+use super::spans::{self, Record, SPAN, Span};
+use super::{MAPPINGS, Shortage};
+use crate::layout::{GUARDED, PAGE};
+use crate::sys;
+
+/// As in glibc, which returns larger blocks to the kernel.
+const MAX_SPARE: usize = 32 << 20;
+const MAX_SPARE_BYTES: usize = 96 << 20;
+/// Blocks that the pooled tier can't hold are served whatever the budget says.
+const ALWAYS_SERVED: usize = 1 << 29;
+
+/// Each is a span's number above a length in pages, or zero.
+static SPARES: [AtomicUsize; 16] = [const { AtomicUsize::new(0) }; _];
+static NEXT_VICTIM: AtomicUsize = AtomicUsize::new(0);
+
+fn spare_length(spare: usize) -> usize {
+    spare as u32 as usize * PAGE
+}
+
+fn spare_span(spare: usize) -> Option<&'static Span> {
+    spans::at(GUARDED.start + (spare >> 32) * SPAN)
+}
+
+/// Leaves at least a page unmapped on each side.
+fn claim(length: usize, align: usize) -> Option<&'static Span> {
+    spans::claim(align.max(PAGE) + length + PAGE, usize::MAX / 2, 1, false)
+}
+
+/// Maps `length` bytes, and returns the first page, the record, and whether the pages hold zeros.
+pub fn take(length: usize, align: usize) -> Result<(usize, &'static Record, bool), Shortage> {
+    if let Some(span) = (align <= PAGE).then(|| take_spare(length)).flatten() {
+        return Ok((span.slot_start(0), &span.records[0], false));
+    }
+    if length < ALWAYS_SERVED && !MAPPINGS.has(1) {
+        return Err(Shortage::Mappings);
+    }
+    let span = claim(length, align).ok_or(Shortage::Refused)?;
+    let first = span.slot_start(0).next_multiple_of(align);
+    MAPPINGS.spend(1);
+    // Without MAP_NORESERVE, so that an absurd size fails as it would in glibc.
+    if sys::map_at(first..first + length, sys::READ_WRITE, 0).is_err() {
+        discard(span);
+        return Err(Shortage::Refused);
+    }
+    Ok((first, &span.records[0], true))
+}
+
+fn take_spare(length: usize) -> Option<&'static Span> {
+    let (entry, spare) = SPARES
+        .iter()
+        .map(|entry| (entry, entry.load(Acquire)))
+        .filter(|&(_, spare)| (length / 2..=length * 2).contains(&spare_length(spare)))
+        .min_by_key(|&(_, spare)| spare_length(spare).abs_diff(length))?;
+    entry.compare_exchange(spare, 0, AcqRel, Acquire).ok()?;
+    let span = spare_span(spare)?;
+    let pages = span.slot_start(0)..span.slot_start(0) + spare_length(spare);
+    if pages.len() == length { Some(span) } else { relocate(span, pages, length) }
+}
+
+/// Moves a span's pages to a new span, as `length` bytes. The old span is given up either way.
+fn relocate(old: &'static Span, pages: Range<usize>, length: usize) -> Option<&'static Span> {
+    let new = claim(length, PAGE).and_then(|new| {
+        MAPPINGS.spend(1);
+        // SAFETY: the old pages hold no live block, and the new span was just claimed.
+        let moved = unsafe { sys::move_pages(pages, new.slot_start(0)..new.slot_start(0) + length) };
+        moved.map_err(|_| discard(new)).ok().map(|()| new)
+    });
+    match new {
+        Some(_) => retire(old),
+        None => discard(old),
+    }
+    new
+}
+
+pub fn release(span: &'static Span, pages: Range<usize>) {
+    let length = pages.len();
+    // SAFETY: this only adds access, to pages that the program may have protected.
+    if length > MAX_SPARE || unsafe { sys::protect(pages.clone(), sys::READ_WRITE) }.is_err() {
+        return discard(span);
+    }
+    let Some(new) = relocate(span, pages, length) else { return };
+    let held = || SPARES.iter().map(|entry| spare_length(entry.load(Relaxed))).sum::<usize>();
+    let victim = || &SPARES[NEXT_VICTIM.fetch_add(1, Relaxed) % SPARES.len()];
+    while held() + length > MAX_SPARE_BYTES {
+        replace(victim(), 0);
+    }
+    let entry = SPARES.iter().find(|entry| entry.load(Relaxed) == 0).unwrap_or_else(victim);
+    replace(entry, (((new.range.start - GUARDED.start) / SPAN) << 32) | (length / PAGE));
+}
+
+fn replace(entry: &AtomicUsize, spare: usize) {
+    if let Some(old) = Some(entry.swap(spare, AcqRel)).filter(|&old| old != 0).and_then(spare_span) {
+        discard(old);
+    }
+}
+
+fn discard(span: &'static Span) {
+    // SAFETY: the span holds no live block.
+    unsafe { sys::unmap(span.range.clone()) };
+    retire(span);
+}
+
+fn retire(span: &'static Span) {
+    MAPPINGS.refund(1);
+    spans::retire(span);
+}

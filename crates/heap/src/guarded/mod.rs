@@ -1,0 +1,167 @@
+//! The exact tier: each block has pages of its own against a guard page, at an address that is not used again until
+//! all four tebibytes have been. A bad access faults at its instruction. Canaries cover the rest of the pages.
+
+mod keepsakes;
+mod large;
+mod small;
+mod spans;
+
+use core::ops::Range;
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use crate::block::CANARY;
+use crate::layout::{PAGE, page_ceil, page_floor};
+use crate::{Allocation, Birth, Block, Damage, StackId, memory, sys};
+pub use spans::was_used;
+
+/// Blocks above this size get a mapping of their own, and their pages are recycled.
+pub const MAX_SMALL: usize = small::MAX_PAGES * PAGE;
+const CANARY_BYTES: usize = 64;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub guard_before: bool,
+    pub use_mprotect: bool,
+    /// Keep what recently freed blocks held, so that [`open`] can put it back.
+    pub keep_contents: bool,
+    pub max_small_blocks: usize,
+    pub max_mappings: usize,
+}
+
+static GUARD_BEFORE: AtomicBool = AtomicBool::new(false);
+static USE_MPROTECT: AtomicBool = AtomicBool::new(false);
+static KEEP_CONTENTS: AtomicBool = AtomicBool::new(false);
+static SMALL_BLOCKS: Budget = Budget::new();
+static MAPPINGS: Budget = Budget::new();
+
+/// Until this is called the budgets are zero and nothing can be guarded.
+pub fn configure(options: Options) {
+    GUARD_BEFORE.store(options.guard_before, Relaxed);
+    USE_MPROTECT.store(options.use_mprotect, Relaxed);
+    KEEP_CONTENTS.store(options.keep_contents, Relaxed);
+    SMALL_BLOCKS.limit.store(options.max_small_blocks, Relaxed);
+    MAPPINGS.limit.store(options.max_mappings, Relaxed);
+}
+
+struct Budget {
+    used: AtomicUsize,
+    limit: AtomicUsize,
+}
+
+impl Budget {
+    const fn new() -> Self {
+        Self { used: AtomicUsize::new(0), limit: AtomicUsize::new(0) }
+    }
+
+    /// Threads that race may pass the limit by a little.
+    fn has(&self, amount: usize) -> bool {
+        self.used.load(Relaxed) + amount <= self.limit.load(Relaxed)
+    }
+
+    fn spend(&self, amount: usize) {
+        self.used.fetch_add(amount, Relaxed);
+    }
+
+    fn refund(&self, amount: usize) {
+        self.used.fetch_sub(amount, Relaxed);
+    }
+}
+
+/// Why a block could not be guarded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shortage {
+    Mappings,
+    /// The budget for the pages of small blocks.
+    Memory,
+    /// The kernel refused, or no range of addresses is left.
+    Refused,
+}
+
+/// Allocates `size` bytes, at least one, as close to a guard page as `align` allows.
+pub fn allocate(size: usize, align: usize, birth: Birth) -> Result<Allocation, Shortage> {
+    if size > crate::layout::GUARDED.len() / 4 || align > 1 << 32 {
+        return Err(Shortage::Refused);
+    }
+    let length = page_ceil(size);
+    let (first_page, record, zeroed) =
+        if size <= MAX_SMALL && align <= PAGE { small::take(length)? } else { large::take(length, align)? };
+    let start = if GUARD_BEFORE.load(Relaxed) { first_page } else { (first_page + length - size) & !(align - 1) };
+    for canary in canaries(start, size) {
+        // SAFETY: the range lies in the block's pages, which were just made writable.
+        unsafe { core::ptr::write_bytes(canary.start as *mut u8, CANARY, canary.len()) };
+    }
+    record.set_live(start, size, birth);
+    Ok(Allocation { start, zeroed })
+}
+
+fn pages_of(block: &Block) -> Range<usize> {
+    page_floor(block.start)..page_ceil(block.end())
+}
+
+fn canaries(start: usize, size: usize) -> [Range<usize>; 2] {
+    let end = start + size;
+    [page_floor(start).max(start - CANARY_BYTES)..start, end..page_ceil(end).min(end + CANARY_BYTES)]
+}
+
+/// Frees a live block. False if another thread has just done so.
+pub fn free(block: &Block, stack: StackId) -> bool {
+    let Some(span) = spans::at(block.start) else { return false };
+    if !span.record_at(block.start).set_freed(stack) {
+        return false;
+    }
+    if KEEP_CONTENTS.load(Relaxed) {
+        keepsakes::keep(block);
+    }
+    if span.is_large() {
+        large::release(span, pages_of(block));
+    } else {
+        small::release(span, pages_of(block));
+    }
+    true
+}
+
+pub(crate) fn find(address: usize) -> Option<Block> {
+    let span = spans::at(address)?;
+    let neighbours = [address, address + PAGE].map(|address| span.record_at(address).block());
+    neighbours.into_iter().flatten().min_by_key(|block| block.distance(address))
+}
+
+pub(crate) fn set_epoch(block: &Block, epoch: u32) {
+    if let Some(span) = spans::at(block.start) {
+        span.record_at(block.start).set_epoch(epoch);
+    }
+}
+
+pub(crate) fn for_each_block(visit: &mut impl FnMut(Block)) {
+    spans::all().flat_map(|span| span.records.iter()).filter_map(spans::Record::block).for_each(visit);
+}
+
+pub(crate) fn inspect(block: &Block) -> Option<Damage> {
+    if !block.is_live() {
+        return None;
+    }
+    let [before, after] = canaries(block.start, block.size);
+    let overwritten = |range: Range<usize>| {
+        // The program may have protected the pages; then the canary counts as intact.
+        let mut bytes = [CANARY; CANARY_BYTES];
+        memory::read_some(range.start, &mut bytes[..range.len()]);
+        range.clone().filter(move |address| bytes[address - range.start] != CANARY)
+    };
+    let address = overwritten(after).next().or_else(|| overwritten(before).next_back())?;
+    Some(Damage { block: *block, address })
+}
+
+/// Lets the program go on after a fault at `address`: opens that page, and a freed block's with what they held.
+pub fn open(address: usize) -> bool {
+    let freed = find(address).filter(|block| !block.is_live() && pages_of(block).contains(&address));
+    let pages = freed.as_ref().map_or(page_floor(address)..page_floor(address) + PAGE, pages_of);
+    // SAFETY: the pages belong to no live block, and this only adds access.
+    let opened = unsafe {
+        let _ = sys::advise(pages.clone(), sys::MADV_GUARD_REMOVE);
+        sys::protect(pages.clone(), sys::READ_WRITE).or_else(|_| sys::map_at(pages, sys::READ_WRITE, 0)).is_ok()
+    };
+    if let Some(block) = freed.filter(|_| opened) {
+        keepsakes::restore(&block);
+    }
+    opened
+}

@@ -1,0 +1,111 @@
+//! Guarded blocks that share a span. A span starts closed, and each block's pages are opened for its lifetime.
+
+use core::ops::Range;
+use core::sync::atomic::{
+    AtomicUsize,
+    Ordering::{AcqRel, Acquire, Relaxed},
+};
+
+use super::spans::{self, Record, SPAN, Span};
+use super::{GUARD_BEFORE, MAPPINGS, SMALL_BLOCKS, Shortage, USE_MPROTECT};
+use crate::layout::PAGE;
+use crate::sys;
+
+pub const MAX_PAGES: usize = 32;
+
+/// For slots of 1, 2, 4 ... pages: the open span's address plus how many of its slots are taken.
+static OPEN: [AtomicUsize; MAX_PAGES.ilog2() as usize + 1] = [const { AtomicUsize::new(0) }; _];
+
+/// Opening pages in the middle of a closed mapping splits it in three.
+fn mappings_per_block(uses_mprotect: bool) -> usize {
+    if uses_mprotect { 2 } else { 0 }
+}
+
+/// Opens `length` bytes of pages, and returns the first, the record, and that they hold zeros.
+pub fn take(length: usize) -> Result<(usize, &'static Record, bool), Shortage> {
+    if !SMALL_BLOCKS.has(1) {
+        return Err(Shortage::Memory);
+    }
+    // A quarter of the mappings is kept for large blocks.
+    if !MAPPINGS.has(MAPPINGS.limit.load(Relaxed) / 4) {
+        return Err(Shortage::Mappings);
+    }
+    let room = length.next_power_of_two();
+    let (span, index) = next_slot(room).ok_or(Shortage::Refused)?;
+    let first = span.slot_start(index) + if GUARD_BEFORE.load(Relaxed) { 0 } else { room - length };
+    // SAFETY: the slot is this thread's, and both calls only add access.
+    let opened = unsafe {
+        if span.uses_mprotect {
+            sys::protect(first..first + length, sys::READ_WRITE)
+        } else {
+            sys::advise(first..first + length, sys::MADV_GUARD_REMOVE)
+        }
+    };
+    if opened.is_err() {
+        finish(span, 1);
+        return Err(Shortage::Refused);
+    }
+    SMALL_BLOCKS.spend(1);
+    MAPPINGS.spend(mappings_per_block(span.uses_mprotect));
+    Ok((first, &span.records[index], true))
+}
+
+fn next_slot(room: usize) -> Option<(&'static Span, usize)> {
+    let open = &OPEN[(room / PAGE).ilog2() as usize];
+    let stride = room + PAGE;
+    let slots = (SPAN - PAGE) / stride;
+    loop {
+        let advance = |state: usize| (state != 0 && state % SPAN < slots).then_some(state + 1);
+        let full = match open.fetch_update(AcqRel, Acquire, advance) {
+            Ok(state) => return Some((spans::at(state)?, state % SPAN)),
+            Err(state) => state,
+        };
+        let span = map_closed(stride, slots)?;
+        if open.compare_exchange(full, span.range.start, AcqRel, Acquire).is_err() {
+            finish(span, slots);
+        }
+    }
+}
+
+fn map_closed(stride: usize, slots: usize) -> Option<&'static Span> {
+    let span = spans::claim(SPAN, stride, slots, USE_MPROTECT.load(Relaxed))?;
+    MAPPINGS.spend(1);
+    let range = span.range.clone();
+    // SAFETY: the span was just claimed, and no block lies in it. It is mapped closed first because `mlockall` would
+    // fill an open one, and is unlocked because locked pages take no guards.
+    let closed = unsafe {
+        sys::map_over(range.clone(), libc::PROT_NONE).and_then(|()| {
+            if span.uses_mprotect {
+                return Ok(());
+            }
+            let _ = sys::call(libc::SYS_munlock, [range.start, range.len()]);
+            sys::protect(range.clone(), sys::READ_WRITE)?;
+            sys::advise(range, sys::MADV_GUARD_INSTALL)
+        })
+    };
+    if closed.is_err() {
+        finish(span, slots);
+    }
+    closed.ok().map(|()| span)
+}
+
+pub fn release(span: &'static Span, pages: Range<usize>) {
+    // SAFETY: the block in these pages is freed. If the program has locked them, they take no guard and are replaced.
+    unsafe {
+        if span.uses_mprotect || sys::advise(pages.clone(), sys::MADV_GUARD_INSTALL).is_err() {
+            let _ = sys::map_over(pages, libc::PROT_NONE);
+        }
+    }
+    SMALL_BLOCKS.refund(1);
+    MAPPINGS.refund(mappings_per_block(span.uses_mprotect));
+    finish(span, 1);
+}
+
+fn finish(span: &'static Span, slots: usize) {
+    if span.finish_slots(slots) {
+        // SAFETY: every block of the span is freed.
+        unsafe { sys::unmap(span.range.clone()) };
+        MAPPINGS.refund(1);
+        spans::retire(span);
+    }
+}

@@ -1,0 +1,166 @@
+//! The guarded range is handed out in spans of 2 MiB, the reach of one page table. A span whose blocks are all freed
+//! is unmapped, which returns its page table and its mappings; its records are kept for a while longer.
+
+use alloc::boxed::Box;
+use core::ops::Range;
+use core::ptr::null_mut;
+use core::sync::atomic::{
+    AtomicPtr, AtomicU32, AtomicUsize,
+    Ordering::{AcqRel, Acquire, Relaxed, Release},
+};
+
+use crate::block::STACK_BITS;
+use crate::layout::{GUARDED, PAGE};
+use crate::{Birth, Block, Family, MAX_STACK, StackId};
+
+pub const SPAN: usize = 2 << 20;
+const COUNT: usize = (GUARDED.end - GUARDED.start) / SPAN;
+
+static TABLE: [AtomicPtr<Span>; COUNT] = [const { AtomicPtr::new(null_mut()) }; _];
+/// How many table entries have been passed, over all rounds.
+static CURSOR: AtomicUsize = AtomicUsize::new(0);
+static SMALL_HISTORY: History<2048> = History::new();
+static LARGE_HISTORY: History<16384> = History::new();
+
+#[derive(Default)]
+pub struct Record {
+    start: AtomicUsize,
+    size: AtomicUsize,
+    birth: AtomicU32,
+    death: AtomicU32,
+    epoch: AtomicU32,
+}
+
+impl Record {
+    pub fn set_live(&self, start: usize, size: usize, birth: Birth) {
+        self.start.store(start, Relaxed);
+        self.size.store(size, Relaxed);
+        self.epoch.store(birth.epoch, Relaxed);
+        self.birth.store(birth.packed(), Release);
+    }
+
+    pub fn set_epoch(&self, epoch: u32) {
+        self.epoch.store(epoch, Relaxed);
+    }
+
+    pub fn set_freed(&self, stack: StackId) -> bool {
+        self.death.compare_exchange(0, stack, AcqRel, Acquire).is_ok()
+    }
+
+    pub fn block(&self) -> Option<Block> {
+        let (birth, death) = (self.birth.load(Acquire), self.death.load(Acquire));
+        (birth != 0).then(|| Block {
+            start: self.start.load(Relaxed),
+            size: self.size.load(Relaxed),
+            family: (birth >> STACK_BITS) as Family,
+            alloc_stack: birth % MAX_STACK,
+            free_stack: (death != 0).then_some(death),
+            epoch: self.epoch.load(Relaxed),
+            guarded: true,
+        })
+    }
+}
+
+/// A guard page, then slots of equal size that each end in a guard page; or several spans' room for one large block.
+pub struct Span {
+    pub range: Range<usize>,
+    pub stride: usize,
+    pub uses_mprotect: bool,
+    pub records: Box<[Record]>,
+    /// Slots that are live or not handed out yet.
+    remaining: AtomicUsize,
+}
+
+impl Span {
+    pub fn is_large(&self) -> bool {
+        self.records.len() == 1
+    }
+
+    pub fn slot_start(&self, index: usize) -> usize {
+        self.range.start + PAGE + index * self.stride
+    }
+
+    pub fn record_at(&self, address: usize) -> &Record {
+        &self.records[(address.saturating_sub(self.slot_start(0)) / self.stride).min(self.records.len() - 1)]
+    }
+
+    /// Counts a slot as done with. True for the last: then the caller unmaps the span and calls [`retire`].
+    pub fn finish_slots(&self, count: usize) -> bool {
+        self.remaining.fetch_sub(count, AcqRel) == count
+    }
+
+    fn entries(&self) -> &'static [AtomicPtr<Span>] {
+        &TABLE[(self.range.start - GUARDED.start) / SPAN..(self.range.end - GUARDED.start) / SPAN]
+    }
+}
+
+fn load(entry: &AtomicPtr<Span>) -> Option<&'static Span> {
+    // SAFETY: an entry points to a span until that leaves the history, thousands of spans after its last block was
+    // freed. Only the look-up of a pointer that has dangled that long can race with it.
+    unsafe { entry.load(Acquire).as_ref() }
+}
+
+pub fn at(address: usize) -> Option<&'static Span> {
+    load(TABLE.get(address.wrapping_sub(GUARDED.start) / SPAN)?)
+}
+
+/// Whether an address lies in a part of the guarded range that has been handed out.
+pub fn was_used(address: usize) -> bool {
+    address.wrapping_sub(GUARDED.start) / SPAN < CURSOR.load(Relaxed).min(COUNT)
+}
+
+pub fn all() -> impl Iterator<Item = &'static Span> {
+    let used = &TABLE[..CURSOR.load(Acquire).min(COUNT)];
+    used.iter().filter_map(|entry| load(entry).filter(|span| core::ptr::eq(entry, &span.entries()[0])))
+}
+
+/// Takes addresses, not yet mapped, for `length` bytes divided into `slots`.
+pub fn claim(length: usize, stride: usize, slots: usize, uses_mprotect: bool) -> Option<&'static Span> {
+    let count = length.div_ceil(SPAN);
+    let is_free = |entry| load(entry).is_none_or(|span| span.remaining.load(Acquire) == RETIRED);
+    let first = (0..COUNT / count)
+        .map(|_| CURSOR.fetch_add(count, AcqRel) % COUNT)
+        .find(|&first| TABLE.get(first..first + count).is_some_and(|entries| entries.iter().all(is_free)))?;
+    let start = GUARDED.start + first * SPAN;
+    let span = Box::leak(Box::new(Span {
+        range: start..start + count * SPAN,
+        stride,
+        uses_mprotect,
+        records: (0..slots).map(|_| Record::default()).collect(),
+        remaining: AtomicUsize::new(slots),
+    }));
+    span.entries().iter().for_each(|entry| entry.store(span, Release));
+    Some(span)
+}
+
+const RETIRED: usize = usize::MAX;
+
+/// Moves a span that is no longer mapped to the history, from which its addresses may be claimed again.
+pub fn retire(span: &'static Span) {
+    span.remaining.store(RETIRED, Release);
+    let pointer = core::ptr::from_ref(span).cast_mut();
+    let oldest = if span.is_large() { LARGE_HISTORY.swap(pointer) } else { SMALL_HISTORY.swap(pointer) };
+    if oldest.is_null() {
+        return;
+    }
+    // SAFETY: the span came from `Box::leak`, and the history held it once.
+    let forgotten = unsafe { Box::from_raw(oldest) };
+    for entry in forgotten.entries() {
+        let _ = entry.compare_exchange(oldest, null_mut(), AcqRel, Acquire);
+    }
+}
+
+struct History<const N: usize> {
+    spans: [AtomicPtr<Span>; N],
+    next: AtomicUsize,
+}
+
+impl<const N: usize> History<N> {
+    const fn new() -> Self {
+        Self { spans: [const { AtomicPtr::new(null_mut()) }; N], next: AtomicUsize::new(0) }
+    }
+
+    fn swap(&self, newest: *mut Span) -> *mut Span {
+        self.spans[self.next.fetch_add(1, Relaxed) % N].swap(newest, AcqRel)
+    }
+}

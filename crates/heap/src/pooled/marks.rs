@@ -1,0 +1,149 @@
+//! The bytes that the pool writes into slots in order to find them changed: canaries and poison.
+
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::{KEEP_CONTENTS, REDZONE, Slot};
+use crate::block::{CANARY, CANARY_WORD};
+use crate::layout::POOLED;
+use crate::{Block, Damage, memory};
+
+/// How much of a freed block is poisoned.
+const MAX_POISONED: usize = 256;
+/// With these bits a block's address lies in the kernel's half, so following it faults. As a float it is a NaN.
+const POISON_BITS: usize = 0xFFFF_8000_0000_0000;
+
+#[inline(always)]
+fn load(address: usize) -> u64 {
+    // SAFETY: callers pass addresses in or just before a slot, which is mapped for good.
+    unsafe { (address as *const u64).read_unaligned() }
+}
+
+#[inline(always)]
+fn store(address: usize, word: u64) {
+    // SAFETY: as in `load`. Callers write only to redzones, and to slots that the program does not own.
+    unsafe { (address as *mut u64).write_unaligned(word) }
+}
+
+pub(super) fn write_edges(slot: Slot) {
+    store(slot.start() - REDZONE, CANARY_WORD);
+    store(slot.end() - REDZONE, CANARY_WORD);
+}
+
+/// The two words that follow a block. They overlap if the slot has no room for both.
+#[inline(always)]
+fn tail_words(slot: Slot, size: usize) -> [usize; 2] {
+    let end = slot.start() + size;
+    [end, (end + 8).min(slot.end() - 8)]
+}
+
+#[inline(always)]
+pub(super) fn write_tail(slot: Slot, size: usize) {
+    for address in tail_words(slot, size) {
+        store(address, CANARY_WORD);
+    }
+}
+
+#[inline(always)]
+pub(super) fn are_redzones_intact(slot: Slot) -> bool {
+    let [first, second] = tail_words(slot, slot.block_size());
+    (load(slot.start() - REDZONE) ^ CANARY_WORD) | (load(first) ^ CANARY_WORD) | (load(second) ^ CANARY_WORD) == 0
+}
+
+/// The bytes that are not the canary. The program may have protected the page; then there are none.
+fn overwritten(range: Range<usize>) -> impl DoubleEndedIterator<Item = usize> {
+    range.filter(|&address| {
+        let mut byte = [CANARY];
+        memory::read(address, &mut byte) && byte != [CANARY]
+    })
+}
+
+/// Damage between two slots belongs to the live block that it is nearer to.
+fn damage_between(lower: Slot, upper: Option<Slot>) -> Option<Damage> {
+    let live = |slot: Slot| slot.block().filter(Block::is_live);
+    let overflow = live(lower).and_then(|block| {
+        let address = overwritten(block.end()..tail_words(lower, block.size)[1] + 8).next()?;
+        Some(Damage { block, address })
+    });
+    let underflow = upper.and_then(live).and_then(|block| {
+        let address = overwritten(block.start - REDZONE..block.start).next_back()?;
+        Some(Damage { block, address })
+    });
+    overflow.into_iter().chain(underflow).min_by_key(|damage| damage.block.distance(damage.address))
+}
+
+pub(super) fn redzone_damage(slot: Slot) -> Option<Damage> {
+    let [first, second] = tail_words(slot, slot.block_size());
+    if [slot.start() - REDZONE, first, second].iter().all(|&word| memory::peek(word) as u64 == CANARY_WORD) {
+        return None;
+    }
+    damage_between(slot, slot.next()).or_else(|| damage_between(slot.previous(), Some(slot)))
+}
+
+/// Finds the damage and mends it, so that it is reported once.
+#[cold]
+pub(super) fn repair_redzones(slot: Slot) -> Option<Damage> {
+    let damage = redzone_damage(slot)?;
+    for slot in [Some(slot), Slot::at(damage.block.start)].into_iter().flatten() {
+        write_edges(slot);
+        write_tail(slot, slot.block_size());
+    }
+    Some(damage)
+}
+
+/// The words of a freed slot that are poisoned or summed.
+#[inline(always)]
+fn watched_words(slot: Slot, spare: usize) -> impl Iterator<Item = usize> {
+    let start = slot.start();
+    (0..(slot.size() - spare).min(MAX_POISONED) / 8).map(move |word| start + word * 8)
+}
+
+#[inline(always)]
+fn poison_of(slot: Slot) -> u64 {
+    (POISON_BITS | slot.start()) as u64
+}
+
+fn seal_of(slot: Slot, read: impl Fn(usize) -> u64) -> u64 {
+    watched_words(slot, 2 * REDZONE).fold(poison_of(slot), |sum, word| sum.rotate_left(7).wrapping_add(read(word)))
+}
+
+#[inline(always)]
+pub(super) fn poison(slot: Slot) {
+    if KEEP_CONTENTS.load(Relaxed) {
+        store(slot.end() - 2 * REDZONE, seal_of(slot, load));
+    } else {
+        let poison = poison_of(slot);
+        watched_words(slot, REDZONE).for_each(|word| store(word, poison));
+    }
+}
+
+#[inline(always)]
+pub(super) fn is_poison_intact(slot: Slot) -> bool {
+    if KEEP_CONTENTS.load(Relaxed) {
+        return load(slot.end() - 2 * REDZONE) == seal_of(slot, load);
+    }
+    let poison = poison_of(slot);
+    watched_words(slot, REDZONE).fold(0, |changed, word| changed | (load(word) ^ poison)) == 0
+}
+
+#[cold]
+pub(super) fn poison_damage(slot: Slot) -> Option<Damage> {
+    let read = |address| memory::peek(address) as u64;
+    let address = if KEEP_CONTENTS.load(Relaxed) {
+        // A checksum does not say where the write fell.
+        (read(slot.end() - 2 * REDZONE) != seal_of(slot, read)).then(|| slot.start())?
+    } else {
+        let word = watched_words(slot, REDZONE).find(|&word| read(word) != poison_of(slot))?;
+        word + (read(word) ^ poison_of(slot)).trailing_zeros() as usize / 8
+    };
+    // An overflow of the block before runs on into this one, and is the bug to report.
+    let previous = slot.previous();
+    let overflow = (address == slot.start() && previous.is_live()).then(|| damage_between(previous, None)).flatten();
+    overflow.or(Some(Damage { block: slot.block()?, address }))
+}
+
+/// The block that a value was read from, if the value is poison or was computed from it by adding an offset.
+pub fn poisoned_block(value: usize) -> Option<Block> {
+    let address = value ^ POISON_BITS;
+    POOLED.contains(&address).then(|| Slot::at(address)?.block())?
+}

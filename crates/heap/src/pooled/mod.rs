@@ -1,0 +1,133 @@
+//! The fast tier: slots of fixed sizes, with redzones, poison and a short quarantine.
+//!
+//! Each class has a range of addresses of its own, so an address yields its slot by arithmetic. Records lie apart from
+//! the slots, where no overflow reaches them. A block starts its slot; the slot's last eight bytes always hold the
+//! canary, and are the redzone before the next block.
+
+mod lists;
+mod marks;
+mod slot;
+
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::classes::{self, CLASSES, class_of};
+use crate::layout::{PAGE, page_ceil, page_floor};
+use crate::{Allocation, Birth, Block, Damage, StackId, sys};
+pub use lists::Cache;
+pub use marks::poisoned_block;
+pub use slot::Slot;
+
+const REDZONE: usize = 8;
+/// Larger slots give their pages back when they are freed.
+const MAX_RESIDENT_SLOT: usize = 256 << 10;
+
+static KEEP_CONTENTS: AtomicBool = AtomicBool::new(false);
+
+/// From now on freed blocks are sealed with a checksum and not poisoned. Call it before the first allocation.
+pub fn keep_freed_contents() {
+    KEEP_CONTENTS.store(true, Relaxed);
+}
+
+/// The bytes that a slot needs besides its block: the redzone, and room for the checksum.
+#[inline(always)]
+fn overhead() -> usize {
+    REDZONE << usize::from(KEEP_CONTENTS.load(Relaxed))
+}
+
+#[inline(always)]
+fn class_for(size: usize, align: usize) -> Option<usize> {
+    if size > classes::MAX_SLOT - 2 * REDZONE {
+        return None;
+    }
+    let smallest = class_of(size + overhead());
+    if align <= 16 {
+        return Some(smallest);
+    }
+    (smallest..classes::COUNT).find(|&class| (CLASSES[class].slot as usize).is_multiple_of(align))
+}
+
+/// Allocates `size` bytes, at least one. Without a cache it is slower. `on_damage` hears of a write after free
+/// to the slot's previous block.
+#[inline(always)]
+pub fn allocate(
+    cache: Option<&mut Cache>,
+    size: usize,
+    align: usize,
+    birth: Birth,
+    on_damage: impl FnOnce(Damage),
+) -> Option<Allocation> {
+    let slot = lists::take(cache, class_for(size, align)?)?;
+    let zeroed = slot.is_unused();
+    if zeroed {
+        marks::write_edges(slot);
+    } else if !marks::is_poison_intact(slot) {
+        marks::poison_damage(slot).map(on_damage);
+    }
+    marks::write_tail(slot, size);
+    slot.set_live(size, birth);
+    Some(Allocation { start: slot.start(), zeroed })
+}
+
+/// Checks the bytes on both sides of a live block.
+#[inline(always)]
+pub fn check_redzones(slot: Slot) -> Option<Damage> {
+    if marks::are_redzones_intact(slot) { None } else { marks::repair_redzones(slot) }
+}
+
+/// Frees a live block.
+#[inline(always)]
+pub fn free(cache: Option<&mut Cache>, slot: Slot, stack: StackId) {
+    slot.set_freed(stack);
+    marks::poison(slot);
+    if slot.size() > MAX_RESIDENT_SLOT {
+        drop_inner_pages(slot);
+    }
+    lists::give(cache, slot);
+}
+
+#[cold]
+fn drop_inner_pages(slot: Slot) {
+    let inner = page_ceil(slot.start() + PAGE)..page_floor(slot.end() - 2 * REDZONE);
+    // SAFETY: the block is freed and on no list yet; the pages with its poison and canary are left out.
+    let _ = unsafe { sys::advise(inner, libc::MADV_DONTNEED) };
+}
+
+/// Changes a live block's size where it is, if the new size belongs in the same slot.
+pub fn resize(slot: Slot, size: usize, birth: Birth) -> bool {
+    let fits = class_for(size, 16) == Some(slot.class());
+    if fits {
+        marks::write_tail(slot, size);
+        slot.set_live(size, birth);
+    }
+    fits
+}
+
+/// A quick test that is true for a range inside one live block.
+#[inline(always)]
+pub(crate) fn holds(address: usize, length: usize) -> bool {
+    Slot::at(address)
+        .is_some_and(|slot| slot.is_live() && (address - slot.start()).saturating_add(length) <= slot.block_size())
+}
+
+/// The live block whose slot holds an address.
+#[inline]
+pub fn live_slot(address: usize) -> Option<Slot> {
+    Slot::at(address).filter(|slot| slot.is_live())
+}
+
+pub(crate) fn find(address: usize) -> Option<Block> {
+    let slot = Slot::at(address)?;
+    let next = slot.next().filter(|next| next.is_live() && next.start() - address <= REDZONE);
+    [Some(slot), next].into_iter().flatten().filter_map(Slot::block).min_by_key(|block| block.distance(address))
+}
+
+pub(crate) fn for_each_block(visit: &mut impl FnMut(Block)) {
+    for class in 0..classes::COUNT {
+        lists::carved_slots(class).filter_map(Slot::block).for_each(&mut *visit);
+    }
+}
+
+pub(crate) fn inspect(block: &Block) -> Option<Damage> {
+    let slot = Slot::at(block.start)?;
+    if block.is_live() { marks::redzone_damage(slot) } else { marks::poison_damage(slot) }
+}

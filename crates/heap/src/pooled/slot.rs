@@ -1,0 +1,184 @@
+//! One slot and its record.
+
+use core::sync::atomic::{
+    AtomicU32,
+    Ordering::{Acquire, Relaxed, Release},
+};
+
+use crate::block::STACK_BITS;
+use crate::classes::{CLASSES, TABLE_SIZE};
+use crate::layout::{POOLED, RECORDS};
+use crate::{Birth, Block, Family, MAX_STACK, Region, StackId};
+
+const SLOTS_SHIFT: u32 = 36;
+const RECORDS_SHIFT: u32 = 35;
+/// Huge pages would make the untouched parts of larger slots resident.
+const MAX_DENSE_SLOT: usize = 4096;
+
+struct Record {
+    /// The family above the allocation's stack; zero if the slot was never used.
+    birth: AtomicU32,
+    /// The free's stack; zero while the block is live. If `size` holds a link, above it is the block's slack.
+    death: AtomicU32,
+    /// The epoch while the block is live, then the next slot on its list.
+    link: AtomicU32,
+    /// The block's size, or in the first slot of a shared batch the next batch.
+    size: AtomicU32,
+}
+
+static SLOT_REGIONS: [Region; TABLE_SIZE] = [const { Region::new() }; _];
+static RECORD_REGIONS: [Region; TABLE_SIZE] = [const { Region::new() }; _];
+/// For each class, how many slots are mapped together with their records.
+static MAPPED: [AtomicU32; TABLE_SIZE] = [const { AtomicU32::new(0) }; _];
+
+/// Maps the first `count` slots of a class.
+pub(super) fn map(class: usize, count: usize) -> bool {
+    if count <= MAPPED[class].load(Acquire) as usize {
+        return true;
+    }
+    let size = CLASSES[class].slot as usize;
+    let (slots, records) = (&SLOT_REGIONS[class], &RECORD_REGIONS[class]);
+    // A region grows by up to a sixteenth at a time, and must not reach the next.
+    let mapped = count * size.max(32) <= (7 << SLOTS_SHIFT) / 8
+        && slots.ensure(POOLED.start + (class << SLOTS_SHIFT), count * size, size <= MAX_DENSE_SLOT)
+        && records.ensure(RECORDS + (class << RECORDS_SHIFT), count * size_of::<Record>(), true);
+    if mapped {
+        MAPPED[class].fetch_max((slots.mapped() / size).min(records.mapped() / size_of::<Record>()) as u32, Release);
+    }
+    mapped
+}
+
+/// A slot that is mapped. Slot 0 of a class is never used: it ends lists, and holds the redzone before slot 1.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    class: usize,
+    index: u32,
+}
+
+impl Slot {
+    /// The index must be below a count that [`map`] accepted.
+    #[inline(always)]
+    pub(super) fn new(class: usize, index: u32) -> Self {
+        Self { class: class % TABLE_SIZE, index }
+    }
+
+    #[inline(always)]
+    pub fn at(address: usize) -> Option<Self> {
+        let class = address.wrapping_sub(POOLED.start) >> SLOTS_SHIFT;
+        let index = CLASSES.get(class)?.index_at(address % (1 << SLOTS_SHIFT));
+        (index < MAPPED[class].load(Acquire) as usize).then(|| Self::new(class, index as u32))
+    }
+
+    #[inline(always)]
+    fn record(self) -> &'static Record {
+        let address = RECORDS + (self.class << RECORDS_SHIFT) + self.index as usize * size_of::<Record>();
+        // SAFETY: a slot's record is mapped for good, and holds only atomics, for which zero is valid.
+        unsafe { &*(address as *const Record) }
+    }
+
+    #[inline(always)]
+    pub(super) fn class(self) -> usize {
+        self.class
+    }
+
+    #[inline(always)]
+    pub(super) fn index(self) -> u32 {
+        self.index
+    }
+
+    #[inline(always)]
+    pub(super) fn size(self) -> usize {
+        CLASSES[self.class].slot as usize
+    }
+
+    #[inline(always)]
+    pub fn start(self) -> usize {
+        POOLED.start + (self.class << SLOTS_SHIFT) + self.index as usize * self.size()
+    }
+
+    #[inline(always)]
+    pub(super) fn end(self) -> usize {
+        self.start() + self.size()
+    }
+
+    pub(super) fn next(self) -> Option<Self> {
+        Self::at(self.end())
+    }
+
+    pub(super) fn previous(self) -> Self {
+        Self::new(self.class, self.index.saturating_sub(1))
+    }
+
+    #[inline(always)]
+    pub(super) fn is_unused(self) -> bool {
+        self.record().birth.load(Relaxed) == 0
+    }
+
+    #[inline(always)]
+    pub fn is_live(self) -> bool {
+        !self.is_unused() && self.record().death.load(Acquire) == 0
+    }
+
+    #[inline(always)]
+    pub fn family(self) -> Family {
+        (self.record().birth.load(Relaxed) >> STACK_BITS) as Family
+    }
+
+    /// The size of the block, while it is live.
+    #[inline(always)]
+    pub fn block_size(self) -> usize {
+        self.record().size.load(Relaxed) as usize
+    }
+
+    pub fn block(self) -> Option<Block> {
+        let record = self.record();
+        let (birth, death) = (record.birth.load(Relaxed), record.death.load(Acquire));
+        (birth != 0).then(|| Block {
+            start: self.start(),
+            size: if death < MAX_STACK { self.block_size() } else { self.size() - (death >> STACK_BITS) as usize },
+            family: self.family(),
+            alloc_stack: birth % MAX_STACK,
+            free_stack: (death != 0).then_some(death % MAX_STACK),
+            epoch: record.link.load(Relaxed),
+            guarded: false,
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn set_live(self, size: usize, birth: Birth) {
+        let record = self.record();
+        record.size.store(size as u32, Relaxed);
+        record.link.store(birth.epoch, Relaxed);
+        record.birth.store(birth.packed(), Release);
+        record.death.store(0, Release);
+    }
+
+    pub(crate) fn set_epoch(self, epoch: u32) {
+        self.record().link.store(epoch, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(super) fn set_freed(self, stack: StackId) {
+        self.record().death.store(stack, Release);
+    }
+
+    #[inline(always)]
+    pub(super) fn link(self) -> &'static AtomicU32 {
+        &self.record().link
+    }
+
+    pub(super) fn next_batch(self) -> u32 {
+        self.record().size.load(Relaxed)
+    }
+
+    /// The link takes the place of the size, which is kept to within what six bits of slack can say.
+    pub(super) fn set_next_batch(self, index: u32) {
+        let record = self.record();
+        let death = record.death.load(Relaxed);
+        if death < MAX_STACK {
+            let slack = (self.size() - self.block_size()).min(63) as u32;
+            record.death.store(slack << STACK_BITS | death, Relaxed);
+        }
+        record.size.store(index, Relaxed);
+    }
+}

@@ -1,0 +1,53 @@
+//! A range of addresses that is mapped from its start as it is needed.
+
+use core::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::sys;
+
+const SMALL_STEP: usize = 256 << 10;
+const HUGE_PAGE: usize = 2 << 20;
+
+#[derive(Default)]
+pub struct Region {
+    mapped: AtomicUsize,
+}
+
+impl Region {
+    pub const fn new() -> Self {
+        Self { mapped: AtomicUsize::new(0) }
+    }
+
+    #[inline]
+    pub fn mapped(&self) -> usize {
+        self.mapped.load(Ordering::Acquire)
+    }
+
+    /// Makes sure that `length` bytes from `start` are mapped. A `dense` region gets huge pages once it is large.
+    #[inline]
+    pub fn ensure(&self, start: usize, length: usize, dense: bool) -> bool {
+        self.mapped() >= length || self.grow(start, length, dense)
+    }
+
+    #[cold]
+    fn grow(&self, start: usize, length: usize, dense: bool) -> bool {
+        loop {
+            let mapped = self.mapped();
+            if mapped >= length {
+                return true;
+            }
+            // The step depends only on the size so far. So threads that race ask for the same range, and the one
+            // that finds it taken knows that it is mapped.
+            let step = if mapped < HUGE_PAGE { SMALL_STEP } else { (mapped / 16).next_multiple_of(HUGE_PAGE) };
+            let range = start + mapped..start + mapped + step;
+            match sys::map_at(range.clone(), sys::READ_WRITE, libc::MAP_NORESERVE) {
+                Ok(()) if dense && mapped >= HUGE_PAGE => {
+                    // SAFETY: this advice drops nothing.
+                    let _ = unsafe { sys::advise(range, libc::MADV_HUGEPAGE) };
+                }
+                Ok(()) | Err(libc::EEXIST) => {}
+                Err(_) => return false,
+            }
+            let _ = self.mapped.compare_exchange(mapped, mapped + step, Ordering::AcqRel, Ordering::Acquire);
+        }
+    }
+}

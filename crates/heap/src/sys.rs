@@ -1,0 +1,90 @@
+//! System calls that leave `errno` alone, pass through no hook and are no cancellation points.
+
+use core::ops::Range;
+
+pub type Errno = i32;
+
+pub const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+pub const MADV_GUARD_INSTALL: i32 = 102;
+pub const MADV_GUARD_REMOVE: i32 = 103;
+const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+
+/// # Safety
+/// The arguments must be what the kernel expects, and the call must not invalidate memory that is still in use.
+#[inline]
+pub unsafe fn call<const N: usize>(number: i64, arguments: [usize; N]) -> Result<usize, Errno> {
+    let argument = |index: usize| arguments.get(index).copied().unwrap_or(0);
+    let result: isize;
+    // SAFETY: this is the kernel's calling convention; the caller answers for the effect.
+    unsafe {
+        core::arch::asm!(
+            "syscall",
+            inlateout("rax") number => result,
+            in("rdi") argument(0), in("rsi") argument(1), in("rdx") argument(2),
+            in("r10") argument(3), in("r8") argument(4), in("r9") argument(5),
+            lateout("rcx") _, lateout("r11") _,
+            options(nostack),
+        );
+    }
+    if (-4095..0).contains(&result) { Err(-result as Errno) } else { Ok(result as usize) }
+}
+
+/// Maps fresh memory at exactly this range, unless something is there.
+pub fn map_at(range: Range<usize>, protection: i32, flags: i32) -> Result<(), Errno> {
+    let flags = ANONYMOUS | libc::MAP_FIXED_NOREPLACE | flags;
+    // SAFETY: without MAP_FIXED no existing mapping is touched.
+    let start = unsafe { call(libc::SYS_mmap, [range.start, range.len(), protection as usize, flags as usize, !0]) }?;
+    if start == range.start {
+        return Ok(());
+    }
+    // SAFETY: kernels before 4.17 take the address as a hint, and have just made this mapping elsewhere.
+    unsafe { unmap(start..start + range.len()) };
+    Err(libc::EEXIST)
+}
+
+/// Replaces pages with fresh ones.
+///
+/// # Safety
+/// The caller must own the range and have no more use for its contents.
+pub unsafe fn map_over(range: Range<usize>, protection: i32) -> Result<(), Errno> {
+    let flags = ANONYMOUS | libc::MAP_FIXED | libc::MAP_NORESERVE;
+    // SAFETY: as the caller promised.
+    unsafe { call(libc::SYS_mmap, [range.start, range.len(), protection as usize, flags as usize, !0]) }.map(drop)
+}
+
+/// # Safety
+/// As for [`map_over`].
+pub unsafe fn unmap(range: Range<usize>) {
+    // SAFETY: as the caller promised. A failure leaves the pages mapped, which loses only checking.
+    let _ = unsafe { call(libc::SYS_munmap, [range.start, range.len()]) };
+}
+
+/// # Safety
+/// As for [`map_over`], if the advice drops pages.
+pub unsafe fn advise(range: Range<usize>, advice: i32) -> Result<(), Errno> {
+    // SAFETY: as the caller promised.
+    unsafe { call(libc::SYS_madvise, [range.start, range.len(), advice as usize]) }.map(drop)
+}
+
+/// # Safety
+/// Nothing may still need the access that this takes away.
+pub unsafe fn protect(range: Range<usize>, protection: i32) -> Result<(), Errno> {
+    // SAFETY: as the caller promised.
+    unsafe { call(libc::SYS_mprotect, [range.start, range.len(), protection as usize]) }.map(drop)
+}
+
+/// Moves pages, with their contents, to another range that may be shorter or longer.
+///
+/// # Safety
+/// The caller must own both ranges.
+pub unsafe fn move_pages(from: Range<usize>, to: Range<usize>) -> Result<(), Errno> {
+    let flags = (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED) as usize;
+    // SAFETY: as the caller promised.
+    unsafe { call(libc::SYS_mremap, [from.start, from.len(), to.len(), flags, to.start]) }.map(drop)
+}
+
+/// Whether the kernel has `MADV_GUARD_INSTALL`, which came with Linux 6.13.
+pub fn has_guard_advice() -> bool {
+    // SAFETY: the range is empty, so only the advice is checked. Emulators that accept any advice fail the second call.
+    unsafe { advise(0..0, MADV_GUARD_INSTALL).is_ok() && advise(0..0, i32::MAX).is_err() }
+}

@@ -1,0 +1,199 @@
+//! Drives both tiers with random operations, and compares them with a list of what should be live.
+
+use std::sync::Mutex;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use seamsan_heap::pooled::{self, Cache};
+use seamsan_heap::{Birth, Block, Damage, check_range, find, guarded, inspect, sys};
+
+/// The heap's options belong to the process, so tests take turns.
+static TURN: Mutex<()> = Mutex::new(());
+
+#[derive(Clone, Debug)]
+enum Step {
+    Allocate { size: usize, align: usize, guard: bool, cached: bool },
+    Free { which: usize, cached: bool },
+    Resize { which: usize, size: usize },
+}
+
+fn steps() -> impl Strategy<Value = Vec<Step>> {
+    let size = || prop_oneof![8 => 1..300usize, 2 => 300..20_000usize, 1 => 100_000..600_000usize];
+    let align = prop_oneof![6 => Just(16), 1 => (5..15u32).prop_map(|shift| 1 << shift)];
+    let allocate = (size(), align, prop::bool::weighted(0.2), prop::bool::weighted(0.9))
+        .prop_map(|(size, align, guard, cached)| Step::Allocate { size, align, guard, cached });
+    let free = (any::<usize>(), prop::bool::weighted(0.9)).prop_map(|(which, cached)| Step::Free { which, cached });
+    let resize = (any::<usize>(), size()).prop_map(|(which, size)| Step::Resize { which, size });
+    prop::collection::vec(prop_oneof![5 => allocate, 4 => free, 1 => resize], 1..200)
+}
+
+fn configure(guard_before: bool, use_mprotect: bool) {
+    guarded::configure(guarded::Options {
+        guard_before,
+        use_mprotect: use_mprotect || !sys::has_guard_advice(),
+        keep_contents: true,
+        max_small_blocks: 10_000,
+        max_mappings: 30_000,
+    });
+}
+
+fn bytes(start: usize, length: usize) -> &'static mut [u8] {
+    // SAFETY: the tests pass ranges that the heap has mapped, and use one slice at a time.
+    unsafe { std::slice::from_raw_parts_mut(start as *mut u8, length) }
+}
+
+/// Asks the kernel, which answers a closed page with an error and not a signal.
+fn is_readable(address: usize) -> bool {
+    // SAFETY: the call only reads.
+    unsafe { sys::call(libc::SYS_access, [address, 0]) != Err(libc::EFAULT) }
+}
+
+fn allocate(cache: Option<&mut Cache>, size: usize, align: usize, guard: bool, stack: u32) -> Block {
+    let birth = Birth { family: (stack % 64) as u8, stack, epoch: 7 };
+    let allocation = match guard {
+        true => guarded::allocate(size, align, birth).unwrap(),
+        false => pooled::allocate(cache, size, align, birth, |damage| panic!("{damage:?}")).unwrap(),
+    };
+    assert_eq!(allocation.start % align, 0);
+    assert!(!allocation.zeroed || bytes(allocation.start, size) == vec![0; size]);
+    bytes(allocation.start, size).fill(stack as u8);
+    let Birth { family, epoch, .. } = birth;
+    Block { start: allocation.start, size, family, alloc_stack: stack, free_stack: None, epoch, guarded: guard }
+}
+
+fn free(cache: Option<&mut Cache>, block: &Block) {
+    if block.guarded {
+        assert!(guarded::free(block, 99));
+    } else {
+        pooled::free(cache, pooled::live_slot(block.start).unwrap(), 99);
+    }
+}
+
+fn check_and_free(cache: Option<&mut Cache>, block: &Block) {
+    assert_eq!(find(block.start), Some(*block));
+    assert_eq!(find(block.end() - 1), Some(*block));
+    assert!(bytes(block.start, block.size) == vec![block.alloc_stack as u8; block.size]);
+    assert_eq!(inspect(block), None);
+    assert_eq!(check_range(block.start, block.size), Ok(()));
+    assert_eq!(check_range(block.start, block.size + 1), Err(*block));
+    free(cache, block);
+    assert_eq!(check_range(block.start, 1).unwrap_err().free_stack, Some(99));
+    assert_eq!(is_readable(block.start), !block.guarded);
+}
+
+fn run<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
+    let _turn = TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    let config = Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let passes = |value| {
+        test(value);
+        Ok(())
+    };
+    TestRunner::new(config).run(&strategy, passes).unwrap();
+}
+
+#[test]
+fn blocks_keep_their_contents_and_records_until_they_are_freed() {
+    let cache = Mutex::new(Cache::default());
+    run(150, (steps(), any::<bool>(), any::<bool>()), |(steps, guard_before, use_mprotect)| {
+        configure(guard_before, use_mprotect);
+        let (cache, mut live) = (&mut *cache.lock().unwrap(), Vec::new());
+        for (step, stack) in steps.into_iter().zip(1..) {
+            match step {
+                Step::Allocate { size, align, guard, cached } => {
+                    live.push(allocate(cached.then_some(cache), size, align, guard, stack));
+                }
+                _ if live.is_empty() => {}
+                Step::Free { which, cached } => {
+                    check_and_free(cached.then_some(cache), &live.swap_remove(which % live.len()));
+                }
+                Step::Resize { which, size } => {
+                    let which = which % live.len();
+                    let block = &mut live[which];
+                    let birth = Birth { family: block.family, stack: block.alloc_stack, epoch: block.epoch };
+                    if pooled::live_slot(block.start).is_some_and(|slot| pooled::resize(slot, size, birth)) {
+                        block.size = size;
+                        bytes(block.start, size).fill(block.alloc_stack as u8);
+                    }
+                }
+            }
+        }
+        let mut found = Vec::new();
+        seamsan_heap::for_each_block(|block| found.extend(block.is_live().then_some(block)));
+        found.sort_by_key(|block| block.start);
+        live.sort_by_key(|block| block.start);
+        assert_eq!(found, live);
+        live.iter().for_each(|block| check_and_free(Some(cache), block));
+    });
+}
+
+#[test]
+fn a_byte_next_to_a_block_is_closed_or_its_change_is_noticed() {
+    let sides = (any::<bool>(), any::<bool>(), any::<bool>(), any::<bool>());
+    run(400, (prop_oneof![1..600usize, 130_000..140_000usize], sides), |(size, (guard, after, before, mprotect))| {
+        configure(before, mprotect);
+        let blocks = [1, 2, 3].map(|stack| allocate(None, size, 16, guard, stack));
+        let block = blocks[1];
+        let address = if after { block.end() } else { block.start - 1 };
+        let on_own_page = address / 4096 == (if after { address - 1 } else { address + 1 }) / 4096;
+        if guard && !on_own_page {
+            assert!(!is_readable(address));
+            assert_eq!(find(address), Some(block));
+        } else {
+            let canary = std::mem::replace(&mut bytes(address, 1)[0], 0);
+            assert_eq!(inspect(&block), Some(Damage { block, address }));
+            bytes(address, 1)[0] = canary;
+        }
+        blocks.iter().for_each(|block| check_and_free(None, block));
+    });
+}
+
+#[test]
+fn a_write_to_a_freed_pooled_block_is_noticed_when_its_slot_is_reused() {
+    run(100, (1..256usize, any::<usize>()), |(size, offset)| {
+        let block = allocate(None, size, 16, false, 5);
+        free(None, &block);
+        let address = block.start + offset % size;
+        bytes(address, 1)[0] ^= 1;
+        let mut noticed = None;
+        let birth = Birth { family: 0, stack: 6, epoch: 0 };
+        let again = pooled::allocate(None, size, 16, birth, |damage| noticed = Some(damage)).unwrap();
+        assert_eq!(noticed.map(|damage| (damage.address, damage.block.alloc_stack)), Some((address, 5)));
+        free(None, &find(again.start).unwrap());
+    });
+}
+
+#[test]
+fn a_freed_guarded_block_opens_with_its_contents() {
+    run(60, (prop_oneof![1..9000usize, 200_000..300_000usize], any::<bool>()), |(size, use_mprotect)| {
+        configure(false, use_mprotect);
+        let block = allocate(None, size, 16, true, 42);
+        free(None, &block);
+        assert!(guarded::open(block.start + size / 2));
+        assert!(bytes(block.start, size) == vec![42; size]);
+    });
+}
+
+#[test]
+fn threads_free_each_others_blocks() {
+    run(1, Just(()), |()| {
+        configure(false, false);
+        let exchange = Mutex::new(Vec::new());
+        std::thread::scope(|scope| {
+            for thread in 1..=8 {
+                let exchange = &exchange;
+                scope.spawn(move || {
+                    let cache = &mut Cache::default();
+                    for round in 0..5000 {
+                        let block = allocate(Some(cache), 1 + round % 200, 16, round % 50 == 0, thread);
+                        let mut blocks = exchange.lock().unwrap();
+                        blocks.push(block);
+                        let oldest = (blocks.len() > 100).then(|| blocks.swap_remove(round % 100));
+                        drop(blocks);
+                        oldest.inspect(|block| check_and_free(Some(cache), block));
+                    }
+                });
+            }
+        });
+        exchange.into_inner().unwrap().iter().for_each(|block| check_and_free(None, block));
+    });
+}

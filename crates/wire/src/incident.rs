@@ -1,0 +1,119 @@
+//! The raw facts about something that went wrong. The supervisor turns them into a finding.
+
+use alloc::{string::String, vec::Vec};
+use serde::{Deserialize, Serialize};
+
+use crate::{Bytes, ModuleId};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Incident {
+    pub cause: Cause,
+    pub block: Option<Block>,
+    pub stack: Stack,
+    /// Managed frames of a thread that waits for this one, if this one has none.
+    pub waiting: Vec<Frame>,
+    /// The process has already gone on after an error.
+    pub after_error: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Cause {
+    Signal(Signal),
+    /// A C library function was given a range that is not inside a live block.
+    Range { function: String, address: u64, length: u64, write: bool },
+    /// A redzone or freed block no longer holds what the heap wrote there.
+    Damage { address: u64 },
+    Free { address: u64, function: String, problem: FreeProblem },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FreeProblem {
+    AlreadyFreed,
+    NotABlock,
+    /// The block was freed so long ago that its record is gone.
+    Forgotten,
+    WrongFamily,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Signal {
+    pub number: i32,
+    /// The kernel's `si_code`: not above zero if a process sent the signal.
+    pub code: i32,
+    pub sent_by_self: bool,
+    pub address: u64,
+    /// As in `mcontext_t::gregs`.
+    pub registers: [u64; 23],
+    pub instruction: Bytes,
+    pub place: Place,
+}
+
+/// What lies at the address of a fault.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Place {
+    Unknown,
+    /// The incident's block, or the guard page next to it.
+    Block,
+    /// Nothing: the address was read from the incident's block after that was freed.
+    Poison,
+    /// A guarded block that was freed so long ago that its record is gone.
+    Forgotten,
+    Unmapped { start: u64, length: u64, by: Stack },
+    /// A mapping with these permissions, and the name of its file if it has one.
+    Mapping { permissions: String, name: String },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Block {
+    pub address: u64,
+    pub size: u64,
+    pub guarded: bool,
+    /// What it holds, such as "a NumPy buffer".
+    pub description: String,
+    pub allocator: String,
+    /// The function that should free it.
+    pub releaser: String,
+    pub alloc: Stack,
+    pub free: Option<Stack>,
+    /// Its first eight bytes, if an invalid free hit just behind them: the element count of a `new[]` array.
+    pub array_cookie: Option<u64>,
+}
+
+/// Blocks from one allocation stack to which nothing points.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LostBlocks {
+    pub sample: Block,
+    /// Equal for stacks that differ only further out, or in how much of them was recorded.
+    pub site: u32,
+    pub count: u64,
+    pub bytes: u64,
+    pub indirect_bytes: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Stack {
+    /// Innermost first, with the languages interleaved.
+    pub frames: Vec<Frame>,
+    /// A busy site records only its innermost frames.
+    pub short: bool,
+    /// It ran under `pthread_once` or a static's guard, in a module that was never unloaded.
+    pub once: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Frame {
+    /// An address inside the instruction, counted as the module's symbols count.
+    Native { module: ModuleId, offset: u64 },
+    /// Machine code outside any module, that no runtime could name in the process.
+    Generated { address: u64 },
+    Managed(ManagedFrame),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ManagedFrame {
+    pub language: String,
+    pub function: String,
+    pub file: Option<Bytes>,
+    pub line: Option<u32>,
+    pub inlined: bool,
+}

@@ -1,0 +1,93 @@
+//! A process connects, sends one message, reads replies if the message has any, and closes.
+//! It keeps no descriptor, so the program may close them all.
+
+use alloc::{boxed::Box, string::String, vec::Vec};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::ownership::Origin;
+use crate::{Bytes, Incident, LostBlocks};
+
+/// Longer messages are refused.
+pub const MAX_MESSAGE: usize = 256 << 20;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Message {
+    /// A program has started, or a process has forked. Answered by [`Reply::Done`].
+    Started { program: Bytes },
+    /// These modules were loaded. Answered by [`Reply::Modules`] once the supervisor has opened them.
+    Modules(Vec<Bytes>),
+    /// The process is about to run a program, in its own place or as a child. Answered by [`Reply::Preload`].
+    Exec { program: Bytes, replaces: bool },
+    /// The `exec` that was announced returned. Answered by [`Reply::Done`].
+    ExecFailed,
+    /// Answered by any number of [`Reply::Read`], then [`Reply::Verdict`].
+    Incident(Box<Incident>),
+    /// The result of a leak scan. Answered by any number of [`Reply::Read`], then [`Reply::Done`].
+    Leaks {
+        lost: Vec<LostBlocks>,
+        /// The process left by `_exit`, without the clean-up that would have freed its blocks.
+        abrupt: bool,
+    },
+    /// A sentence for the summary. Answered by [`Reply::Done`].
+    Unwatched(String),
+    /// A module took memory straight from the kernel, so it may hold an allocator. Answered by [`Reply::Done`].
+    MapsMemory(ModuleId),
+    /// Asks for a symbol that the module does not export. Answered by [`Reply::Symbol`].
+    Symbol { module: ModuleId, name: String },
+    /// A request to a runtime's half in the supervisor. Answered by [`Reply::Runtime`].
+    Runtime { name: String, request: Bytes },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    Modules(Vec<(ModuleId, Origin)>),
+    /// Whether the program can take the library.
+    Preload(bool),
+    /// Asks for the process's memory. The answer is a message of [`Bytes`], empty if it can't be read.
+    Read { address: u64, length: u32 },
+    Verdict(Verdict),
+    /// Its addresses, as the module's symbols count.
+    Symbol(Option<core::ops::Range<u64>>),
+    Runtime(Option<Bytes>),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Verdict {
+    pub stop: bool,
+    pub is_error: bool,
+    /// Under which the process counts repeats, without asking again.
+    pub ticket: Option<u32>,
+}
+
+/// The supervisor's number for a module's file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ModuleId(pub u32);
+
+/// Encodes a value behind its length in four bytes.
+pub fn encode<T: Serialize>(value: &T) -> Vec<u8> {
+    let mut frame = postcard::to_extend(value, alloc::vec![0; 4]).expect("plain data always encodes");
+    let length = (frame.len() - 4) as u32;
+    frame[..4].copy_from_slice(&length.to_le_bytes());
+    frame
+}
+
+/// Reads what [`encode`] wrote, through a function that fills a buffer or fails.
+pub fn decode<T: DeserializeOwned>(mut fill: impl FnMut(&mut [u8]) -> bool) -> Result<T, DecodeError> {
+    let mut length = [0; 4];
+    fill(&mut length).then_some(()).ok_or(DecodeError::Closed)?;
+    let length = u32::from_le_bytes(length) as usize;
+    if length > MAX_MESSAGE {
+        return Err(DecodeError::Garbled);
+    }
+    let mut body = alloc::vec![0; length];
+    fill(&mut body).then_some(()).ok_or(DecodeError::Truncated)?;
+    postcard::from_bytes(&body).map_err(|_| DecodeError::Garbled)
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum DecodeError {
+    Closed,
+    Truncated,
+    Garbled,
+}
