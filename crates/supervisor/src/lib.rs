@@ -1,0 +1,59 @@
+//! The `seamsan` command. It starts the program with the preload library, serves the processes of the run, and turns
+//! what they send into a report. It trusts nothing that they send.
+#![forbid(unsafe_code)]
+
+mod cli;
+mod elf;
+mod findings;
+mod modules;
+mod output;
+mod run;
+mod runtime;
+mod symbols;
+
+#[path = "../../../runtimes/outside.rs"]
+mod runtimes;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use seamsan_report::{Report, text};
+
+use cli::{Action, Cli};
+use output::Output;
+
+/// seamsan itself failed, or can't check the program.
+const FAILURE_STATUS: u8 = 125;
+
+/// `library` is the preload library's file.
+pub fn main(library: &[u8]) -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            return ExitCode::from(if usage.use_stderr() { FAILURE_STATUS } else { 0 });
+        }
+    };
+    let result = match cli.action {
+        Action::Run(arguments) => run::command(&arguments, library),
+        Action::Report(arguments) => merge_reports(&arguments),
+    };
+    result.unwrap_or_else(|error| {
+        output::print(&format!("seamsan: {}\n", text::printable(&format!("{error:#}"))));
+        ExitCode::from(FAILURE_STATUS)
+    })
+}
+
+fn merge_reports(arguments: &cli::ReportArguments) -> anyhow::Result<ExitCode> {
+    let output = Output::prepare(&arguments.output)?;
+    let mut filter = findings::Filter::load(&arguments.output)?;
+    let mut report = Report::load_and_merge(&arguments.reports)?;
+    report.findings.iter_mut().for_each(|finding| filter.apply(finding));
+    report.errors().for_each(|finding| output.print_finding(finding));
+    output.finish(&report, &filter)?;
+    Ok(ExitCode::from(match report.errors().next() {
+        Some(_) => seamsan_wire::ERROR_STATUS as u8,
+        None if report.failure.is_some() => FAILURE_STATUS,
+        None => 0,
+    }))
+}

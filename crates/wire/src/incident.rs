@@ -20,10 +20,21 @@ pub struct Incident {
 pub enum Cause {
     Signal(Signal),
     /// A C library function was given a range that is not inside a live block.
-    Range { function: String, address: u64, length: u64, write: bool },
+    Range {
+        function: String,
+        address: u64,
+        length: u64,
+        write: bool,
+    },
     /// A redzone or freed block no longer holds what the heap wrote there.
-    Damage { address: u64 },
-    Free { address: u64, function: String, problem: FreeProblem },
+    Damage {
+        address: u64,
+    },
+    Free {
+        address: u64,
+        function: String,
+        problem: FreeProblem,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,9 +69,16 @@ pub enum Place {
     Poison,
     /// A guarded block that was freed so long ago that its record is gone.
     Forgotten,
-    Unmapped { start: u64, length: u64, by: Stack },
+    Unmapped {
+        start: u64,
+        length: u64,
+        by: Stack,
+    },
     /// A mapping with these permissions, and the name of its file if it has one.
-    Mapping { permissions: String, name: String },
+    Mapping {
+        permissions: String,
+        name: String,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -103,9 +121,16 @@ pub struct Stack {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Frame {
     /// An address inside the instruction, counted as the module's symbols count.
-    Native { module: ModuleId, offset: u64 },
+    Native {
+        module: ModuleId,
+        offset: u64,
+        /// The module is an interpreter, a compiler, or the C or C++ library.
+        machinery: bool,
+    },
     /// Machine code outside any module, that no runtime could name in the process.
-    Generated { address: u64 },
+    Generated {
+        address: u64,
+    },
     Managed(ManagedFrame),
 }
 
@@ -116,4 +141,6 @@ pub struct ManagedFrame {
     pub file: Option<Bytes>,
     pub line: Option<u32>,
     pub inlined: bool,
+    /// The runtime knows it for own code, whatever its file says.
+    pub own: bool,
 }

@@ -1,4 +1,4 @@
-//! A process connects, sends one message, reads replies if the message has any, and closes.
+//! A process connects, sends one message, reads the reply, and closes.
 //! It keeps no descriptor, so the program may close them all.
 
 use alloc::{boxed::Box, string::String, vec::Vec};
@@ -20,9 +20,9 @@ pub enum Message {
     Exec { program: Bytes, replaces: bool },
     /// The `exec` that was announced returned. Answered by [`Reply::Done`].
     ExecFailed,
-    /// Answered by any number of [`Reply::Read`], then [`Reply::Verdict`].
+    /// Answered by [`Reply::Verdict`].
     Incident(Box<Incident>),
-    /// The result of a leak scan. Answered by any number of [`Reply::Read`], then [`Reply::Done`].
+    /// The result of a leak scan. Answered by [`Reply::Done`].
     Leaks {
         lost: Vec<LostBlocks>,
         /// The process left by `_exit`, without the clean-up that would have freed its blocks.
@@ -44,8 +44,6 @@ pub enum Reply {
     Modules(Vec<(ModuleId, Origin)>),
     /// Whether the program can take the library.
     Preload(bool),
-    /// Asks for the process's memory. The answer is a message of [`Bytes`], empty if it can't be read.
-    Read { address: u64, length: u32 },
     Verdict(Verdict),
     /// Its addresses, as the module's symbols count.
     Symbol(Option<core::ops::Range<u64>>),

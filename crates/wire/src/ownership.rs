@@ -56,6 +56,13 @@ pub fn origin(path: &[u8], settings: &Settings) -> Origin {
     }
 }
 
+/// Whether a file name is that of the loader, or of the C or C++ library.
+pub fn is_system_library(file_name: &[u8]) -> bool {
+    const NAMES: [&str; 8] = ["libc", "ld", "libpthread", "libdl", "libstdc++", "libgcc_s", "libc++", "libc++abi"];
+    let stem = file_name.split(|byte| b".-".contains(byte)).next().unwrap_or_default();
+    NAMES.iter().any(|name| name.as_bytes() == stem)
+}
+
 /// The indexes of the `--own` names that cover a path.
 pub fn matching_names<'a>(path: &'a [u8], settings: &'a Settings) -> impl Iterator<Item = usize> + 'a {
     settings.own.iter().enumerate().filter(move |(_, name)| is_named(path, name)).map(|(index, _)| index)
@@ -73,9 +80,9 @@ fn is_named(path: &[u8], name: &[u8]) -> bool {
 fn in_package(path: &[u8]) -> bool {
     let is_runtime_library = |part: &[u8]| part.starts_with(b"python3.") || part == b"julia" || part == b"jvm";
     components(path).any(|part| PACKAGE_FOLDERS.iter().any(|folder| folder.as_bytes() == part))
-        || components(path)
-            .zip(components(path).skip(1))
-            .any(|(parent, part)| matches!(parent, b"lib" | b"lib64" | b"share" | b"include") && is_runtime_library(part))
+        || components(path).zip(components(path).skip(1)).any(|(parent, part)| {
+            matches!(parent, b"lib" | b"lib64" | b"share" | b"include") && is_runtime_library(part)
+        })
 }
 
 fn below<'a>(path: &'a [u8], folder: &[u8]) -> Option<&'a [u8]> {

@@ -94,7 +94,7 @@ pub fn allocate(size: usize, align: usize, birth: Birth) -> Result<Allocation, S
     Ok(Allocation { start, zeroed })
 }
 
-fn pages_of(block: &Block) -> Range<usize> {
+pub fn pages_of(block: &Block) -> Range<usize> {
     page_floor(block.start)..page_ceil(block.end())
 }
 

@@ -1,0 +1,26 @@
+//! Builds the preload library with a second Cargo, so that the command can embed it.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+fn main() {
+    for input in ["crates/preload", "crates/heap", "crates/wire", "runtimes"] {
+        println!("cargo::rerun-if-changed={input}");
+    }
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
+    let target = env::var("TARGET").expect("Cargo sets TARGET");
+    assert_eq!(target, "x86_64-unknown-linux-gnu", "seamsan runs on x86-64 Linux with glibc");
+    let status = Command::new(env::var_os("CARGO").expect("Cargo sets CARGO"))
+        .args(["build", "--release", "--locked", "--manifest-path", "crates/preload/Cargo.toml", "--target", &target])
+        .arg("--target-dir")
+        .arg(out.join("preload"))
+        // The library walks through its own frames. Flags meant for the command, such as for coverage, don't fit it.
+        .env("CARGO_ENCODED_RUSTFLAGS", "-Cforce-unwind-tables=yes")
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .status()
+        .expect("Cargo can be run");
+    assert!(status.success(), "the preload library did not build");
+    let library = out.join("preload").join(target).join("release/libseamsan_preload.so");
+    fs::copy(library, out.join("libseamsan.so")).expect("the preload library was built");
+}

@@ -1,0 +1,267 @@
+//! Allocating and freeing with all the checks. The hooks and the runtimes come through here.
+
+pub mod families;
+mod policy;
+
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use seamsan_heap::guarded::{self, Shortage};
+use seamsan_heap::pooled::{self, Slot};
+use seamsan_heap::{Allocation, Birth, Block, layout};
+use seamsan_wire::{FreeProblem, Settings, counter};
+
+use crate::stacks::{self, Caller, Path, Position, Reach};
+use crate::thread::{self, Thread};
+use crate::{incidents, os, process, runtime, supervisor};
+use families::{Family, Role};
+pub use policy::Sampler;
+use policy::Visit;
+
+/// Asks for what `malloc` promises, which `--align` may lower for guarded blocks.
+pub const DEFAULT_ALIGN: usize = 0;
+
+static THOROUGH: AtomicBool = AtomicBool::new(false);
+static GUARDED_ALIGN: AtomicUsize = AtomicUsize::new(16);
+/// Larger blocks are guarded whatever their site.
+static MAX_SKIPPED: AtomicUsize = AtomicUsize::new(guarded::MAX_SMALL);
+
+pub fn configure(settings: &Settings) {
+    THOROUGH.store(settings.thorough, Relaxed);
+    if settings.align != 0 {
+        GUARDED_ALIGN.store(settings.align, Relaxed);
+    }
+    if settings.thorough {
+        MAX_SKIPPED.store(0, Relaxed);
+    }
+}
+
+/// One call of an allocating or freeing function.
+#[derive(Clone, Copy)]
+pub struct Call {
+    family: &'static Family,
+    caller: Caller,
+    thread: &'static Thread,
+    position: Option<Position>,
+}
+
+impl Call {
+    #[inline(always)]
+    pub fn new(family: &'static Family, caller: Caller) -> Self {
+        let thread = thread::current();
+        Self { family, caller, thread, position: if thread.is_in_checker() { None } else { runtime::position() } }
+    }
+
+    /// For a runtime that knows its position without being asked.
+    #[inline(always)]
+    pub fn at(family: &'static Family, caller: Caller, thread: &'static Thread, position: Option<Position>) -> Self {
+        Self { family, caller, thread, position }
+    }
+
+    #[inline(always)]
+    fn site(self, freeing: bool) -> Path {
+        let depth = match (self.family.role, freeing) {
+            (Role::Object, true) => 1,
+            (Role::Object, false) => 2,
+            (_, true) => 3,
+            (_, false) => 4,
+        };
+        stacks::site(self.thread, self.caller.cursor(), self.position, depth)
+    }
+
+    fn whole_stack(self, site: Path, guarded: bool) -> stacks::WholeStack {
+        if self.thread.is_in_checker() {
+            return stacks::WholeStack { path: site, setting_up: true };
+        }
+        let reach = if self.family.role == Role::Object && !guarded { Reach::ToInterpreter } else { Reach::Block };
+        stacks::whole(self.thread, self.caller.cursor(), 0, site, reach)
+    }
+
+    #[inline(always)]
+    fn birth(self, stack: Path) -> Birth {
+        Birth { family: self.family.number(), stack: stack.id(), epoch: process::epoch() }
+    }
+
+    /// The address of a new block, or zero with `errno` set. `align` is a power of two or [`DEFAULT_ALIGN`].
+    #[inline(always)]
+    pub fn allocate(self, size: usize, align: usize) -> usize {
+        self.allocate_block(size, align).map_or(0, |block| block.start)
+    }
+
+    #[inline(always)]
+    pub fn allocate_zeroed(self, size: usize, align: usize) -> usize {
+        let Some(block) = self.allocate_block(size, align) else { return 0 };
+        if !block.zeroed {
+            // SAFETY: the block is new, and has this size.
+            unsafe { core::ptr::write_bytes(block.start as *mut u8, 0, size) };
+        }
+        block.start
+    }
+
+    #[inline(always)]
+    fn allocate_block(self, size: usize, align: usize) -> Option<Allocation> {
+        // Programs rely on the byte that glibc gives them for an empty block.
+        let size = size.max(1);
+        let site = self.site(false);
+        self.thread.blocks.set(self.thread.blocks.get() + 1);
+        if size <= MAX_SKIPPED.load(Relaxed)
+            && self.thread.sampler.skips(site)
+            && let Some(block) = self.allocate_pooled(size, align, site)
+        {
+            return Some(block);
+        }
+        let (guard, stack) = self.choose(site, size > guarded::MAX_SMALL);
+        self.allocate_chosen(size, align, guard, stack)
+    }
+
+    #[inline(always)]
+    fn allocate_pooled(self, size: usize, align: usize, stack: Path) -> Option<Allocation> {
+        let mut damage = None;
+        let birth = self.birth(stack);
+        let block =
+            self.thread.in_pool(|cache| pooled::allocate(cache, size, align, birth, |found| damage = Some(found)));
+        if let Some(damage) = damage {
+            incidents::damage(damage, self.caller.cursor());
+        }
+        block
+    }
+
+    /// Whether to guard a block that was not skipped, and its stack.
+    #[inline(never)]
+    fn choose(self, site: Path, is_large: bool) -> (bool, Path) {
+        self.thread.count_blocks();
+        let visit = Visit::new(site, self.family.role);
+        let mut stack = None;
+        let is_setting_up = || stack.insert(self.whole_stack(site, self.family.role != Role::Object)).setting_up;
+        let guard = visit.wants_guard(&self.thread.sampler, is_setting_up) || is_large || THOROUGH.load(Relaxed);
+        match stack {
+            Some(stack) if !guard || self.family.role != Role::Object => (guard, stack.path),
+            _ if guard || visit.wants_whole_stack() => (guard, self.whole_stack(site, guard).path),
+            _ => (false, site),
+        }
+    }
+
+    #[inline(never)]
+    fn allocate_chosen(self, size: usize, align: usize, guard: bool, stack: Path) -> Option<Allocation> {
+        let guarded = || {
+            let align = if align == DEFAULT_ALIGN { GUARDED_ALIGN.load(Relaxed) } else { align };
+            let block = guarded::allocate(size, align, self.birth(stack));
+            block.inspect(|_| supervisor::count(counter::GUARDED_BLOCKS, 1))
+        };
+        let block = match guard.then(guarded) {
+            Some(Ok(block)) => Some(block),
+            Some(Err(shortage)) => self.allocate_pooled(size, align, stack).inspect(|_| note_shortage(shortage)),
+            None => self.allocate_pooled(size, align, stack).or_else(|| guarded().ok()),
+        };
+        if block.is_none() {
+            os::set_errno(libc::ENOMEM);
+        }
+        block
+    }
+
+    #[inline(always)]
+    pub fn free(self, address: usize) {
+        match pooled::live_slot(address) {
+            Some(slot) if slot.start() == address && slot.family() == self.family.number() => self.free_pooled(slot),
+            _ => self.free_rarely(address),
+        }
+    }
+
+    #[inline(always)]
+    fn free_pooled(self, slot: Slot) {
+        if let Some(damage) = pooled::check_redzones(slot) {
+            incidents::damage(damage, self.caller.cursor());
+        }
+        let site = self.site(true);
+        let stack = if policy::is_hot(site) { site } else { self.cold_free_stack(site, slot) };
+        self.thread.in_pool(|cache| pooled::free(cache, slot, stack.id()));
+    }
+
+    #[inline(never)]
+    fn cold_free_stack(self, site: Path, slot: Slot) -> Path {
+        Visit::new(site, Role::General);
+        slot.block().map_or(site, |block| self.whole_free_stack(site, &block))
+    }
+
+    fn whole_free_stack(self, site: Path, block: &Block) -> Path {
+        let stack = self.whole_stack(site, block.guarded).path;
+        let label = block.guarded.then(|| runtime::active().find_map(|(_, runtime)| runtime.describe_block(block)));
+        label.flatten().map_or(stack, |label| stacks::labelled(stack, &label))
+    }
+
+    #[inline(never)]
+    fn free_rarely(self, address: usize) {
+        if let Some(block) = self.check_release(address, self.family.releaser) {
+            self.free_checked(&block, self.family.releaser);
+        }
+    }
+
+    /// The block that may be released at `address`. Anything else is reported.
+    fn check_release(self, address: usize, function: &str) -> Option<Block> {
+        let block = seamsan_heap::find(address);
+        let problem = match block {
+            Some(block) if block.start != address => FreeProblem::NotABlock,
+            Some(block) if !block.is_live() => FreeProblem::AlreadyFreed,
+            Some(block) if !self.family.releases(block.family) => FreeProblem::WrongFamily,
+            Some(block) => return Some(block),
+            None if guarded::was_used(address) => FreeProblem::Forgotten,
+            None => FreeProblem::NotABlock,
+        };
+        incidents::bad_free(address, function, problem, block, self.caller.cursor());
+        block.filter(|_| problem == FreeProblem::WrongFamily)
+    }
+
+    fn free_checked(self, block: &Block, function: &str) {
+        if !block.guarded {
+            return pooled::live_slot(block.start).map_or((), |slot| self.free_pooled(slot));
+        }
+        if let Some(damage) = seamsan_heap::inspect(block) {
+            incidents::damage(damage, self.caller.cursor());
+        }
+        if !guarded::free(block, self.whole_free_stack(self.site(true), block).id()) {
+            self.check_release(block.start, function);
+        }
+    }
+
+    /// Like `realloc` with a block and a size above zero. A chosen block always moves, so that stale pointers show.
+    pub fn reallocate(self, address: usize, size: usize, function: &str) -> usize {
+        let Some(old) = self.check_release(address, function) else { return self.allocate(size, DEFAULT_ALIGN) };
+        let site = self.site(false);
+        self.thread.blocks.set(self.thread.blocks.get() + 1);
+        // A buffer that grows in small steps must not be copied at each, so its size alone does not get it guarded.
+        let is_small_step = old.size > guarded::MAX_SMALL && size.abs_diff(old.size) < old.size / 16;
+        let is_large = size > guarded::MAX_SMALL && !is_small_step;
+        let (guard, stack) =
+            match size > MAX_SKIPPED.load(Relaxed) && !is_small_step || !self.thread.sampler.skips(site) {
+                true => self.choose(site, is_large),
+                false => (false, site),
+            };
+        if let Some(slot) = pooled::live_slot(address).filter(|_| !guard) {
+            if let Some(damage) = pooled::check_redzones(slot) {
+                incidents::damage(damage, self.caller.cursor());
+            }
+            if self.thread.in_pool(|_| pooled::resize(slot, size, self.birth(stack))) {
+                return address;
+            }
+        }
+        let Some(new) = self.allocate_chosen(size, DEFAULT_ALIGN, guard, stack) else { return 0 };
+        // SAFETY: both blocks are live and distinct, and each has at least this size.
+        unsafe { core::ptr::copy_nonoverlapping(address as *const u8, new.start as *mut u8, size.min(old.size)) };
+        self.free_checked(&old, function);
+        new.start
+    }
+}
+
+/// Whether an address is this heap's to judge. A runtime passes any other on to the allocator that it replaced.
+#[inline(always)]
+pub fn is_ours(address: usize) -> bool {
+    layout::BLOCKS.contains(&address)
+}
+
+#[cold]
+fn note_shortage(shortage: Shortage) {
+    supervisor::unwatched(match shortage {
+        Shortage::Mappings => "fewer blocks were guarded because mappings ran short (raise vm.max_map_count)",
+        Shortage::Memory => "fewer blocks were guarded because memory for guarded blocks ran short",
+        Shortage::Refused => "fewer blocks were guarded because the kernel refused memory or mappings",
+    });
+}

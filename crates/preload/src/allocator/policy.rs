@@ -1,0 +1,147 @@
+//! Chooses which blocks get a guard page and which a whole stack. It goes by counts alone, so a run is repeatable.
+//!
+//! A site is cold for its first blocks: those get whole stacks, and the very first are guarded. After that its blocks
+//! are only sampled, by a countdown that each thread keeps, so that a busy site's counter is seldom written.
+
+use core::cell::Cell;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use super::families::Role;
+use crate::modules::Whose;
+use crate::stacks::{self, Path};
+
+/// A site's value: this bit once it is no longer cold, its [`Whose`] in the next two, and a count below them.
+const HOT: u32 = 1 << 31;
+const WHOSE_SHIFT: u32 = 29;
+const COUNT: u32 = (1 << WHOSE_SHIFT) - 1;
+
+/// On average one in this many of a hot site's blocks is sampled.
+const SAMPLE_INTERVAL: u32 = 256;
+/// A thread earns one spare guard for this many samples, and can save up some.
+const SAMPLES_PER_GUARD: u32 = 8;
+const MAX_CREDIT: u32 = 1024 * SAMPLES_PER_GUARD;
+
+struct Tier {
+    /// How many blocks of a site get a whole stack.
+    cold: u32,
+    /// How many of them are guarded, at first. That halves each time the tier has guarded `halving` more blocks.
+    guarded: u32,
+    halving: u32,
+    /// It never falls below this.
+    floor: u32,
+    spent: AtomicU32,
+}
+
+static TIERS: [Tier; 3] = [
+    Tier { cold: 256, guarded: 256, halving: 2000, floor: 2, spent: AtomicU32::new(0) },
+    Tier { cold: 16, guarded: 16, halving: 1000, floor: 1, spent: AtomicU32::new(0) },
+    Tier { cold: 2, guarded: 1, halving: 500, floor: 0, spent: AtomicU32::new(0) },
+];
+
+fn tier(whose: Whose) -> &'static Tier {
+    &TIERS[whose as usize - Whose::Own as usize]
+}
+
+#[derive(Default)]
+pub struct Sampler {
+    countdown: Cell<u32>,
+    random: Cell<u64>,
+    credit: Cell<u32>,
+}
+
+impl Sampler {
+    pub fn start(&self, seed: u64) {
+        self.random.set(stacks::depot::hash(seed) | 1);
+        self.credit.set(0);
+        self.rewind();
+    }
+
+    /// The intervals vary, or they would fall in step with the program's loops.
+    fn rewind(&self) {
+        let random = self.random.get().wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        self.random.set(random);
+        self.countdown.set((random >> 33) as u32 % (2 * SAMPLE_INTERVAL));
+    }
+
+    /// True for most blocks of a hot site: they need no further thought.
+    #[inline(always)]
+    pub fn skips(&self, site: Path) -> bool {
+        let skips = is_hot(site) && self.countdown.get() > 0;
+        self.countdown.set(self.countdown.get() - u32::from(skips));
+        skips
+    }
+}
+
+#[inline(always)]
+pub fn is_hot(site: Path) -> bool {
+    site == Path::ROOT || site.node().value.load(Relaxed) & HOT != 0
+}
+
+/// One block that was not skipped.
+pub struct Visit {
+    whose: Whose,
+    /// How many visits the site had before, since it was new or became hot.
+    count: u32,
+    is_sample: bool,
+}
+
+impl Visit {
+    pub fn new(site: Path, role: Role) -> Self {
+        if site == Path::ROOT {
+            return Self { whose: Whose::Machinery, count: COUNT, is_sample: true };
+        }
+        let value = site.node().value.load(Relaxed);
+        let whose = match value >> WHOSE_SHIFT & 3 {
+            0 if role == Role::Buffer => Whose::Own,
+            0 => stacks::whose_site(site),
+            1 => Whose::Own,
+            2 => Whose::Library,
+            _ => Whose::Machinery,
+        };
+        let (count, is_sample) = (value & COUNT, value & HOT != 0);
+        let next = match is_sample {
+            true => HOT | (count + 1).min(COUNT),
+            false if count + 1 >= tier(whose).cold => HOT,
+            false => count + 1,
+        };
+        site.node().value.store(next | (whose as u32) << WHOSE_SHIFT, Relaxed);
+        Self { whose, count, is_sample }
+    }
+
+    /// Some samples keep a whole stack, which tells a leak that starts late where it comes from.
+    pub fn wants_whole_stack(&self) -> bool {
+        !self.is_sample || self.count < 32 || self.count.is_multiple_of(32)
+    }
+
+    /// Whether the block is guarded. `is_setting_up` is asked only if it matters.
+    pub fn wants_guard(&self, sampler: &Sampler, is_setting_up: impl FnOnce() -> bool) -> bool {
+        if self.is_sample {
+            return self.guards_sample(sampler);
+        }
+        let allows = |tier: &Tier| {
+            let halvings = tier.spent.load(Relaxed) / tier.halving;
+            self.count < tier.guarded.checked_shr(halvings).unwrap_or(0).max(tier.floor)
+        };
+        let mut tier = tier(self.whose);
+        if self.whose == Whose::Library && allows(tier) && is_setting_up() {
+            tier = self::tier(Whose::Machinery);
+        }
+        let guarded = allows(tier);
+        tier.spent.fetch_add(guarded.into(), Relaxed);
+        guarded
+    }
+
+    fn guards_sample(&self, sampler: &Sampler) -> bool {
+        sampler.rewind();
+        let credit = (sampler.credit.get() + 1).min(MAX_CREDIT);
+        // Libraries leave half of the savings to own code.
+        let needed = match self.whose {
+            Whose::Own => SAMPLES_PER_GUARD,
+            Whose::Library => MAX_CREDIT / 2,
+            Whose::Machinery => u32::MAX,
+        };
+        let spare = credit >= needed;
+        sampler.credit.set(if spare { credit - SAMPLES_PER_GUARD } else { credit });
+        spare || self.whose != Whose::Machinery && (self.count + 1).is_power_of_two()
+    }
+}

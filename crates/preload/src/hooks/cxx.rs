@@ -1,0 +1,140 @@
+//! Every form of C++ `new` and `delete`.
+//!
+//! When memory runs out, the call goes on to the C++ library's own operator, which runs the new-handler and throws.
+//! It does so with no Rust frame on the stack.
+
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::next;
+use crate::allocator::families::{Family, NEW, NEW_ARRAY};
+use crate::allocator::{Call, DEFAULT_ALIGN};
+use crate::modules::LinkMap;
+use crate::os;
+use crate::stacks::Caller;
+
+/// The program has replaced some operators. The others' defaults must lead to those, so every call is passed on.
+static REPLACED: AtomicBool = AtomicBool::new(false);
+
+pub fn start() {
+    let own = LinkMap::own();
+    let replaces = |map: LinkMap| OPERATORS.iter().any(|name| map.symbol(name.as_bytes()).is_some());
+    REPLACED.store(LinkMap::all().take_while(|&map| map != own).any(replaces), Relaxed);
+}
+
+/// A result for the caller, or the address of a function to jump to with the same arguments.
+#[repr(C)]
+struct Outcome {
+    result: usize,
+    jump: usize,
+}
+
+/// Not cached, since the C++ library may be loaded and unloaded with a plug-in.
+#[cold]
+fn pass_on(name: &str, is_nothrow: bool) -> Outcome {
+    match next::find(name) {
+        Some(jump) => Outcome { result: 0, jump },
+        None if is_nothrow => Outcome { result: 0, jump: 0 },
+        None => {
+            os::write_error(b"seamsan: operator new failed, and no C++ library is loaded to throw bad_alloc\n");
+            // SAFETY: `abort` is always safe to call.
+            unsafe { libc::abort() }
+        }
+    }
+}
+
+#[inline(never)]
+fn allocate(family: &'static Family, size: usize, align: usize, caller: Caller) -> usize {
+    Call::new(family, caller).allocate(size, align)
+}
+
+#[inline(never)]
+fn free(family: &'static Family, address: usize, caller: Caller) {
+    if address != 0 {
+        Call::new(family, caller).free(address);
+    }
+}
+
+/// The next definition while the operators are replaced. A program that holds the whole C++ library has none.
+macro_rules! replacement {
+    ($name:ident) => {{
+        static NEXT: once_cell::race::OnceNonZeroUsize = once_cell::race::OnceNonZeroUsize::new();
+        let find = || next::find(stringify!($name)).and_then(core::num::NonZeroUsize::new).ok_or(());
+        REPLACED.load(Relaxed).then(|| NEXT.get_or_try_init(find).ok()).flatten()
+    }};
+}
+
+macro_rules! operators {
+    ($($name:ident: |$first:ident, $second:pat_param, $caller:ident| $body:expr;)*) => {
+        const OPERATORS: &[&str] = &[$(stringify!($name)),*];
+        $(
+            #[unsafe(no_mangle)]
+            #[unsafe(naked)]
+            unsafe extern "C" fn $name() {
+                extern "C" fn run($first: usize, $second: usize, $caller: Caller) -> Outcome {
+                    if let Some(next) = replacement!($name) {
+                        return Outcome { result: 0, jump: next.get() };
+                    }
+                    Outcome::of($body, stringify!($name))
+                }
+                core::arch::naked_asm!(
+                    ".cfi_startproc",
+                    "push rdi; .cfi_adjust_cfa_offset 8",
+                    "push rsi; .cfi_adjust_cfa_offset 8",
+                    "push rdx; .cfi_adjust_cfa_offset 8",
+                    "lea rdx, [rsp + 24]; mov rcx, rbp",
+                    "call {}",
+                    "mov r11, rdx",
+                    "pop rdx; .cfi_adjust_cfa_offset -8",
+                    "pop rsi; .cfi_adjust_cfa_offset -8",
+                    "pop rdi; .cfi_adjust_cfa_offset -8",
+                    "test r11, r11; jnz 2f",
+                    "ret",
+                    "2: jmp r11",
+                    ".cfi_endproc",
+                    sym run,
+                )
+            }
+        )*
+    };
+}
+
+enum Done {
+    Allocated(usize),
+    Freed(()),
+}
+
+impl Outcome {
+    #[inline(always)]
+    fn of(done: Done, name: &str) -> Self {
+        match done {
+            Done::Allocated(0) => pass_on(name, name.ends_with("nothrow_t")),
+            Done::Allocated(result) => Self { result, jump: 0 },
+            Done::Freed(()) => Self { result: 0, jump: 0 },
+        }
+    }
+}
+
+use Done::{Allocated, Freed};
+
+operators! {
+    _Znwm: |size, _, caller| Allocated(allocate(&NEW, size, DEFAULT_ALIGN, caller));
+    _Znam: |size, _, caller| Allocated(allocate(&NEW_ARRAY, size, DEFAULT_ALIGN, caller));
+    _ZnwmRKSt9nothrow_t: |size, _, caller| Allocated(allocate(&NEW, size, DEFAULT_ALIGN, caller));
+    _ZnamRKSt9nothrow_t: |size, _, caller| Allocated(allocate(&NEW_ARRAY, size, DEFAULT_ALIGN, caller));
+    _ZnwmSt11align_val_t: |size, align, caller| Allocated(allocate(&NEW, size, align, caller));
+    _ZnamSt11align_val_t: |size, align, caller| Allocated(allocate(&NEW_ARRAY, size, align, caller));
+    _ZnwmSt11align_val_tRKSt9nothrow_t: |size, align, caller| Allocated(allocate(&NEW, size, align, caller));
+    _ZnamSt11align_val_tRKSt9nothrow_t: |size, align, caller| Allocated(allocate(&NEW_ARRAY, size, align, caller));
+    _ZdlPv: |address, _, caller| Freed(free(&NEW, address, caller));
+    _ZdaPv: |address, _, caller| Freed(free(&NEW_ARRAY, address, caller));
+    _ZdlPvm: |address, _, caller| Freed(free(&NEW, address, caller));
+    _ZdaPvm: |address, _, caller| Freed(free(&NEW_ARRAY, address, caller));
+    _ZdlPvRKSt9nothrow_t: |address, _, caller| Freed(free(&NEW, address, caller));
+    _ZdaPvRKSt9nothrow_t: |address, _, caller| Freed(free(&NEW_ARRAY, address, caller));
+    _ZdlPvSt11align_val_t: |address, _, caller| Freed(free(&NEW, address, caller));
+    _ZdaPvSt11align_val_t: |address, _, caller| Freed(free(&NEW_ARRAY, address, caller));
+    _ZdlPvmSt11align_val_t: |address, _, caller| Freed(free(&NEW, address, caller));
+    _ZdaPvmSt11align_val_t: |address, _, caller| Freed(free(&NEW_ARRAY, address, caller));
+    _ZdlPvSt11align_val_tRKSt9nothrow_t: |address, _, caller| Freed(free(&NEW, address, caller));
+    _ZdaPvSt11align_val_tRKSt9nothrow_t: |address, _, caller| Freed(free(&NEW_ARRAY, address, caller));
+}

@@ -1,0 +1,72 @@
+//! The ways out of a process. Each pushes the registers that may hold the program's pointers, so that the leak scan
+//! can start from there and leave out the stale words in the frames of the exit path.
+
+use core::ffi::c_int;
+
+use seamsan_wire::ownership::is_system_library;
+
+use super::next::next;
+use crate::modules;
+use crate::stacks::Caller;
+use crate::{leaks, os, process, thread};
+
+const SAVED_BYTES: usize = 56;
+
+/// Calls `$target` with the first argument and the stack pointer, then `$then` with the argument in rdi again.
+macro_rules! saving_registers {
+    ($(#[$attribute:meta])* $name:ident => $target:path, $then:literal) => {
+        $(#[$attribute])*
+        #[unsafe(naked)]
+        pub unsafe extern "C" fn $name() {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "push rbp; push rbx; push r12; push r13; push r14; push r15; push rdi",
+                ".cfi_adjust_cfa_offset 56",
+                "mov rsi, rsp",
+                "call {}",
+                "mov rdi, [rsp]",
+                $then,
+                "add rsp, 56",
+                ".cfi_adjust_cfa_offset -56",
+                "ret",
+                ".cfi_endproc",
+                sym $target,
+            )
+        }
+    };
+}
+
+saving_registers!(#[unsafe(no_mangle)] exit => on_exit, "call rax");
+saving_registers!(#[unsafe(no_mangle)] _exit => on_abrupt_exit, "");
+saving_registers!(#[unsafe(no_mangle)] _Exit => on_abrupt_exit, "");
+saving_registers!(after_destructors => on_normal_end, "");
+
+fn caller(stack: usize) -> Caller {
+    Caller { sp: stack + SAVED_BYTES, bp: seamsan_heap::memory::peek(stack + SAVED_BYTES - 8) }
+}
+
+extern "C" fn on_exit(_status: c_int, stack: usize) -> usize {
+    if process::owns_memory() {
+        thread::current().exit_stack.set(stack);
+    }
+    next!(exit).address()
+}
+
+extern "C" fn on_abrupt_exit(status: c_int, stack: usize) -> ! {
+    leaks::check_at_exit(stack, caller(stack).cursor(), true);
+    os::exit(status)
+}
+
+extern "C" fn on_normal_end(_: usize, stack: usize) {
+    let cursor = caller(stack).cursor();
+    let live_stack = match thread::current().exit_stack.get() {
+        // If only the C library is on the stack, `main` has returned and no frame below the first holds anything.
+        0 => {
+            let is_program = |pc| modules::at(pc).is_none_or(|module| !is_system_library(module.file_name()));
+            let mut outside_libc = cursor.frames().take(16).skip_while(|frame| !is_program(frame.pc));
+            outside_libc.next().filter(|_| outside_libc.next().is_none()).map_or(stack, |entry| entry.sp)
+        }
+        at_exit => at_exit,
+    };
+    leaks::check_at_exit(live_stack, cursor, false);
+}

@@ -1,0 +1,98 @@
+//! The C allocator, with glibc's behaviour at the edges.
+
+use core::ffi::c_int;
+
+use seamsan_heap::layout::PAGE;
+
+use super::shims::export_with_caller;
+use crate::allocator::families::MALLOC;
+use crate::allocator::{Call, DEFAULT_ALIGN};
+use crate::os;
+use crate::stacks::Caller;
+
+export_with_caller! {
+    malloc(1) => on_malloc;
+    calloc(2) => on_calloc;
+    realloc(2) => on_realloc;
+    reallocarray(3) => on_reallocarray;
+    free(1) => on_free;
+    free_sized(1) => on_free;
+    free_aligned_sized(1) => on_free;
+    memalign(2) => on_memalign;
+    aligned_alloc(2) => on_memalign;
+    posix_memalign(3) => on_posix_memalign;
+    valloc(1) => on_valloc;
+    pvalloc(1) => on_pvalloc;
+    __libc_malloc(1) => on_malloc;
+    __libc_calloc(2) => on_calloc;
+    __libc_realloc(2) => on_realloc;
+    __libc_free(1) => on_free;
+    __libc_memalign(2) => on_memalign;
+    __libc_valloc(1) => on_valloc;
+    __libc_pvalloc(1) => on_pvalloc;
+}
+
+extern "C" fn on_malloc(size: usize, caller: Caller) -> usize {
+    Call::new(&MALLOC, caller).allocate(size, DEFAULT_ALIGN)
+}
+
+extern "C" fn on_calloc(count: usize, size: usize, caller: Caller) -> usize {
+    Call::new(&MALLOC, caller).allocate_zeroed(count.saturating_mul(size), DEFAULT_ALIGN)
+}
+
+extern "C" fn on_realloc(address: usize, size: usize, caller: Caller) -> usize {
+    match (address, size) {
+        (0, _) => on_malloc(size, caller),
+        (_, 0) => {
+            on_free(address, caller);
+            0
+        }
+        _ => Call::new(&MALLOC, caller).reallocate(address, size, "realloc"),
+    }
+}
+
+extern "C" fn on_reallocarray(address: usize, count: usize, size: usize, caller: Caller) -> usize {
+    on_realloc(address, count.saturating_mul(size), caller)
+}
+
+extern "C" fn on_free(address: usize, caller: Caller) {
+    if address != 0 {
+        Call::new(&MALLOC, caller).free(address);
+    }
+}
+
+extern "C" fn on_memalign(align: usize, size: usize, caller: Caller) -> usize {
+    let Some(align) = align.checked_next_power_of_two() else {
+        os::set_errno(libc::EINVAL);
+        return 0;
+    };
+    // Programs rely on glibc never aligning to less than 16.
+    Call::new(&MALLOC, caller).allocate(size, align.max(16))
+}
+
+extern "C" fn on_posix_memalign(result: &mut usize, align: usize, size: usize, caller: Caller) -> c_int {
+    if !align.is_power_of_two() || align < size_of::<usize>() {
+        return libc::EINVAL;
+    }
+    match on_memalign(align, size, caller) {
+        0 => libc::ENOMEM,
+        address => {
+            *result = address;
+            0
+        }
+    }
+}
+
+extern "C" fn on_valloc(size: usize, caller: Caller) -> usize {
+    on_memalign(PAGE, size, caller)
+}
+
+extern "C" fn on_pvalloc(size: usize, caller: Caller) -> usize {
+    on_memalign(PAGE, size.max(1).checked_next_multiple_of(PAGE).unwrap_or(usize::MAX), caller)
+}
+
+/// A freed block still answers, so that the free which usually follows is what gets reported.
+#[unsafe(no_mangle)]
+extern "C" fn malloc_usable_size(address: usize) -> usize {
+    seamsan_heap::find(address).filter(|block| block.start == address).map_or(0, |block| block.size)
+}

@@ -1,0 +1,108 @@
+//! Entry points in assembly. They show a hook its caller's registers, and keep Rust frames off the stack of a call
+//! that may be unwound by an exception or a thread's cancellation.
+
+use crate::stacks::Caller;
+
+/// Defines `$name`, which jumps to `$target` with a [`Caller`] as one more argument after its own `$count`.
+macro_rules! with_caller {
+    ($(#[$attribute:meta])* $visibility:vis fn $name:ident($count:tt) => $target:path) => {
+        $(#[$attribute])*
+        #[unsafe(naked)]
+        $visibility unsafe extern "C" fn $name() {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                $crate::hooks::shims::with_caller!(@pass $count),
+                "jmp {}",
+                ".cfi_endproc",
+                sym $target,
+            )
+        }
+    };
+    (@pass 0) => { "mov rdi, rsp; mov rsi, rbp" };
+    (@pass 1) => { "mov rsi, rsp; mov rdx, rbp" };
+    (@pass 2) => { "mov rdx, rsp; mov rcx, rbp" };
+    (@pass 3) => { "mov rcx, rsp; mov r8, rbp" };
+    (@pass 4) => { "mov r8, rsp; mov r9, rbp" };
+}
+pub(crate) use with_caller;
+
+/// Exports each function, as a shim that passes its caller on.
+macro_rules! export_with_caller {
+    ($($name:ident($count:tt) => $target:path;)*) => {
+        $($crate::hooks::shims::with_caller!(#[unsafe(no_mangle)] pub fn $name($count) => $target);)*
+    };
+}
+pub(crate) use export_with_caller;
+
+/// A call that is held before it starts: its arguments, which may be changed, and what lies above them on the stack.
+#[repr(C)]
+pub struct HeldCall {
+    pub arguments: [usize; 6],
+    rax: usize,
+    bp: usize,
+    padding: usize,
+    return_address: usize,
+}
+
+impl HeldCall {
+    pub fn caller(&self) -> Caller {
+        Caller { sp: &raw const self.return_address as usize, bp: self.bp }
+    }
+}
+
+/// Calls the function in r11 with a [`HeldCall`], then jumps to the address that it returns. The callee there sees
+/// the program's own return address. Floating-point arguments are not kept.
+#[unsafe(naked)]
+pub unsafe extern "C" fn hold_then_jump() {
+    core::arch::naked_asm!(
+        ".cfi_startproc",
+        "sub rsp, 72",
+        ".cfi_adjust_cfa_offset 72",
+        "mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx; mov [rsp + 24], rcx",
+        "mov [rsp + 32], r8; mov [rsp + 40], r9; mov [rsp + 48], rax; mov [rsp + 56], rbp",
+        "mov rdi, rsp",
+        "call r11",
+        "mov r11, rax",
+        "mov rdi, [rsp]; mov rsi, [rsp + 8]; mov rdx, [rsp + 16]; mov rcx, [rsp + 24]",
+        "mov r8, [rsp + 32]; mov r9, [rsp + 40]; mov rax, [rsp + 48]",
+        "add rsp, 72",
+        ".cfi_adjust_cfa_offset -72",
+        "jmp r11",
+        ".cfi_endproc",
+    )
+}
+
+/// Defines `$name`, which runs `$decide` on the [`HeldCall`] and then jumps to the address that it gives.
+macro_rules! holding {
+    ($(#[$attribute:meta])* $visibility:vis fn $name:ident => $decide:expr) => {
+        $(#[$attribute])*
+        #[unsafe(naked)]
+        $visibility unsafe extern "C" fn $name() {
+            extern "C" fn held(call: &mut $crate::hooks::shims::HeldCall) -> usize {
+                let decide: fn(&mut $crate::hooks::shims::HeldCall) -> usize = $decide;
+                decide(call)
+            }
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "lea r11, [rip + {}]",
+                "jmp {}",
+                ".cfi_endproc",
+                sym held,
+                sym $crate::hooks::shims::hold_then_jump,
+            )
+        }
+    };
+}
+pub(crate) use holding;
+
+/// Exports each function, as a shim that runs `$before` on the [`HeldCall`] and then jumps to the next definition.
+macro_rules! export_before {
+    ($($($name:ident)|+ => $before:expr;)*) => {
+        $($($crate::hooks::shims::holding!(#[unsafe(no_mangle)] pub fn $name => |call| {
+            let before: fn(&mut $crate::hooks::shims::HeldCall, &'static str) = $before;
+            before(call, stringify!($name));
+            $crate::hooks::next::next!($name).address()
+        });)+)*
+    };
+}
+pub(crate) use export_before;

@@ -1,0 +1,89 @@
+//! Sends what went wrong to the supervisor, and stops the process if that is the verdict.
+
+use alloc::{boxed::Box, string::String, vec::Vec};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use seamsan_heap::{Block, Damage, memory};
+use seamsan_wire::{Cause, ERROR_STATUS, Frame, FreeProblem, Incident, Message, Reply, counter};
+
+use crate::allocator::families::{Family, NEW_ARRAY};
+use crate::lock::Lock;
+use crate::stacks::{self, Cursor, Path, Reach, depot};
+use crate::{os, runtime, supervisor, thread};
+
+/// Held from a report to its verdict, so that threads which fault together give one report.
+static REPORTING: Lock<()> = Lock::new(());
+static AFTER_ERROR: AtomicBool = AtomicBool::new(false);
+
+#[cold]
+pub fn damage(damage: Damage, cursor: Cursor) {
+    report(Some(damage.block), cursor, 0, || Cause::Damage { address: damage.address as u64 });
+}
+
+#[cold]
+pub fn bad_free(address: usize, function: &str, problem: FreeProblem, block: Option<Block>, cursor: Cursor) {
+    report(block, cursor, 0, || Cause::Free { address: address as u64, function: function.into(), problem });
+}
+
+/// Returns if the process is to go on. `context` is the `ucontext_t` of a fault, or zero.
+pub fn report(block: Option<Block>, cursor: Cursor, context: usize, cause: impl FnOnce() -> Cause) {
+    let thread = thread::current();
+    let stack = stacks::whole(thread, cursor, context, Path::ROOT, Reach::Incident).path;
+    thread.in_checker(|| {
+        let _guard = REPORTING.lock();
+        let history = block.map(|block| (stacks::site_of(Path::from_id(block.alloc_stack)).id(), block.is_live()));
+        let known = depot::value(depot::Table::Incidents, depot::hash((stack.id(), history)));
+        if let Some(ticket) = known.and_then(|known| known.load(Relaxed).checked_sub(1)) {
+            return supervisor::count(counter::REPEATS + ticket as usize, 1);
+        }
+        thread.count_blocks();
+        let incident = describe_incident(cause(), block, stack);
+        let Some(Reply::Verdict(verdict)) = supervisor::ask(&Message::Incident(Box::new(incident))) else {
+            return supervisor::count(counter::UNDELIVERED, 1);
+        };
+        if verdict.stop {
+            os::exit(ERROR_STATUS);
+        }
+        AFTER_ERROR.fetch_or(verdict.is_error, Relaxed);
+        if let Some((known, ticket)) = known.zip(verdict.ticket) {
+            known.store(ticket + 1, Relaxed);
+        }
+    });
+}
+
+fn describe_incident(cause: Cause, block: Option<Block>, stack: Path) -> Incident {
+    let stack = stacks::describe(stack);
+    let waiting = match stack.frames.iter().any(|frame| matches!(frame, Frame::Managed(_))) {
+        true => Vec::new(),
+        false => runtime::active().flat_map(|(_, runtime)| runtime.waiting_frames()).map(Frame::Managed).collect(),
+    };
+    let block = block.map(|block| {
+        let is_behind_cookie = matches!(cause, Cause::Free { address, .. } if address as usize == block.start + 8);
+        let has_cookie = is_behind_cookie && block.is_live() && block.family == NEW_ARRAY.number();
+        seamsan_wire::Block {
+            array_cookie: has_cookie.then(|| memory::peek(block.start) as u64),
+            ..describe_block(&block)
+        }
+    });
+    Incident { cause, block, stack, waiting, after_error: AFTER_ERROR.load(Relaxed) }
+}
+
+pub fn describe_block(block: &Block) -> seamsan_wire::Block {
+    let family = Family::by_number(block.family);
+    let free = block.free_stack.map(Path::from_id);
+    let description = match free {
+        Some(free) => stacks::label_of(free).map(|label| String::from_utf8_lossy(label.bytes()).into_owned()),
+        None => runtime::active().find_map(|(_, runtime)| runtime.describe_block(block)),
+    };
+    seamsan_wire::Block {
+        address: block.start as u64,
+        size: block.size as u64,
+        guarded: block.guarded,
+        description: description.unwrap_or_else(|| family.description.into()),
+        allocator: family.allocator.into(),
+        releaser: family.releaser.into(),
+        alloc: stacks::describe(Path::from_id(block.alloc_stack)),
+        free: free.map(stacks::describe),
+        array_cookie: None,
+    }
+}

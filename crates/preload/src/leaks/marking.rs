@@ -1,0 +1,130 @@
+//! Follows everything that looks like a pointer, from the roots through the blocks. Marks go in the blocks' epochs.
+
+use alloc::{collections::BTreeMap, vec::Vec};
+use core::ops::Range;
+
+use seamsan_heap::layout::{BLOCKS, PAGE};
+use seamsan_heap::{Block, memory};
+
+use super::roots::{self, PageMap};
+use super::world::StoppedThread;
+use crate::{process, runtime};
+
+/// Something points to the block: a root, or once those are done, another lost block.
+const REACHED: u32 = 1 << 31;
+/// The block is lost and its contents have been followed.
+const FOLLOWED: u32 = 1 << 30;
+/// Programs keep tags in the top 16 bits of pointers.
+const ADDRESS_MASK: usize = (1 << 48) - 1;
+
+/// The lost blocks from one stack, less those to which other lost blocks point.
+pub struct Lost {
+    pub sample: Block,
+    pub count: u64,
+    pub bytes: u64,
+    pub indirect_bytes: u64,
+}
+
+struct Marker {
+    pending: Vec<Range<usize>>,
+    /// The lost block from which the search started. A cycle must not mark it as reached.
+    origin: usize,
+    is_cycle: bool,
+    reached_bytes: u64,
+}
+
+impl Marker {
+    #[inline(always)]
+    fn consider(&mut self, word: usize) {
+        if BLOCKS.contains(&(word & ADDRESS_MASK)) {
+            self.reach(word & ADDRESS_MASK);
+        }
+    }
+
+    fn reach(&mut self, address: usize) {
+        let Some(block) = seamsan_heap::live_block_at(address) else { return };
+        if block.start == self.origin {
+            self.is_cycle = true;
+        } else if block.epoch & REACHED == 0 {
+            seamsan_heap::set_epoch(&block, block.epoch | REACHED);
+            self.reached_bytes += block.size as u64;
+            if block.epoch & FOLLOWED == 0 {
+                self.follow_later(&block);
+            }
+        }
+    }
+
+    fn follow_later(&mut self, block: &Block) {
+        match runtime::active().find_map(|(_, runtime)| runtime.weak_part(block)) {
+            Some(weak) => self.pending.extend([block.start..weak.start, weak.end..block.end()]),
+            None => self.pending.push(block.start..block.end()),
+        }
+    }
+
+    /// The range lies within one page, which the program may have protected.
+    fn scan_page(&mut self, range: Range<usize>) {
+        if range.len() < PAGE / 8 || memory::read(range.start, &mut [0]) {
+            (range.start..range.end.saturating_sub(7))
+                .step_by(8)
+                .for_each(|address| self.consider(memory::peek(address)));
+        }
+    }
+
+    fn finish(&mut self, pages: &mut PageMap) {
+        while let Some(range) = self.pending.pop() {
+            // `--align` may start a block at an odd address; its pointers are then as odd.
+            if range.len() < PAGE / 8 || !range.start.is_multiple_of(8) {
+                self.scan_page(range);
+            } else {
+                pages.for_each_used(range, |part| self.scan_page(part));
+            }
+        }
+    }
+}
+
+/// Other threads must be stopped.
+pub fn find_lost(live_stack: usize, threads: &[StoppedThread]) -> Result<Vec<Lost>, &'static str> {
+    let mut pages = PageMap::open();
+    let mut marker =
+        Marker { pending: roots::find(live_stack, threads)?, origin: 0, is_cycle: false, reached_bytes: 0 };
+    threads.iter().chain([&StoppedThread::here(0)]).for_each(|thread| marker.consider(thread.hidden_pointer));
+    runtime::active().for_each(|(_, runtime)| runtime.leak_roots(&mut |word| marker.consider(word)));
+    marker.finish(&mut pages);
+
+    let mut unreached = Vec::new();
+    seamsan_heap::for_each_block(|block| {
+        if block.is_live() && block.epoch & REACHED == 0 {
+            if block.epoch != process::epoch() || runtime::active().any(|(_, runtime)| runtime.keeps_alive(&block)) {
+                marker.reach(block.start);
+            } else {
+                unreached.push((block.alloc_stack, block.start));
+            }
+        }
+    });
+    marker.finish(&mut pages);
+
+    // Of lost blocks that point to each other in a circle, the one with the oldest stack is reported.
+    unreached.sort_unstable();
+    let still_unreached = |start| seamsan_heap::live_block_at(start).filter(|block| block.epoch & REACHED == 0);
+    let mut leaders = Vec::new();
+    for block in unreached.into_iter().filter_map(|(_, start)| still_unreached(start)) {
+        seamsan_heap::set_epoch(&block, block.epoch | FOLLOWED);
+        (marker.origin, marker.is_cycle, marker.reached_bytes) = (block.start, false, 0);
+        marker.follow_later(&block);
+        marker.finish(&mut pages);
+        if !(marker.is_cycle && runtime::active().any(|(_, runtime)| runtime.collects_cycle(&block))) {
+            leaders.push((block.start, marker.reached_bytes));
+        }
+    }
+
+    let mut by_stack = BTreeMap::new();
+    for (sample, indirect_bytes) in
+        leaders.into_iter().filter_map(|(start, bytes)| Some((still_unreached(start)?, bytes)))
+    {
+        let lost = by_stack.entry(sample.alloc_stack).or_insert(Lost { sample, count: 0, bytes: 0, indirect_bytes: 0 });
+        lost.count += 1;
+        lost.bytes += sample.size as u64;
+        lost.indirect_bytes += indirect_bytes;
+    }
+    Ok(by_stack.into_values().collect())
+}

@@ -1,0 +1,109 @@
+//! The memory outside the heap in which a program may hold pointers: all that it can write to, less the dead parts
+//! of stacks and pages that were never touched.
+
+use alloc::{vec, vec::Vec};
+use core::ops::Range;
+
+use seamsan_heap::layout::{EVERYTHING, PAGE, page_floor};
+use seamsan_heap::memory::peek;
+
+use super::world::StoppedThread;
+use crate::modules;
+use crate::os::{self, Descriptor, Mapping};
+use crate::stacks::Cursor;
+
+/// A leaf function may use this much below its stack pointer.
+const RED_ZONE: usize = 128;
+const REGISTERS: Range<usize> = 40..40 + 23 * 8;
+const VECTOR_REGISTERS_POINTER: usize = 224;
+/// The first part of the saved vector state, which holds the low halves of the registers.
+const VECTOR_REGISTERS: Range<usize> = 160..416;
+
+pub fn find(live_stack: usize, threads: &[StoppedThread]) -> Result<Vec<Range<usize>>, &'static str> {
+    let mappings = os::mappings().map_err(|_| "/proc could not be read")?;
+    let me = StoppedThread::here(0);
+    let stacks = threads.iter().map(|thread| (thread.control_block, Cursor::interrupted(thread.context).sp - RED_ZONE));
+    let stacks: Vec<_> = stacks.chain([(me.control_block, live_stack)]).collect();
+    let mut roots = Vec::new();
+    for (index, mapping) in mappings.iter().enumerate().filter(|(_, mapping)| may_hold_pointers(mapping)) {
+        let below = index.checked_sub(1).map(|index| &mappings[index]);
+        let has_guard =
+            below.is_some_and(|below| below.range.end == mapping.range.start && below.permissions[0] == b'-');
+        let (start, end) = (live_start(mapping, has_guard, &stacks), mapping.range.end);
+        let own = modules::own_range();
+        roots.extend([start..end.min(own.start), start.max(own.end)..end].into_iter().filter(|part| !part.is_empty()));
+    }
+    for thread in threads {
+        let vectors = peek(thread.context + VECTOR_REGISTERS_POINTER);
+        roots.push(thread.context + REGISTERS.start..thread.context + REGISTERS.end);
+        roots.push(vectors + VECTOR_REGISTERS.start..vectors + VECTOR_REGISTERS.end);
+    }
+    // A thread that is in a signal handler has its frames on this library's signal stack.
+    for &(_, sp) in stacks.iter().filter(|(_, sp)| seamsan_heap::layout::SCRATCH.contains(sp)) {
+        roots.push(sp..sp + (64 << 10));
+    }
+    Ok(roots)
+}
+
+fn may_hold_pointers(mapping: &Mapping) -> bool {
+    let [read, write, _, sharing] = mapping.permissions;
+    let is_anonymous = mapping.name.is_empty() || mapping.name.starts_with(b"[anon");
+    let is_shared_memory =
+        [&b"/dev/zero"[..], b"/dev/shm/", b"/memfd:", b"/SYSV"].iter().any(|name| mapping.name.starts_with(name));
+    // Reading a device's memory may have effects, and a shared file is no place for this process's pointers.
+    let is_plain = is_shared_memory || sharing == b'p' && !mapping.name.starts_with(b"/dev/");
+    read == b'r' && !EVERYTHING.contains(&mapping.range.start) && (is_anonymous || write == b'w' && is_plain)
+}
+
+/// Where the part of a mapping starts that is not a stack's dead end. `stacks` has each thread's control block and
+/// stack pointer.
+fn live_start(mapping: &Mapping, has_guard: bool, stacks: &[(usize, usize)]) -> usize {
+    let range = &mapping.range;
+    let inside = || stacks.iter().filter(|(control_block, sp)| range.contains(control_block) || range.contains(sp));
+    match (inside().next(), inside().count()) {
+        (Some(&(_, sp)), 1) if mapping.name == b"[stack]" => sp,
+        // The kernel may have joined a stack's mapping to others, but a guard below shows where it starts.
+        (Some(&(control_block, sp)), 1) if has_guard && (range.start..control_block).contains(&sp) => sp,
+        (None, _) if has_guard => finished_thread(range).unwrap_or(range.start),
+        _ => range.start,
+    }
+}
+
+/// glibc keeps the stacks of finished threads. Each has its control block on top, which points to itself twice.
+fn finished_thread(range: &Range<usize>) -> Option<usize> {
+    (range.end - PAGE..range.end - 64)
+        .step_by(64)
+        .find(|&address| peek(address) == address && peek(address + 16) == address)
+}
+
+/// Knows which pages hold anything. Reading the others would cost a fault each.
+pub struct PageMap {
+    file: Option<Descriptor>,
+    entries: Vec<u8>,
+}
+
+impl PageMap {
+    pub fn open() -> Self {
+        Self { file: Descriptor::open(b"/proc/thread-self/pagemap", libc::O_RDONLY).ok(), entries: vec![0; 64 << 10] }
+    }
+
+    /// Visits the parts of a range that may hold something, none of which crosses the end of a page.
+    pub fn for_each_used(&mut self, range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
+        const WORTH_ASKING: usize = 16 * PAGE;
+        const PRESENT_OR_SWAPPED: u8 = 0xC0;
+        let first = page_floor(range.start);
+        for chunk in (first..range.end).step_by(self.entries.len() / 8 * PAGE) {
+            let length = self.entries.len().min((range.end - chunk).div_ceil(PAGE) * 8);
+            let entries = &mut self.entries[..length];
+            let file = self.file.as_ref().filter(|_| range.len() >= WORTH_ASKING);
+            if file.is_none_or(|file| file.fill(libc::SYS_pread64, entries, chunk / PAGE * 8) != Ok(length)) {
+                entries.fill(PRESENT_OR_SWAPPED);
+            }
+            for (entry, page) in entries.chunks_exact(8).zip((chunk..).step_by(PAGE)) {
+                if entry[7] & PRESENT_OR_SWAPPED != 0 {
+                    visit(page.max(range.start)..(page + PAGE).min(range.end));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! A lock for rare, slow work. It never deadlocks with a signal handler on its own thread, or across `fork`.
+
+use core::cell::UnsafeCell;
+use core::ops::{Deref, DerefMut};
+use core::sync::atomic::{
+    AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
+
+use crate::os;
+
+pub struct Lock<T> {
+    /// The holder's process id above its thread id, or zero.
+    holder: AtomicU64,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the value is reached only through the guard, of which there is one at a time.
+unsafe impl<T: Send> Sync for Lock<T> {}
+
+impl<T: Default> Lock<T> {
+    pub const fn new(value: T) -> Self {
+        Self { holder: AtomicU64::new(0), value: UnsafeCell::new(value) }
+    }
+
+    /// Waits for the lock. None if this thread holds it already.
+    pub fn lock(&self) -> Option<Guard<'_, T>> {
+        let me = u64::from(os::pid()) << 32 | u64::from(os::tid());
+        loop {
+            match self.holder.compare_exchange(0, me, Acquire, Relaxed) {
+                Ok(_) => return Some(Guard(self)),
+                Err(holder) if holder == me => return None,
+                Err(holder) if holder >> 32 == me >> 32 => os::sleep(50),
+                Err(holder) => {
+                    if self.holder.compare_exchange(holder, me, Acquire, Relaxed).is_ok() {
+                        // SAFETY: the holder did not survive a fork. It may have left the value half changed, so
+                        // that is abandoned and not dropped.
+                        unsafe { self.value.get().write(T::default()) };
+                        return Some(Guard(self));
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub struct Guard<'a, T>(&'a Lock<T>);
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: the lock is held.
+        unsafe { &*self.0.value.get() }
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: the lock is held.
+        unsafe { &mut *self.0.value.get() }
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    fn drop(&mut self) {
+        self.0.holder.store(0, Release);
+    }
+}

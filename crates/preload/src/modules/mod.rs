@@ -1,0 +1,242 @@
+//! The executable and libraries of this process, recorded while they are loaded: by the time of a report they may have
+//! been unloaded, deleted or replaced.
+
+mod link_map;
+pub mod patch;
+
+use alloc::{boxed::Box, string::String, vec::Vec};
+use core::ops::Range;
+use core::ptr::null_mut;
+use core::sync::atomic::{
+    AtomicBool, AtomicPtr, AtomicUsize,
+    Ordering::{Acquire, Relaxed, Release},
+};
+
+use seamsan_wire::ownership::Origin;
+use seamsan_wire::{Message, ModuleId, Reply};
+
+use crate::lock::Lock;
+use crate::stacks::depot;
+use crate::{os, runtimes, supervisor, thread};
+pub use link_map::{LinkMap, Symbol};
+
+/// Whose code a module holds, from the most interesting to the least.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Whose {
+    Own = 1,
+    Library,
+    /// An interpreter, a compiler, or the C and C++ libraries.
+    Machinery,
+}
+
+pub struct Module {
+    /// Its place in this process's table.
+    pub index: usize,
+    pub id: ModuleId,
+    pub path: Vec<u8>,
+    pub bias: usize,
+    pub range: Range<usize>,
+    /// The loaded segments, each with its `PROT_` flags.
+    pub segments: Vec<(Range<usize>, i32)>,
+    pub eh_frame_header: Option<Range<usize>>,
+    pub whose: Whose,
+    dynamic: usize,
+    /// Zero while the module is not loaded.
+    link_map: AtomicUsize,
+    announced: AtomicBool,
+    was_unloaded: AtomicBool,
+    /// The supervisor knows that it takes memory from the kernel.
+    pub maps_memory: AtomicBool,
+}
+
+impl Module {
+    pub fn link_map(&self) -> LinkMap {
+        LinkMap(self.link_map.load(Acquire))
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.link_map().0 != 0
+    }
+
+    pub fn was_unloaded(&self) -> bool {
+        self.was_unloaded.load(Relaxed)
+    }
+
+    pub fn file_name(&self) -> &[u8] {
+        file_name(&self.path)
+    }
+
+    pub fn export(&self, name: &str) -> Option<usize> {
+        self.link_map().symbol(name.as_bytes()).map(Symbol::address)
+    }
+
+    /// A symbol that only the module's file lists.
+    pub fn private_symbol(&self, name: &str) -> Option<Range<usize>> {
+        match supervisor::ask(&Message::Symbol { module: self.id, name: String::from(name) })? {
+            Reply::Symbol(range) => range.map(|range| self.bias + range.start as usize..self.bias + range.end as usize),
+            _ => None,
+        }
+    }
+
+    pub fn segment_at(&self, address: usize) -> Option<&(Range<usize>, i32)> {
+        self.segments.iter().find(|(range, _)| range.contains(&address))
+    }
+
+    fn is_current(&self) -> bool {
+        let map = self.link_map();
+        map.bias() == self.bias && map.dynamic() == self.dynamic && map.is_listed()
+    }
+}
+
+fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+}
+
+static TABLE: [AtomicPtr<Module>; 1 << 16] = [const { AtomicPtr::new(null_mut()) }; _];
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+static REFRESHING: Lock<()> = Lock::new(());
+
+pub fn by_index(index: usize) -> Option<&'static Module> {
+    // SAFETY: entries are null, or modules that are never freed.
+    unsafe { TABLE.get(index)?.load(Acquire).as_ref() }
+}
+
+fn all() -> impl Iterator<Item = &'static Module> {
+    (0..COUNT.load(Acquire)).filter_map(by_index)
+}
+
+pub fn loaded() -> impl Iterator<Item = &'static Module> {
+    all().filter(|module| module.is_loaded())
+}
+
+/// The module at an address, among those seen so far.
+pub fn known_at(address: usize) -> Option<&'static Module> {
+    all().find(|module| module.range.contains(&address) && module.is_loaded())
+}
+
+/// The module at an address, which may have been loaded just now.
+pub fn at(address: usize) -> Option<&'static Module> {
+    known_at(address).filter(|module| module.is_current()).or_else(|| {
+        refresh();
+        known_at(address)
+    })
+}
+
+/// This library's own addresses.
+pub fn own_range() -> Range<usize> {
+    unsafe extern "C" {
+        static __ehdr_start: u8;
+        static _end: u8;
+    }
+    &raw const __ehdr_start as usize..&raw const _end as usize
+}
+
+fn module_of(map: LinkMap) -> Option<&'static Module> {
+    let index = depot::value(depot::Table::LinkMaps, map.0 as u64)?.load(Relaxed);
+    by_index((index as usize).checked_sub(1)?).filter(|module| module.link_map() == map && module.is_current())
+}
+
+/// Brings the table up to date with the loader's list.
+pub fn refresh() {
+    let is_up_to_date = || LinkMap::all().eq(loaded().map(Module::link_map)) && loaded().all(Module::is_current);
+    let Some(_guard) = (!is_up_to_date()).then(|| REFRESHING.lock()).flatten() else { return };
+    for module in loaded().filter(|module| !module.is_current()) {
+        module.link_map.store(0, Release);
+        module.announced.store(false, Relaxed);
+        module.was_unloaded.store(true, Relaxed);
+        depot::module_unloaded(module);
+    }
+    let new: Vec<_> = LinkMap::all().filter(|&map| module_of(map).is_none()).collect();
+    if new.is_empty() {
+        return;
+    }
+    let paths: Vec<_> = new.iter().map(|&map| path_of(map)).collect();
+    let answers = match supervisor::ask(&Message::Modules(paths.clone())) {
+        Some(Reply::Modules(answers)) => answers,
+        _ => Vec::new(),
+    };
+    let answers = answers.into_iter().chain(core::iter::repeat(Default::default()));
+    for ((map, path), (id, origin)) in new.into_iter().zip(paths).zip(answers) {
+        record(map, path, id, origin);
+    }
+}
+
+fn path_of(map: LinkMap) -> Vec<u8> {
+    let name = os::string_at(map.name());
+    if !name.is_empty() {
+        return os::absolute(&name);
+    }
+    // Not /proc/self/exe, which is the loader if that was run by name.
+    let holds_dynamic = |mapping: &os::Mapping| mapping.range.contains(&map.dynamic());
+    os::mappings().unwrap_or_default().into_iter().find(holds_dynamic).map(|mapping| mapping.name).unwrap_or_default()
+}
+
+fn record(map: LinkMap, path: Vec<u8>, id: ModuleId, origin: Origin) {
+    let is_same = |module: &&Module| !module.is_loaded() && module.id == id && module.dynamic == map.dynamic();
+    let module = match all().find(is_same) {
+        Some(module) => {
+            depot::module_reloaded(module);
+            module
+        }
+        None if COUNT.load(Relaxed) == TABLE.len() => return,
+        None => {
+            let module = Box::leak(Box::new(read_module(map, path, id, origin)));
+            TABLE[module.index].store(module, Release);
+            COUNT.store(module.index + 1, Release);
+            module
+        }
+    };
+    module.link_map.store(map.0, Release);
+    if let Some(index) = depot::value(depot::Table::LinkMaps, map.0 as u64) {
+        index.store(module.index as u32 + 1, Relaxed);
+    }
+}
+
+fn read_module(map: LinkMap, path: Vec<u8>, id: ModuleId, origin: Origin) -> Module {
+    let bias = map.bias();
+    let place = |header: &libc::Elf64_Phdr| {
+        let start = bias.wrapping_add(header.p_vaddr as usize);
+        start..start + header.p_memsz as usize
+    };
+    let protection = |flags: u32| (flags.reverse_bits() >> 29) as i32;
+    let headers: Vec<_> = map.segments().collect();
+    let of_type = |wanted| headers.iter().filter(move |header| header.p_type == wanted);
+    let segments: Vec<_> = of_type(libc::PT_LOAD).map(|header| (place(header), protection(header.p_flags))).collect();
+    let mut module = Module {
+        index: COUNT.load(Relaxed),
+        id,
+        bias,
+        range: segments.first().zip(segments.last()).map_or(0..0, |((first, _), (last, _))| first.start..last.end),
+        eh_frame_header: of_type(libc::PT_GNU_EH_FRAME).map(place).next(),
+        segments,
+        whose: if origin == Origin::Installed { Whose::Library } else { Whose::Own },
+        path,
+        dynamic: map.dynamic(),
+        link_map: AtomicUsize::new(map.0),
+        announced: AtomicBool::new(false),
+        was_unloaded: AtomicBool::new(false),
+        maps_memory: AtomicBool::new(false),
+    };
+    let is_machinery = seamsan_wire::ownership::is_system_library(module.file_name())
+        || module.range.contains(&own_range().start)
+        || origin != Origin::Own && runtimes::ALL.iter().any(|runtime| runtime.is_machinery(&module));
+    if is_machinery {
+        module.whose = Whose::Machinery;
+    }
+    module
+}
+
+/// Shows new modules to the runtimes. The caller must be free to wait for the loader's lock, as at `dlsym`.
+pub fn announce_ready() {
+    refresh();
+    let new: Vec<_> = loaded().filter(|module| !module.announced.load(Relaxed)).collect();
+    if new.is_empty() {
+        return;
+    }
+    // Another thread may still be relocating some of them; `dladdr` takes the lock that it holds until it is done.
+    // SAFETY: the C library fills in the structure, for which zeros are valid.
+    unsafe { libc::dladdr(own_range().start as *const _, &mut core::mem::zeroed()) };
+    for module in new.into_iter().filter(|module| module.is_current() && !module.announced.swap(true, Relaxed)) {
+        thread::current().in_checker(|| runtimes::ALL.iter().for_each(|runtime| runtime.module_ready(module)));
+    }
+}

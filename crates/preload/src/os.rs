@@ -1,0 +1,179 @@
+//! Safe forms of the system calls that the library makes. None changes `errno` or is a cancellation point.
+
+use alloc::{vec, vec::Vec};
+use core::ffi::CStr;
+use core::ops::Range;
+
+use seamsan_heap::layout::{page_ceil, page_floor};
+use seamsan_heap::memory::{peek, read_array};
+use seamsan_heap::sys::{self, Errno};
+
+pub fn pid() -> u32 {
+    // SAFETY: the call has no arguments and no effect.
+    unsafe { sys::call(libc::SYS_getpid, []) }.unwrap_or(0) as u32
+}
+
+pub fn tid() -> u32 {
+    // SAFETY: the call has no arguments and no effect.
+    unsafe { sys::call(libc::SYS_gettid, []) }.unwrap_or(0) as u32
+}
+
+/// Sends a signal to a thread of this process. Signal 0 only asks whether it exists.
+pub fn signal_thread(tid: u32, signal: i32) -> Result<(), Errno> {
+    // SAFETY: the call takes no pointer.
+    unsafe { sys::call(libc::SYS_tgkill, [pid() as usize, tid as usize, signal as usize]) }.map(drop)
+}
+
+pub fn exit(status: i32) -> ! {
+    loop {
+        // SAFETY: the process ends.
+        let _ = unsafe { sys::call(libc::SYS_exit_group, [status as usize]) };
+    }
+}
+
+pub fn sleep(microseconds: u32) {
+    let time = [microseconds as usize / 1_000_000, microseconds as usize % 1_000_000 * 1000];
+    // SAFETY: `time` is laid out as a timespec.
+    let _ = unsafe { sys::call(libc::SYS_nanosleep, [time.as_ptr() as usize]) };
+}
+
+pub fn write_error(text: &[u8]) {
+    // SAFETY: the kernel only reads the slice.
+    let _ = unsafe { sys::call(libc::SYS_write, [2, text.as_ptr() as usize, text.len()]) };
+}
+
+pub fn set_errno(value: i32) {
+    // SAFETY: the C library gives each thread a valid location.
+    unsafe { *libc::__errno_location() = value };
+}
+
+/// Runs code that may change `errno`, which the program must not notice.
+pub fn keeping_errno<T>(run: impl FnOnce() -> T) -> T {
+    // SAFETY: as in `set_errno`.
+    let errno = unsafe { *libc::__errno_location() };
+    let result = run();
+    set_errno(errno);
+    result
+}
+
+/// A copy of a C string, without its terminator. It ends where memory can't be read.
+pub fn string_at(address: usize) -> Vec<u8> {
+    (address..).map(|address| read_array::<1>(address)[0]).take_while(|&byte| byte != 0).collect()
+}
+
+/// The pointers of an array that ends in a null one.
+pub fn pointers_at(address: usize) -> impl Iterator<Item = usize> + Clone {
+    (0..).map(move |index| if address == 0 { 0 } else { peek(address + index * 8) }).take_while(|&pointer| pointer != 0)
+}
+
+pub fn terminated(text: &[u8]) -> Vec<u8> {
+    [text, b"\0"].concat()
+}
+
+/// A path that the supervisor can open, whatever this process's working directory and descriptors are.
+pub fn absolute(path: &[u8]) -> Vec<u8> {
+    match path.strip_prefix(b"/proc/self/") {
+        Some(rest) => [alloc::format!("/proc/{}/", pid()).as_bytes(), rest].concat(),
+        None if path.starts_with(b"/") => path.to_vec(),
+        None => [&read_link(c"/proc/self/cwd"), &b"/"[..], path].concat(),
+    }
+}
+
+pub fn read_link(path: &CStr) -> Vec<u8> {
+    let mut target = vec![0; libc::PATH_MAX as usize];
+    // SAFETY: the kernel writes at most the buffer's length.
+    let length =
+        unsafe { sys::call(libc::SYS_readlink, [path.as_ptr() as usize, target.as_mut_ptr() as usize, target.len()]) };
+    target[..length.unwrap_or(0)].to_vec()
+}
+
+pub fn is_executable(path: &[u8]) -> bool {
+    // SAFETY: the path is terminated.
+    unsafe { sys::call(libc::SYS_access, [terminated(path).as_ptr() as usize, libc::X_OK as usize]) }.is_ok()
+}
+
+/// A descriptor that is closed when it is dropped, and on `exec`.
+pub struct Descriptor(pub usize);
+
+impl Descriptor {
+    pub fn open(path: &[u8], flags: i32) -> Result<Self, Errno> {
+        let flags = (flags | libc::O_CLOEXEC) as usize;
+        // SAFETY: the path is terminated.
+        unsafe { sys::call(libc::SYS_open, [terminated(path).as_ptr() as usize, flags]) }.map(Self)
+    }
+
+    /// Makes a call that fills a buffer, such as `read` or `pread`, again if a signal interrupts it.
+    pub fn fill(&self, call: i64, buffer: &mut [u8], offset: usize) -> Result<usize, Errno> {
+        // SAFETY: such calls write at most the buffer's length.
+        retrying(|| unsafe { sys::call(call, [self.0, buffer.as_mut_ptr() as usize, buffer.len(), offset]) })
+    }
+
+    /// Repeats `read` or `getdents64` to the end.
+    pub fn drain(&self, call: i64) -> Result<Vec<u8>, Errno> {
+        let (mut contents, mut buffer) = (Vec::new(), vec![0; 16 << 10]);
+        loop {
+            match self.fill(call, &mut buffer, 0)? {
+                0 => return Ok(contents),
+                length => contents.extend_from_slice(&buffer[..length]),
+            }
+        }
+    }
+}
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours.
+        let _ = unsafe { sys::call(libc::SYS_close, [self.0]) };
+    }
+}
+
+pub fn retrying(mut call: impl FnMut() -> Result<usize, Errno>) -> Result<usize, Errno> {
+    loop {
+        match call() {
+            Err(libc::EINTR) => {}
+            result => return result,
+        }
+    }
+}
+
+pub fn read_file(path: &[u8]) -> Result<Vec<u8>, Errno> {
+    Descriptor::open(path, libc::O_RDONLY)?.drain(libc::SYS_read)
+}
+
+/// A line of /proc/self/maps.
+pub struct Mapping {
+    pub range: Range<usize>,
+    pub permissions: [u8; 4],
+    pub name: Vec<u8>,
+}
+
+pub fn mappings() -> Result<Vec<Mapping>, Errno> {
+    let parse = |line: &[u8]| {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;
+        Some(Mapping {
+            range: usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?,
+            permissions: fields.next()?.try_into().ok()?,
+            name: fields.nth(3).unwrap_or_default().trim_ascii().to_vec(),
+        })
+    };
+    // The main thread's view is empty once that thread has exited.
+    Ok(read_file(b"/proc/thread-self/maps")?.split(|&byte| byte == b'\n').filter_map(parse).collect())
+}
+
+/// Makes the pages of a range writable while `write` runs, then gives them `protection`.
+///
+/// # Safety
+/// `protection` must be what the pages had.
+pub unsafe fn unprotected(range: Range<usize>, protection: i32, write: impl FnOnce()) -> bool {
+    let pages = page_floor(range.start)..page_ceil(range.end);
+    // SAFETY: access is only added, and then put back as the caller says it was.
+    unsafe {
+        let opened = sys::protect(pages.clone(), protection | libc::PROT_WRITE).is_ok();
+        if opened {
+            write();
+            let _ = sys::protect(pages, protection);
+        }
+        opened
+    }
+}

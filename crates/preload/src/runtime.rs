@@ -1,0 +1,165 @@
+//! What a language runtime provides inside the process. Each one lives in its folder under `runtimes/`.
+
+use alloc::{string::String, vec::Vec};
+use core::ops::Range;
+use core::sync::atomic::{
+    AtomicU32,
+    Ordering::{Acquire, Release},
+};
+
+use seamsan_heap::Block;
+use seamsan_wire::ManagedFrame;
+
+use crate::modules::Module;
+use crate::runtimes;
+use crate::stacks::{Cursor, Position, Step};
+
+/// The first three methods are called for every runtime, and the rest once it has called [`activate`].
+///
+/// A frame is the runtime's own number of 56 bits for a place in managed code. It must keep its meaning for the life
+/// of the process, even if that code is unloaded.
+pub trait Runtime: Sync {
+    /// Whether a module is the runtime's interpreter or compiler. It may not be relocated yet.
+    fn is_machinery(&self, module: &Module) -> bool;
+
+    /// A module is loaded and relocated, and the program has not yet looked up a symbol in it. This is when a runtime
+    /// is recognised and its pools are opened.
+    fn module_ready(&self, module: &'static Module);
+
+    /// The program calls `dlsym`. The runtime may name a function to be called in its place, with the same arguments.
+    fn replace_lookup(&self, _handle: usize, _name: usize) -> Option<usize> {
+        None
+    }
+
+    /// The calling thread's innermost frame. It is asked at every allocation, so it must be cheap and not allocate.
+    fn position(&self) -> Option<u64> {
+        None
+    }
+
+    fn is_own_frame(&self, _frame: u64) -> bool {
+        false
+    }
+
+    /// Adds the calling thread's frames. `context` is the `ucontext_t` of a fault, or zero.
+    fn walk(&self, _from: Cursor, _context: usize, _stack: &mut ManagedStack) {}
+
+    /// The frames of a thread that seems to wait for the calling one, which has none of its own. Innermost first.
+    fn waiting_frames(&self) -> Vec<ManagedFrame> {
+        Vec::new()
+    }
+
+    /// A frame's source, with the calls that were inlined into it first.
+    fn describe_frame(&self, _frame: u64) -> Vec<ManagedFrame> {
+        Vec::new()
+    }
+
+    /// The same for an address in machine code, if the runtime made that code.
+    fn describe_code(&self, _address: usize) -> Option<Vec<ManagedFrame>> {
+        None
+    }
+
+    /// How to unwind from code that lies in no module and has no unwind table.
+    fn step_in_generated_code(&self, _address: usize) -> Option<Step> {
+        None
+    }
+
+    /// What a live block holds, such as "a `str` object", if there is more to say than its family does.
+    fn describe_block(&self, _block: &Block) -> Option<String> {
+        None
+    }
+
+    /// Runs before a leak scan, while other threads still run. An error says why the scan can't be trusted.
+    fn prepare_leak_scan(&self) -> Result<(), &'static str> {
+        Ok(())
+    }
+
+    /// Gives pointers that the scan would not find in the program's memory. Other threads are stopped.
+    fn leak_roots(&self, _keep: &mut dyn FnMut(usize)) {}
+
+    /// Whether a block that nothing points to is one that the runtime keeps on purpose. Other threads are stopped.
+    fn keeps_alive(&self, _block: &Block) -> bool {
+        false
+    }
+
+    /// The part of a block with pointers that keep nothing alive, such as a collector's links.
+    fn weak_part(&self, _block: &Block) -> Option<Range<usize>> {
+        None
+    }
+
+    /// Whether a lost block that is part of a cycle is mere garbage, which a collector had yet to come to.
+    fn collects_cycle(&self, _block: &Block) -> bool {
+        false
+    }
+}
+
+/// Where on the native stack a group of managed frames belongs.
+pub enum Anchor {
+    /// In the native frame that holds this address.
+    StackAddress(usize),
+    /// In the next frame of this function.
+    Function(Range<usize>),
+}
+
+impl Anchor {
+    pub fn is_reached(&self, frame: Cursor, caller: Option<Cursor>) -> bool {
+        match self {
+            Self::StackAddress(address) => caller.is_some_and(|caller| *address < caller.sp),
+            Self::Function(code) => code.contains(&(frame.pc - 1)),
+        }
+    }
+}
+
+/// One runtime's frames on one thread, innermost first. Those that no anchor places follow the native frames.
+#[derive(Default)]
+pub struct ManagedStack {
+    /// Each with whether it is the outermost of its group.
+    pub(crate) frames: Vec<(u64, bool)>,
+    pub(crate) anchors: Vec<Anchor>,
+    /// The runtime is importing or compiling, on behalf of no own code inside that.
+    pub setting_up: bool,
+}
+
+impl ManagedStack {
+    const MAX_FRAMES: usize = 512;
+
+    pub(crate) fn clear(&mut self) {
+        self.frames.clear();
+        self.anchors.clear();
+        self.setting_up = false;
+    }
+
+    /// False when no more frames are wanted.
+    pub fn push(&mut self, frame: u64) -> bool {
+        self.frames.push((frame, false));
+        self.frames.len() < Self::MAX_FRAMES
+    }
+
+    /// Says where the frames that were pushed since the last group belong.
+    pub fn end_group(&mut self, anchor: Anchor) {
+        if let Some((_, ends_group @ false)) = self.frames.last_mut() {
+            *ends_group = true;
+            self.anchors.push(anchor);
+        }
+    }
+}
+
+static ACTIVE: AtomicU32 = AtomicU32::new(0);
+
+/// `number` is the runtime's place in `runtimes::ALL`.
+pub fn activate(number: usize) {
+    ACTIVE.fetch_or(1 << number, Release);
+}
+
+#[inline(always)]
+pub fn active() -> impl Iterator<Item = (usize, &'static dyn Runtime)> {
+    let active = ACTIVE.load(Acquire);
+    runtimes::ALL.into_iter().enumerate().filter(move |(number, _)| active & 1 << number != 0)
+}
+
+#[inline(always)]
+pub fn position() -> Option<Position> {
+    if ACTIVE.load(Acquire) == 0 {
+        return None;
+    }
+    active().find_map(|(number, runtime)| Some(Position { runtime: number, frame: runtime.position()? }))
+}

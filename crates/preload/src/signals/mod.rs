@@ -1,0 +1,112 @@
+//! Stays first for the signals of a crash, while the program sees and gets the handlers that it installed.
+
+mod faults;
+mod per_thread;
+
+use core::ffi::c_int;
+use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use seamsan_heap::sys;
+
+pub use per_thread::ThreadSignals;
+
+pub const WATCHED: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
+/// The kernel kills a thread that faults with these blocked, so they never really are.
+pub const NEVER_BLOCKED: u64 = bit(libc::SIGSEGV) | bit(libc::SIGBUS);
+const SA_RESTORER: c_int = 0x0400_0000;
+
+pub const fn bit(signal: c_int) -> u64 {
+    1 << (signal - 1)
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Action {
+    pub handler: usize,
+    pub flags: c_int,
+    pub mask: u64,
+}
+
+struct SharedAction {
+    handler: AtomicUsize,
+    flags: AtomicI32,
+    mask: AtomicU64,
+}
+
+static PROGRAM_ACTIONS: [SharedAction; 12] =
+    [const { SharedAction { handler: AtomicUsize::new(0), flags: AtomicI32::new(0), mask: AtomicU64::new(0) } }; _];
+
+/// What the program believes to be installed for a watched signal.
+pub fn program_action(signal: c_int) -> Action {
+    let action = &PROGRAM_ACTIONS[signal as usize];
+    Action { handler: action.handler.load(Relaxed), flags: action.flags.load(Relaxed), mask: action.mask.load(Relaxed) }
+}
+
+pub fn set_program_action(signal: c_int, action: Action) {
+    let shared = &PROGRAM_ACTIONS[signal as usize];
+    shared.flags.store(action.flags, Relaxed);
+    shared.mask.store(action.mask, Relaxed);
+    shared.handler.store(action.handler, Relaxed);
+    let never_deferred = if bit(signal) & NEVER_BLOCKED != 0 { libc::SA_NODEFER } else { 0 };
+    // The program's handler is called from ours, so ours runs on the stack and with the mask that it asked for.
+    let flags = match action.handler {
+        // An ignored signal stays ignored across `exec`.
+        libc::SIG_IGN if never_deferred == 0 => {
+            swap_kernel_action(signal, Some(action));
+            return;
+        }
+        libc::SIG_DFL | libc::SIG_IGN => libc::SA_ONSTACK | libc::SA_RESTART,
+        _ => action.flags & (libc::SA_ONSTACK | libc::SA_RESTART | libc::SA_NODEFER),
+    };
+    let (handler, mask) = (faults::on_signal as *const () as usize, action.mask & !NEVER_BLOCKED);
+    swap_kernel_action(signal, Some(Action { handler, flags: flags | never_deferred | libc::SA_SIGINFO, mask }));
+}
+
+pub fn install() {
+    for signal in WATCHED {
+        set_program_action(signal, swap_kernel_action(signal, None));
+    }
+    change_kernel_mask(libc::SIG_UNBLOCK, NEVER_BLOCKED);
+}
+
+/// Takes the faults back from a handler that was installed by a raw system call.
+pub fn reclaim_faults() {
+    for signal in [libc::SIGSEGV, libc::SIGBUS] {
+        let installed = swap_kernel_action(signal, None);
+        if installed.handler != faults::on_signal as *const () as usize {
+            set_program_action(signal, installed);
+        }
+    }
+    change_kernel_mask(libc::SIG_UNBLOCK, NEVER_BLOCKED);
+}
+
+/// Installs an action, if one is given, and returns the one before.
+pub fn swap_kernel_action(signal: c_int, action: Option<Action>) -> Action {
+    // glibc's own return path, which debuggers and unwinders know.
+    static RESTORER: AtomicUsize = AtomicUsize::new(0);
+    let raw = |new: Option<&[usize; 4]>| {
+        let mut old = [0usize; 4];
+        let new = new.map_or(0, |new| new.as_ptr() as usize);
+        // SAFETY: both arrays are laid out as the kernel's sigaction: handler, flags, restorer and mask.
+        let _ = unsafe { sys::call(libc::SYS_rt_sigaction, [signal as usize, new, old.as_mut_ptr() as usize, 8]) };
+        old
+    };
+    if action.is_some() && RESTORER.load(Relaxed) == 0 {
+        crate::hooks::signals::reinstall_through_libc(signal);
+        RESTORER.store(raw(None)[2], Relaxed);
+    }
+    let new = action.map(|Action { handler, flags, mask }| {
+        [handler, (flags | SA_RESTORER) as u32 as usize, RESTORER.load(Relaxed), mask as usize]
+    });
+    let [handler, flags, _, mask] = raw(new.as_ref());
+    Action { handler, flags: flags as c_int, mask: mask as u64 }
+}
+
+/// Returns the mask before.
+pub fn change_kernel_mask(how: c_int, mask: u64) -> u64 {
+    let mut old = 0u64;
+    // SAFETY: both pointers are to sets of the size given.
+    let _ = unsafe {
+        sys::call(libc::SYS_rt_sigprocmask, [how as usize, &raw const mask as usize, &raw mut old as usize, 8])
+    };
+    old
+}

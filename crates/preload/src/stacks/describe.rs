@@ -1,0 +1,83 @@
+//! Turns a recorded stack into frames for the supervisor, with each group of managed frames in its place.
+
+use alloc::{collections::VecDeque, vec::Vec};
+
+use seamsan_wire::{Frame, Stack};
+
+use super::depot::Path;
+use super::key::Meaning;
+use crate::modules::{self, Module, Whose};
+use crate::{runtime, runtimes};
+
+/// The frames that one native frame runs, innermost first.
+type Group = Vec<Frame>;
+
+pub fn describe(path: Path) -> Stack {
+    let mut stack = Stack { short: true, ..Stack::default() };
+    let mut groups: [VecDeque<Group>; runtimes::ALL.len()] = Default::default();
+    let meanings: Vec<_> = path.nodes().map(|node| node.key().meaning()).collect();
+    for meaning in &meanings {
+        match *meaning {
+            Meaning::Chain { runtime, path } => groups[runtime] = groups_of(path),
+            Meaning::Managed { runtime, frame, .. } => groups[runtime].push_back(managed(runtime, frame).collect()),
+            Meaning::Site(_) => stack.short = false,
+            Meaning::Once { module } => {
+                stack.once = modules::by_index(module).is_some_and(|module| !module.was_unloaded())
+            }
+            _ => {}
+        }
+    }
+    // A splice follows the native frame that runs its group, which is that group's caller.
+    let mut last_native = 0;
+    for meaning in meanings.iter().rev() {
+        match *meaning {
+            Meaning::Native(pc) => {
+                last_native = stack.frames.len();
+                stack.frames.extend(native(pc.wrapping_sub(1)));
+            }
+            Meaning::Unloaded { module, offset } => {
+                last_native = stack.frames.len();
+                stack.frames.extend(modules::by_index(module).map(|module| in_module(module, offset - 1)));
+            }
+            Meaning::Splice { runtime } => {
+                stack.frames.splice(last_native..last_native, groups[runtime].pop_front().unwrap_or_default());
+            }
+            _ => {}
+        }
+    }
+    stack.frames.extend(groups.into_iter().flatten().flatten());
+    stack
+}
+
+fn in_module(module: &Module, offset: usize) -> Frame {
+    Frame::Native { module: module.id, offset: offset as u64, machinery: module.whose == Whose::Machinery }
+}
+
+fn native(address: usize) -> Vec<Frame> {
+    if super::is_ours(address) {
+        return Vec::new();
+    }
+    if let Some(frames) = runtime::active().find_map(|(_, runtime)| runtime.describe_code(address)) {
+        return frames.into_iter().map(Frame::Managed).collect();
+    }
+    let frame = modules::at(address).map(|module| in_module(module, address - module.bias));
+    alloc::vec![frame.unwrap_or(Frame::Generated { address: address as u64 })]
+}
+
+fn managed(runtime: usize, frame: u64) -> impl Iterator<Item = Frame> {
+    runtimes::ALL[runtime].describe_frame(frame).into_iter().map(Frame::Managed)
+}
+
+fn groups_of(chain: Path) -> VecDeque<Group> {
+    let (mut groups, mut group) = (VecDeque::new(), Group::new());
+    for node in chain.nodes() {
+        if let Meaning::Managed { runtime, frame, ends_group } = node.key().meaning() {
+            group.extend(managed(runtime, frame));
+            if ends_group {
+                groups.push_back(core::mem::take(&mut group));
+            }
+        }
+    }
+    groups.push_back(group);
+    groups
+}

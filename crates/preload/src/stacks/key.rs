@@ -1,0 +1,142 @@
+//! What a node of the depot stands for: a tag in the top byte, and 56 bits of payload.
+//!
+//! A short stack, which is also a site, is `[once] [managed frame] native...`. A whole stack is
+//! `[once] (native | splice)... chain... site [label]`. Both run from the innermost frame outwards. A chain is a path
+//! of managed frames from the outermost inwards, so that stacks share their callers.
+
+use super::depot::{Path, Text};
+
+const PAYLOAD_BITS: u32 = 56;
+const PAYLOAD: u64 = (1 << PAYLOAD_BITS) - 1;
+
+const UNLOADED: u64 = 1;
+const ONCE: u64 = 2;
+const SPLICE: u64 = 3;
+const CHAIN: u64 = 4;
+const SITE: u64 = 5;
+const LABEL: u64 = 6;
+const TABLE: u64 = 7;
+/// With the runtime's number in the low bits.
+const MANAGED: u64 = 0x80;
+/// The frame is the outermost of those that one native frame runs.
+const ENDS_GROUP: u64 = 0x40;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Key(u64);
+
+pub enum Meaning {
+    /// A return address. For an interrupted frame, one more than the instruction's address.
+    Native(usize),
+    Unloaded {
+        module: usize,
+        offset: usize,
+    },
+    /// One-time initialisation, with its control word in this module.
+    Once {
+        module: usize,
+    },
+    /// This runtime's next group of frames belongs here.
+    Splice {
+        runtime: usize,
+    },
+    Chain {
+        runtime: usize,
+        path: Path,
+    },
+    Site(Path),
+    /// What the block held when it was freed.
+    Label(Text),
+    Managed {
+        runtime: usize,
+        frame: u64,
+        ends_group: bool,
+    },
+    Other,
+}
+
+impl Key {
+    #[inline(always)]
+    fn new(tag: u64, payload: u64) -> Self {
+        Self(tag << PAYLOAD_BITS | payload & PAYLOAD)
+    }
+
+    #[inline(always)]
+    pub fn bits(self) -> u64 {
+        self.0
+    }
+
+    pub(super) fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+
+    #[inline(always)]
+    pub fn native(return_address: usize) -> Self {
+        Self::new(0, return_address as u64)
+    }
+
+    pub fn unloaded(module: usize, offset: usize) -> Self {
+        Self::new(UNLOADED, (module as u64) << 40 | offset as u64)
+    }
+
+    pub fn once(module: usize) -> Self {
+        Self::new(ONCE, module as u64)
+    }
+
+    pub fn splice(runtime: usize) -> Self {
+        Self::new(SPLICE, runtime as u64)
+    }
+
+    pub fn chain(runtime: usize, path: Path) -> Self {
+        Self::new(CHAIN, (runtime as u64) << 32 | u64::from(path.id()))
+    }
+
+    pub fn site(path: Path) -> Self {
+        Self::new(SITE, path.id().into())
+    }
+
+    pub fn label(text: Text) -> Self {
+        Self::new(LABEL, text.id().into())
+    }
+
+    #[inline(always)]
+    pub fn table(table: u64, key: u64) -> Self {
+        Self::new(TABLE, key << 3 | table)
+    }
+
+    #[inline(always)]
+    pub fn managed(runtime: usize, frame: u64, ends_group: bool) -> Self {
+        Self::new(MANAGED | if ends_group { ENDS_GROUP } else { 0 } | runtime as u64, frame)
+    }
+
+    pub fn return_address(self) -> Option<usize> {
+        (1..=PAYLOAD).contains(&self.0).then_some(self.0 as usize)
+    }
+
+    pub fn as_unloaded(self) -> Option<(usize, usize)> {
+        match self.meaning() {
+            Meaning::Unloaded { module, offset } => Some((module, offset)),
+            _ => None,
+        }
+    }
+
+    pub fn meaning(self) -> Meaning {
+        let (tag, payload) = (self.0 >> PAYLOAD_BITS, self.0 & PAYLOAD);
+        let number = payload as usize;
+        match tag {
+            0 => Meaning::Native(number),
+            UNLOADED => Meaning::Unloaded { module: number >> 40, offset: number % (1 << 40) },
+            ONCE => Meaning::Once { module: number },
+            SPLICE => Meaning::Splice { runtime: number },
+            CHAIN => Meaning::Chain { runtime: number >> 32, path: Path::from_id(payload as u32) },
+            SITE => Meaning::Site(Path::from_id(payload as u32)),
+            // SAFETY: only `Key::label` makes this tag, from a text's id.
+            LABEL => Meaning::Label(unsafe { Text::from_id(payload as u32) }),
+            MANAGED.. => Meaning::Managed {
+                runtime: (tag % ENDS_GROUP) as usize,
+                frame: payload,
+                ends_group: tag & ENDS_GROUP != 0,
+            },
+            _ => Meaning::Other,
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Steps from a native frame to its caller, by a rule that is worked out once for each return address.
+
+use core::mem::offset_of;
+use core::sync::atomic::Ordering::Relaxed;
+
+use seamsan_heap::memory::peek;
+
+use super::depot::{Node, Path};
+use super::key::Key;
+use super::{cfi, jit};
+use crate::modules::{self, Whose};
+use crate::runtime;
+
+/// The registers that unwinding needs.
+#[derive(Clone, Copy)]
+pub struct Cursor {
+    /// A return address. For an interrupted frame, one more than the instruction's address.
+    pub pc: usize,
+    pub sp: usize,
+    pub bp: usize,
+}
+
+/// What a hook's entry shim passes on: the stack and frame pointers as the call left them.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Caller {
+    pub sp: usize,
+    pub bp: usize,
+}
+
+impl Caller {
+    #[inline(always)]
+    pub fn cursor(self) -> Cursor {
+        // SAFETY: on entry to a function, the stack pointer points to its return address.
+        Cursor { pc: unsafe { *(self.sp as *const usize) }, sp: self.sp + 8, bp: self.bp }
+    }
+}
+
+/// How to find the caller's stack pointer, below which lies the return address. Distances are in words.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    /// `saved_bp` is how far below the caller's stack pointer its frame pointer is saved, or zero if it is not.
+    FromSp {
+        words: u32,
+        saved_bp: u8,
+    },
+    FromBp {
+        words: u32,
+        saved_bp: u8,
+    },
+    /// The function realigned its stack, and saved the old pointer this far below its frame pointer.
+    Realigned {
+        words: u32,
+    },
+    /// The kernel's frame for a signal handler.
+    Signal,
+    /// There is no table for this code, which may or may not keep a frame pointer.
+    Guess,
+    End,
+}
+
+/// A [`Step`] and whose code the frame is, in 32 bits that are never zero.
+#[derive(Clone, Copy)]
+pub struct Rule(u32);
+
+impl Rule {
+    const WORDS_SHIFT: u32 = 13;
+
+    fn new(step: Step, whose: Whose) -> Self {
+        let (kind, words, saved_bp) = match step {
+            Step::FromSp { words, saved_bp } => (0, words, saved_bp),
+            Step::FromBp { words, saved_bp } => (1, words, saved_bp),
+            Step::Realigned { words } => (2, words, 0),
+            Step::Signal => (3, 0, 0),
+            Step::Guess => (4, 0, 0),
+            Step::End => (5, 0, 0),
+        };
+        if words.leading_zeros() < Self::WORDS_SHIFT {
+            return Self::new(Step::End, whose);
+        }
+        Self(words << Self::WORDS_SHIFT | (whose as u32) << 11 | kind << 8 | u32::from(saved_bp))
+    }
+
+    #[inline(always)]
+    pub fn step(self) -> Step {
+        let (words, saved_bp) = (self.0 >> Self::WORDS_SHIFT, self.0 as u8);
+        match self.0 >> 8 & 7 {
+            0 => Step::FromSp { words, saved_bp },
+            1 => Step::FromBp { words, saved_bp },
+            2 => Step::Realigned { words },
+            3 => Step::Signal,
+            4 => Step::Guess,
+            _ => Step::End,
+        }
+    }
+
+    pub fn whose(self) -> Whose {
+        match self.0 >> 11 & 3 {
+            1 => Whose::Own,
+            2 => Whose::Library,
+            _ => Whose::Machinery,
+        }
+    }
+
+    /// The rule of a node whose key is the return address `pc`.
+    #[inline(always)]
+    pub fn of(node: &Node, pc: usize) -> Self {
+        match node.rule.load(Relaxed) {
+            0 => Self::learn(node, pc),
+            rule => Self(rule),
+        }
+    }
+
+    #[cold]
+    fn learn(node: &Node, pc: usize) -> Self {
+        let rule = Self::at(pc);
+        node.rule.store(rule.0, Relaxed);
+        rule
+    }
+
+    /// The root's child for a return address holds its rule for all the other nodes with that address.
+    pub fn at(pc: usize) -> Self {
+        let Some(shared) = Path::ROOT.child(Key::native(pc)).map(Path::node) else { return Self::work_out(pc) };
+        if shared.rule.load(Relaxed) == 0 {
+            shared.rule.store(Self::work_out(pc).0, Relaxed);
+        }
+        Self(shared.rule.load(Relaxed))
+    }
+
+    fn work_out(pc: usize) -> Self {
+        let address = pc.wrapping_sub(1);
+        if let Some(step) = jit::step_at(address) {
+            return Self::new(step, Whose::Library);
+        }
+        match modules::at(address) {
+            Some(module) => Self::new(cfi::step_in_module(module, address).unwrap_or(Step::Guess), module.whose),
+            None => {
+                let step = runtime::active().find_map(|(_, runtime)| runtime.step_in_generated_code(address));
+                Self::new(step.unwrap_or(Step::Guess), Whose::Library)
+            }
+        }
+    }
+}
+
+impl Cursor {
+    /// The frame that a signal interrupted, from the address of its `ucontext_t`.
+    pub fn interrupted(context: usize) -> Self {
+        let register = |number: i32| peek(context + offset_of!(libc::ucontext_t, uc_mcontext) + number as usize * 8);
+        Self { pc: register(libc::REG_RIP).wrapping_add(1), sp: register(libc::REG_RSP), bp: register(libc::REG_RBP) }
+    }
+
+    /// The caller's frame. None at the end of the stack, or where the stack makes no sense.
+    #[inline(always)]
+    pub fn step(self, rule: Rule) -> Option<Self> {
+        let (sp, saved_bp) = match rule.step() {
+            Step::FromSp { words, saved_bp } => (self.sp + words as usize * 8, saved_bp),
+            Step::FromBp { words, saved_bp } => (self.bp.wrapping_add(words as usize * 8), saved_bp),
+            step => return self.step_rarely(step),
+        };
+        let bp = if saved_bp == 0 { self.bp } else { peek(sp.wrapping_sub(usize::from(saved_bp) * 8)) };
+        Self::returning_to(sp, bp)
+    }
+
+    #[inline(always)]
+    fn returning_to(sp: usize, bp: usize) -> Option<Self> {
+        let pc = peek(sp.wrapping_sub(8));
+        (4096..1 << 47).contains(&pc).then_some(Self { pc, sp, bp })
+    }
+
+    #[inline(never)]
+    fn step_rarely(self, step: Step) -> Option<Self> {
+        const MAX_FRAME: usize = 1 << 20;
+        match step {
+            Step::Realigned { words } => {
+                Self::returning_to(peek(self.bp.wrapping_sub(words as usize * 8)), peek(self.bp))
+            }
+            Step::Signal => Some(Self::interrupted(self.sp)),
+            Step::Guess if self.bp.wrapping_sub(self.sp) < MAX_FRAME && self.bp.is_multiple_of(8) => {
+                Self::returning_to(self.bp + 16, peek(self.bp))
+            }
+            _ => None,
+        }
+    }
+
+    /// This frame and its callers.
+    pub fn frames(self) -> impl Iterator<Item = Self> {
+        core::iter::successors(Some(self), |cursor| cursor.step(Rule::at(cursor.pc)))
+    }
+}

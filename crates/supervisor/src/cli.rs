@@ -1,0 +1,140 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+/// Finds heap bugs in unmodified programs that mix languages.
+#[derive(Parser)]
+#[command(name = "seamsan", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub action: Action,
+}
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Run a command once and check it, with its children
+    #[command(after_help = EXIT_STATUSES)]
+    Run(RunArguments),
+    /// Merge saved JSON reports and write them in any format
+    Report(ReportArguments),
+}
+
+const EXIT_STATUSES: &str = "Exit status: 23 if any process had an error, else the command's own. \
+    125 if seamsan failed or can't check the command, 126 if that can't be run, 127 if it was not found.";
+
+#[derive(Args)]
+pub struct RunArguments {
+    #[command(flatten)]
+    pub checks: Checks,
+    #[command(flatten)]
+    pub output: OutputOptions,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct ReportArguments {
+    #[command(flatten)]
+    pub output: OutputOptions,
+    /// JSON reports, or folders of them
+    #[arg(required = true, value_name = "FILE_OR_DIR")]
+    pub reports: Vec<PathBuf>,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Checks")]
+pub struct Checks {
+    /// Guard every block that memory allows
+    #[arg(long)]
+    pub thorough: bool,
+    /// Which side of a block its guard page is on
+    #[arg(long, value_name = "SIDE", default_value = "after")]
+    pub guard: GuardSide,
+    /// Align guarded blocks from malloc to N, so that a read into the padding faults too
+    #[arg(long, value_name = "N", default_value = "16", value_parser = parse_alignment)]
+    pub align: usize,
+    /// How pages are closed [default: madvise from Linux 6.13 on, else mprotect]
+    #[arg(long, value_name = "METHOD")]
+    pub guard_method: Option<GuardMethod>,
+    /// Collect garbage at the moments that expose a missing root, fence or GC.@preserve
+    #[arg(long)]
+    pub gc_stress: bool,
+    /// Go on after an error
+    #[arg(long)]
+    pub keep_going: bool,
+    /// Which lost blocks are errors
+    #[arg(long, value_name = "WHICH", default_value = "own")]
+    pub leaks: Leaks,
+    /// Treat this module or folder as your own code, wherever it is installed
+    #[arg(long, value_name = "NAME")]
+    pub own: Vec<OsString>,
+    /// Change which blocks are sampled
+    #[arg(long, value_name = "N", default_value = "0")]
+    pub seed: u64,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Reports")]
+pub struct OutputOptions {
+    /// Also write the report as JSON
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Also write the report as SARIF 2.1.0
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
+    /// Also write the report as Valgrind's XML
+    #[arg(long, value_name = "FILE")]
+    pub xml: Option<PathBuf>,
+    /// Also write the report as one HTML page
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Also write the JSON report to a file of its own in this folder
+    #[arg(long, value_name = "DIR")]
+    pub report_dir: Option<PathBuf>,
+    /// Print every frame of each stack
+    #[arg(long)]
+    pub full_stacks: bool,
+    /// Turn the findings that match these rules into notes; seamsan's, LeakSanitizer's or Valgrind's format
+    #[arg(long, value_name = "FILE")]
+    pub suppressions: Vec<PathBuf>,
+    /// Print a suppression rule for each error
+    #[arg(long)]
+    pub print_suppressions: bool,
+    /// List the suppression rules that matched nothing
+    #[arg(long)]
+    pub list_unused_suppressions: bool,
+    /// Fail only on findings that this JSON report does not have
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum GuardSide {
+    After,
+    Before,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum GuardMethod {
+    Madvise,
+    Mprotect,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Leaks {
+    /// Do not look for leaks
+    Off,
+    /// Those that your own code allocates, or keeps losing through a library
+    Own,
+    /// Every lost block
+    All,
+}
+
+fn parse_alignment(text: &str) -> Result<usize, &'static str> {
+    let is_valid = |align: &usize| align.is_power_of_two() && *align <= 4096;
+    text.parse().ok().filter(is_valid).ok_or("it must be a power of two from 1 to 4096")
+}

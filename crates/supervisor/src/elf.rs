@@ -1,0 +1,90 @@
+//! What an ELF file's headers and symbol tables say. Only the parts that are asked for are read.
+
+use std::fs::File;
+use std::ops::Range;
+
+use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::{Endianness, Object, ObjectSection, ReadCache, elf};
+
+pub type Cache = ReadCache<File>;
+
+pub struct Elf<'a> {
+    pub file: ElfFile64<'a, Endianness, &'a Cache>,
+}
+
+pub struct Symbol<'a> {
+    pub name: &'a [u8],
+    pub addresses: Range<u64>,
+    pub is_defined: bool,
+    pub is_function: bool,
+}
+
+const LITTLE: Endianness = Endianness::Little;
+
+impl<'a> Elf<'a> {
+    pub fn parse(cache: &'a Cache) -> Option<Self> {
+        ElfFile64::parse(cache).ok().map(|file| Self { file })
+    }
+
+    pub fn is_x86_64(&self) -> bool {
+        self.file.elf_header().e_machine(LITTLE) == elf::EM_X86_64
+    }
+
+    /// The path of the loader that it asks for.
+    pub fn interpreter(&self) -> Option<&'a [u8]> {
+        self.file.elf_program_headers().iter().find_map(|header| header.interpreter(LITTLE, self.file.data()).ok()?)
+    }
+
+    /// The libraries that it is linked to.
+    pub fn needed(&self) -> Vec<&'a [u8]> {
+        let Ok(Some((entries, strings))) = self.file.elf_section_table().dynamic(LITTLE, self.file.data()) else {
+            return Vec::new();
+        };
+        let strings = self.section_bytes(strings);
+        let needed = entries.iter().filter(|entry| entry.d_tag(LITTLE) == elf::DT_NEEDED);
+        needed.map(|entry| string_at(strings, entry.d_val(LITTLE) as usize)).collect()
+    }
+
+    fn section_bytes(&self, index: object::SectionIndex) -> &'a [u8] {
+        let section = self.file.elf_section_table().section(index);
+        section.and_then(|section| section.data(LITTLE, self.file.data())).unwrap_or_default()
+    }
+
+    pub fn has_section(&self, name: &str) -> bool {
+        self.file.section_by_name(name).is_some_and(|section| section.file_range().is_some())
+    }
+
+    pub fn section_contains(&self, name: &str, text: &[u8]) -> bool {
+        let data = self.file.section_by_name(name).and_then(|section| section.data().ok());
+        data.is_some_and(|data| memchr::memmem::find(data, text).is_some())
+    }
+
+    /// The symbols that the loader sees.
+    pub fn dynamic_symbols(&self) -> impl Iterator<Item = Symbol<'a>> {
+        self.symbols_in(self.file.elf_dynamic_symbol_table())
+    }
+
+    /// Those, and the ones that stripping would remove.
+    pub fn symbols(&self) -> impl Iterator<Item = Symbol<'a>> {
+        self.dynamic_symbols().chain(self.symbols_in(self.file.elf_symbol_table()))
+    }
+
+    fn symbols_in(
+        &self,
+        table: &object::read::elf::SymbolTable<'a, elf::FileHeader64<Endianness>, &'a Cache>,
+    ) -> impl Iterator<Item = Symbol<'a>> + use<'a> {
+        // One read of the whole string table is far faster than one for each name.
+        let strings = self.section_bytes(table.string_section());
+        table.symbols().iter().map(move |symbol| Symbol {
+            name: string_at(strings, symbol.st_name(LITTLE) as usize),
+            addresses: symbol.st_value(LITTLE)..symbol.st_value(LITTLE).saturating_add(symbol.st_size(LITTLE)),
+            is_defined: !symbol.is_undefined(LITTLE),
+            is_function: symbol.st_type() == elf::STT_FUNC,
+        })
+    }
+}
+
+fn string_at(strings: &[u8], offset: usize) -> &[u8] {
+    let rest = strings.get(offset..).unwrap_or_default();
+    &rest[..memchr::memchr(0, rest).unwrap_or(0)]
+}

@@ -1,0 +1,109 @@
+//! Reads and writes outside a live block.
+
+use seamsan_report::{Access, Finding, Kind, Operation};
+use seamsan_wire::{Block, Signal};
+
+use super::bytes;
+use super::instruction::{self, phrase};
+use crate::cli::{Checks, GuardSide};
+
+const STALE_POINTER: &str = "keep the block's owner alive for as long as the pointer is used, or stop using the pointer when the block is freed.";
+
+fn kind_of(address: u64, block: &Block) -> Kind {
+    match block.free {
+        Some(_) => Kind::UseAfterFree,
+        None if address < block.address => Kind::BufferUnderflow,
+        None => Kind::BufferOverflow,
+    }
+}
+
+/// `subject` did the access, such as "C code".
+fn describe(subject: &str, mut access: Access, block: &Block) -> Finding {
+    let offset = access.address.wrapping_sub(block.address) as i64;
+    access.offset = Some(offset);
+    let (did, what, size) = (phrase(&access), &block.description, bytes(block.size));
+    let kind = kind_of(access.address, block);
+    let past_end = offset.unsigned_abs().saturating_sub(block.size);
+    let (place, help) = match kind {
+        Kind::UseAfterFree => (format!(" of {what} that was already freed"), STALE_POINTER.into()),
+        Kind::BufferUnderflow => (
+            format!(", {} before the start of {what} of {size}", bytes(offset.unsigned_abs())),
+            "look for an index that can be negative, such as -1 for \"not found\".".into(),
+        ),
+        _ if offset.unsigned_abs() < block.size => (
+            format!(" from offset {offset} of {what} of only {size}"),
+            "the length does not fit the block. Check its unit, and whether it counts a terminator.".into(),
+        ),
+        _ if past_end == 0 => (
+            format!(" just past the end of {what} of {size}"),
+            "look for a loop that runs one step too far, or a size that is one element short.".into(),
+        ),
+        _ => (
+            format!(", {} past the end of {what} of {size}", bytes(past_end)),
+            format!(
+                "the access is at offset {offset}. Check the index, and whether the size was given in bytes or in elements."
+            ),
+        ),
+    };
+    Finding { access: Some(access), help: vec![help], ..Finding::new(kind, format!("{subject} {did}{place}")) }
+}
+
+pub fn from_fault(signal: &Signal, block: &Block, subject: &str) -> Finding {
+    describe(subject, instruction::access(signal), block)
+}
+
+pub fn from_range(function: &str, address: u64, length: u64, write: bool, block: &Block) -> Finding {
+    let operation = if write { Operation::Write } else { Operation::Read };
+    describe(&format!("{function}()"), Access { operation, address, offset: None, size: Some(length) }, block)
+}
+
+pub fn from_forgotten(signal: &Signal, subject: &str) -> Finding {
+    let access = instruction::access(signal);
+    let message =
+        format!("{subject} {} of a block that was freed too long ago for its stacks to be kept", phrase(&access));
+    Finding { access: Some(access), help: vec![STALE_POINTER.into()], ..Finding::new(Kind::UseAfterFree, message) }
+}
+
+pub fn from_poison(block: &Block, subject: &str) -> Finding {
+    let message = format!("{subject} followed a pointer that it had read from freed memory");
+    let cause = match block.free {
+        Some(_) => format!("the pointer was read from {} after its free.", block.description),
+        None => "the memory has been reused for the block shown. The pointer was read before that, or from a part of this block that was never set.".into(),
+    };
+    Finding {
+        help: vec![format!("{cause} --thorough stops at that read.")],
+        ..Finding::new(Kind::UseAfterFree, message)
+    }
+}
+
+pub fn from_damage(address: u64, block: &Block, checks: &Checks) -> Finding {
+    let (kind, offset) = (kind_of(address, block), address.wrapping_sub(block.address) as i64);
+    let (what, size) = (&block.description, bytes(block.size));
+    let (message, flag) = match kind {
+        Kind::UseAfterFree => (format!("something wrote to {what} after it was freed"), None),
+        Kind::BufferUnderflow => (
+            format!("something wrote before the start of {what} of {size}, at offset {offset}"),
+            Some("--guard before".to_owned()),
+        ),
+        _ => {
+            // With this alignment the block ends right at its guard page.
+            let align = 1u64 << block.size.trailing_zeros().min(4);
+            let flag = if checks.guard == GuardSide::Before { "--guard after " } else { "" };
+            let flag = format!("{flag}{}", if align < 16 { format!("--align {align}") } else { String::new() });
+            (
+                format!("something wrote past the end of {what} of {size}, at offset {offset}"),
+                Some(flag.trim().to_owned()),
+            )
+        }
+    };
+    let flags: Vec<_> = (!block.guarded)
+        .then(|| "--thorough".to_owned())
+        .into_iter()
+        .chain(flag)
+        .filter(|flag| !flag.is_empty())
+        .collect();
+    let help = (!flags.is_empty())
+        .then(|| format!("the write was noticed afterwards. Run again with {} to stop at it.", flags.join(" ")));
+    let access = Access { operation: Operation::Write, address, offset: Some(offset), size: None };
+    Finding { access: Some(access), help: help.into_iter().collect(), ..Finding::new(kind, message) }
+}

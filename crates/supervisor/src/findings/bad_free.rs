@@ -1,0 +1,91 @@
+//! Calls that free what they must not.
+
+use seamsan_report::{Access, Finding, Kind, Operation, Severity};
+use seamsan_wire::{Block, Frame, FreeProblem, Incident, Stack};
+
+use super::bytes;
+use crate::elf::Elf;
+use crate::modules::Modules;
+
+pub fn describe(address: u64, function: &str, problem: FreeProblem, incident: &Incident, modules: &Modules) -> Finding {
+    let block = incident.block.as_ref();
+    let (kind, given, help) = match (problem, block) {
+        (FreeProblem::AlreadyFreed, Some(block)) => (
+            Kind::DoubleFree,
+            format!("{} that was already freed", block.description),
+            "two owners each free this block. Decide on one, and clear the other's pointer.".into(),
+        ),
+        (FreeProblem::WrongFamily, Some(block)) => (
+            Kind::MismatchedFree,
+            format!("{} that came from {}", block.description, block.allocator),
+            format!("what {} allocates must go to {}.", block.allocator, block.releaser),
+        ),
+        (FreeProblem::Forgotten, _) => (
+            Kind::DoubleFree,
+            "a block that was freed too long ago for its stacks to be kept".into(),
+            "clear the pointer when the block is first freed.".into(),
+        ),
+        (_, Some(block)) => (Kind::InvalidFree, misplaced(address, block), misplaced_help(block)),
+        (_, None) => (
+            Kind::InvalidFree,
+            "an address that is not in the heap".into(),
+            "it may point to the stack, to static data or into another allocator's memory, or may never have been set."
+                .into(),
+        ),
+    };
+    let offset = block.map(|block| address.wrapping_sub(block.address) as i64);
+    let access = Some(Access { operation: Operation::Free, address, offset, size: None });
+    let mut finding =
+        Finding { access, help: vec![help], ..Finding::new(kind, format!("{function} was given {given}")) };
+    if kind == Kind::MismatchedFree
+        && block.is_some_and(|block| may_be_private_operator(function, block, &incident.stack, modules))
+    {
+        finding.severity = Severity::Note;
+        finding.help = vec![
+            "the module has its own operator new and delete on top of malloc, so this is probably correct.".into(),
+        ];
+    }
+    finding
+}
+
+fn misplaced(address: u64, block: &Block) -> String {
+    let (distance, side) = match address.checked_sub(block.address) {
+        None => (block.address - address, "before"),
+        Some(offset) if offset < block.size => (offset, "inside"),
+        Some(offset) => (offset - block.size, "after"),
+    };
+    let state = if block.free.is_some() { " that was already freed" } else { "" };
+    format!("an address {} {side} {} of {}{state}", bytes(distance), block.description, bytes(block.size))
+}
+
+fn misplaced_help(block: &Block) -> String {
+    let is_count = |count: &u64| block.size.checked_sub(8).and_then(|size| size.checked_rem(*count)) == Some(0);
+    match block.array_cookie.filter(is_count) {
+        Some(count) => format!(
+            "this address is the first element of a new[] array of {count}. Free the whole array once, with delete[]."
+        ),
+        None => format!(
+            "only the address that {} returned can be freed. Keep it when you move a pointer along.",
+            block.allocator
+        ),
+    }
+}
+
+/// A module with a private C++ library calls `malloc` and `free` from operators that nobody else sees.
+fn may_be_private_operator(function: &str, block: &Block, call: &Stack, modules: &Modules) -> bool {
+    let c_call = match (block.allocator.as_str(), function) {
+        ("malloc", "delete" | "delete[]") => &block.alloc,
+        ("new" | "new[]", "free") => call,
+        _ => return false,
+    };
+    // A private `delete` ends in a jump to `free`, so the module tells more than the frame's name.
+    let Some(&Frame::Native { module, .. }) = c_call.frames.first() else { return false };
+    modules.get(module).and_then(|module| module.inspect(has_private_operators)).unwrap_or(false)
+}
+
+fn has_private_operators(elf: &Elf) -> bool {
+    let is_operator = |name: &[u8]| [&b"_Znwm"[..], b"_Znam", b"_ZdlPv", b"_ZdlPvm", b"_ZdaPv"].contains(&name);
+    let is_stripped_cxx = !elf.has_section(".symtab") && elf.has_section(".gcc_except_table");
+    elf.symbols().any(|symbol| symbol.is_defined && is_operator(symbol.name))
+        || is_stripped_cxx && !elf.dynamic_symbols().any(|symbol| is_operator(symbol.name))
+}

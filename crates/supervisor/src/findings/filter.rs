@@ -1,0 +1,39 @@
+//! The suppressions and the baseline, which turn known errors into notes.
+
+use anyhow::Result;
+use seamsan_report::{Baseline, Finding, Suppressions};
+
+use crate::cli::OutputOptions;
+
+pub struct Filter {
+    suppressions: Suppressions,
+    baseline: Option<Baseline>,
+    has_user_rules: bool,
+}
+
+impl Filter {
+    pub fn load(options: &OutputOptions) -> Result<Self> {
+        let mut suppressions = Suppressions::new();
+        for path in &options.suppressions {
+            suppressions.add_file(path)?;
+        }
+        let baseline = options.baseline.as_deref().map(Baseline::load).transpose()?;
+        Ok(Self { suppressions, has_user_rules: baseline.is_some() || !options.suppressions.is_empty(), baseline })
+    }
+
+    /// Whether the program may have to go on after a use-after-free.
+    pub fn expects_faults(&self) -> bool {
+        self.has_user_rules
+    }
+
+    pub fn apply(&mut self, finding: &mut Finding) {
+        self.suppressions.apply(finding);
+        if let Some(baseline) = &mut self.baseline {
+            baseline.apply(finding);
+        }
+    }
+
+    pub fn unused_rules(&self) -> impl Iterator<Item = String> {
+        self.suppressions.unused().map(ToString::to_string)
+    }
+}

@@ -1,0 +1,126 @@
+//! Decides which lost blocks are errors. Most programs lose a few blocks once, which is not worth anyone's time.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use seamsan_report::{Finding, Frame, Kind, Leak, Severity};
+use seamsan_wire::LostBlocks;
+use seamsan_wire::ownership::is_system_library;
+
+use super::{block_of, bytes};
+use crate::cli::Leaks;
+use crate::runtimes;
+use crate::symbols::{Detail, Symbolizer};
+
+/// A site that has lost this many blocks keeps losing them.
+const KEEPS_LOSING: u64 = 4;
+
+#[derive(Clone, Copy)]
+pub struct LeakRules {
+    pub which: Leaks,
+    /// The process skipped its clean-up.
+    pub abrupt: bool,
+    pub keeps_notes: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Blame {
+    /// One-time set-up, or no own code on the stack.
+    Nobody,
+    OwnCodeCalled,
+    OwnCodeAllocated,
+}
+
+struct Group<'a> {
+    lost: &'a LostBlocks,
+    blame: Blame,
+    count: u64,
+    leak: Leak,
+}
+
+/// The findings have no message yet: merge equal ones, then call [`word_leak`].
+pub fn from_leaks(lost: &[LostBlocks], rules: LeakRules, symbolizer: &mut Symbolizer) -> Vec<Finding> {
+    let mut sites = BTreeMap::<_, Vec<_>>::new();
+    for lost in lost {
+        let blame = if lost.sample.alloc.once {
+            Blame::Nobody
+        } else {
+            blame(&symbolizer.stack(&lost.sample.alloc.frames, Detail::Ownership))
+        };
+        let leak = Leak { bytes: lost.bytes, indirect_bytes: lost.indirect_bytes };
+        sites.entry(lost.site).or_default().push(Group { lost, blame, count: lost.count, leak });
+    }
+    let mut findings = Vec::new();
+    for groups in sites.into_values().map(join_short_stacks) {
+        let blamed = groups
+            .iter()
+            .filter(|group| group.blame != Blame::Nobody)
+            .fold(0u64, |sum, group| sum.saturating_add(group.count));
+        for Group { lost, blame, count, leak } in groups {
+            let is_error = rules.which == Leaks::All
+                || blame == Blame::OwnCodeAllocated && !rules.abrupt
+                || blame != Blame::Nobody && blamed >= KEEPS_LOSING;
+            let mut finding = Finding::new(Kind::Leak, String::new());
+            let detail = if is_error || rules.keeps_notes { Detail::Full } else { Detail::Ownership };
+            finding.stacks.alloc = symbolizer.stack(&lost.sample.alloc.frames, detail);
+            finding.severity = if is_error { Severity::Error } else { Severity::Note };
+            finding.help.push(format!(
+                "give each to {} when you are done with it. --leaks off skips this check.",
+                lost.sample.releaser
+            ));
+            findings.push(Finding { count, leak: Some(leak), block: Some(block_of(&lost.sample)), ..finding });
+        }
+    }
+    findings
+}
+
+/// A busy site's blocks mostly have a short stack. They count towards the whole stack that lost the most.
+fn join_short_stacks(groups: Vec<Group>) -> Vec<Group> {
+    let (short, mut whole): (Vec<_>, Vec<_>) = groups.into_iter().partition(|group| group.lost.sample.alloc.short);
+    let Some(largest) = whole.iter_mut().max_by_key(|group| group.count) else { return short };
+    for group in short {
+        largest.count = largest.count.saturating_add(group.count);
+        largest.leak.bytes = largest.leak.bytes.saturating_add(group.leak.bytes);
+        largest.leak.indirect_bytes = largest.leak.indirect_bytes.saturating_add(group.leak.indirect_bytes);
+    }
+    whole
+}
+
+fn blame(stack: &[Frame]) -> Blame {
+    let Some(own) = stack.iter().position(|frame| frame.own) else { return Blame::Nobody };
+    let is_setup = |frame: &Frame| {
+        module_name(frame).starts_with(b"ld-") || runtimes::ALL.iter().any(|runtime| runtime.is_setup(frame))
+    };
+    match &stack[..own] {
+        called if called.iter().any(is_setup) => Blame::Nobody,
+        called if called.iter().all(|frame| is_passage(frame, &stack[own])) => Blame::OwnCodeAllocated,
+        _ => Blame::OwnCodeCalled,
+    }
+}
+
+fn module_name(frame: &Frame) -> &[u8] {
+    frame.module.as_deref().and_then(|module| Path::new(module).file_name()).unwrap_or_default().as_encoded_bytes()
+}
+
+/// `strdup`, a container's allocator and the like allocate for their caller.
+fn is_passage(frame: &Frame, own: &Frame) -> bool {
+    let is_standard_library =
+        |file: &str| file.starts_with("/rustc/") || file.contains("/include/c++/") || file.contains("/rustlib/src/");
+    is_system_library(module_name(frame))
+        || frame.module == own.module && frame.file.as_deref().is_some_and(is_standard_library)
+        || runtimes::ALL.iter().any(|runtime| runtime.is_passage(frame))
+}
+
+pub fn word_leak(finding: &mut Finding) {
+    let (Some(block), Some(leak)) = (&finding.block, &finding.leak) else { return };
+    let (what, size) = (&block.description, bytes(leak.bytes));
+    let held = if leak.indirect_bytes > 0 {
+        format!(", with {} more behind that", bytes(leak.indirect_bytes))
+    } else {
+        String::new()
+    };
+    finding.message = match finding.count {
+        1 => format!("{what} of {size} was never freed, and nothing points to it{held}"),
+        count => format!("{what} was lost {count} times, {size} in all{held}"),
+    };
+}

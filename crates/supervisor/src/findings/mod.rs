@@ -1,0 +1,92 @@
+//! Says in words what a process has sent as facts.
+
+mod access;
+mod bad_free;
+mod crash;
+mod filter;
+mod instruction;
+mod leaks;
+
+use seamsan_report::{Block, Finding, Frame, Stacks};
+use seamsan_wire::{Cause, Incident, Place};
+
+use crate::cli::Checks;
+use crate::symbols::{Detail, Symbolizer};
+pub use crash::crash_signal_name;
+pub use filter::Filter;
+pub use leaks::{LeakRules, from_leaks, word_leak};
+
+/// `is_root` tells the command's own process from its descendants.
+pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbolizer: &mut Symbolizer) -> Finding {
+    let block = incident.block.as_ref();
+    let mut resolve = |frames: &[seamsan_wire::Frame]| symbolizer.stack(frames, Detail::Full);
+    let mut here = resolve(&incident.stack.frames);
+    let subject = subject_of(&here);
+    here.extend(resolve(&incident.waiting).into_iter().map(|frame| Frame { waiting: true, ..frame }));
+    let mut stacks = Stacks {
+        alloc: block.map(|block| resolve(&block.alloc.frames)).unwrap_or_default(),
+        free: block.and_then(|block| block.free.as_ref()).map(|stack| resolve(&stack.frames)).unwrap_or_default(),
+        ..Stacks::default()
+    };
+    if let Cause::Signal(seamsan_wire::Signal { place: Place::Unmapped { by, .. }, .. }) = &incident.cause {
+        stacks.free = resolve(&by.frames);
+    }
+    *(if matches!(incident.cause, Cause::Damage { .. }) { &mut stacks.detected } else { &mut stacks.access }) = here;
+
+    let mut finding = match (&incident.cause, block) {
+        (Cause::Signal(signal), Some(block)) if matches!(signal.place, Place::Block) => {
+            access::from_fault(signal, block, subject)
+        }
+        (Cause::Signal(signal), Some(block)) if matches!(signal.place, Place::Poison) => {
+            access::from_poison(block, subject)
+        }
+        (Cause::Signal(signal), _) if matches!(signal.place, Place::Forgotten) => {
+            access::from_forgotten(signal, subject)
+        }
+        (Cause::Signal(signal), _) => crash::from_signal(signal, subject, is_root, checks),
+        (Cause::Range { function, address, length, write }, Some(block)) => {
+            access::from_range(function, *address, *length, *write, block)
+        }
+        (Cause::Damage { address }, Some(block)) => access::from_damage(*address, block, checks),
+        (Cause::Free { address, function, problem }, _) => {
+            bad_free::describe(*address, function, *problem, incident, symbolizer.modules)
+        }
+        (_, None) => Finding::new(seamsan_report::Kind::Crash, "a process sent a report that makes no sense".into()),
+    };
+    if block.is_some_and(|block| block.alloc.short || block.free.as_ref().is_some_and(|free| free.short))
+        && !checks.thorough
+    {
+        finding
+            .help
+            .push("this block came from a busy site, so its stacks are short. --thorough records them whole.".into());
+    }
+    finding.stacks = stacks;
+    finding.block = block.map(block_of);
+    finding.possible_consequence = incident.after_error;
+    finding
+}
+
+fn block_of(block: &seamsan_wire::Block) -> Block {
+    let (description, allocator) = (block.description.clone(), block.allocator.clone());
+    Block { address: block.address, size: block.size, description, allocator, guarded: block.guarded }
+}
+
+/// Who made an access, as the subject of a sentence.
+fn subject_of(stack: &[Frame]) -> &'static str {
+    match stack.iter().find(|frame| !frame.internal) {
+        Some(frame) if frame.module.is_none() && stack.first() == Some(frame) => "compiled code",
+        Some(frame) => match frame.language.as_str() {
+            "c" => "C code",
+            "c++" => "C++ code",
+            "rust" => "Rust code",
+            "fortran" => "Fortran code",
+            _ if frame.module.is_none() => "the runtime",
+            _ => "native code",
+        },
+        None => "native code",
+    }
+}
+
+fn bytes(count: u64) -> String {
+    if count == 1 { "1 byte".into() } else { format!("{count} bytes") }
+}

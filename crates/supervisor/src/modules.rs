@@ -1,0 +1,79 @@
+//! The files that the run's processes have loaded. Each is held open from then on, since it may be deleted or rebuilt
+//! before the report.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use seamsan_wire::ownership::{self, Origin};
+use seamsan_wire::{ModuleId, Settings};
+
+use crate::elf::{Cache, Elf};
+
+pub struct ModuleFile {
+    pub path: PathBuf,
+    pub origin: Origin,
+    file: Option<File>,
+}
+
+impl ModuleFile {
+    /// A path that leads to the file that was loaded. Its own is best, since debug files are looked for next to it.
+    pub fn readable_path(&self) -> Option<PathBuf> {
+        let file = self.file.as_ref()?;
+        let is_in_place = self.path.metadata().ok().map(identity) == file.metadata().ok().map(identity);
+        Some(if is_in_place { self.path.clone() } else { format!("/proc/self/fd/{}", file.as_raw_fd()).into() })
+    }
+
+    pub fn inspect<T>(&self, look: impl FnOnce(&Elf) -> T) -> Option<T> {
+        let cache = Cache::new(File::open(self.readable_path()?).ok()?);
+        Elf::parse(&cache).map(|elf| look(&elf))
+    }
+}
+
+pub type Identity = (u64, u64, i64, i64);
+
+pub fn identity(metadata: std::fs::Metadata) -> Identity {
+    (metadata.dev(), metadata.ino(), metadata.mtime(), metadata.mtime_nsec())
+}
+
+#[derive(Default)]
+struct Table {
+    files: Vec<Arc<ModuleFile>>,
+    ids: HashMap<(PathBuf, Option<Identity>), ModuleId>,
+}
+
+#[derive(Default)]
+pub struct Modules(Mutex<Table>);
+
+impl Modules {
+    pub fn open(&self, path: &Path, settings: &Settings) -> (ModuleId, Origin) {
+        let metadata = path.metadata().ok().filter(|metadata| metadata.is_file());
+        let key = (path.to_owned(), metadata.map(identity));
+        let table = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let id = *table.ids.entry(key).or_insert_with_key(|(_, identity)| {
+            let file = identity.and_then(|_| File::open(path).ok());
+            // A library that is not a file, such as the kernel's vDSO, has only a name.
+            let path = path.canonicalize().unwrap_or_else(|_| path.file_name().unwrap_or_default().into());
+            let origin = if path.is_absolute() {
+                ownership::origin(path.as_os_str().as_bytes(), settings)
+            } else {
+                Origin::Installed
+            };
+            table.files.push(Arc::new(ModuleFile { path, origin, file }));
+            ModuleId(table.files.len() as u32)
+        });
+        (id, table.files[id.0 as usize - 1].origin)
+    }
+
+    pub fn get(&self, id: ModuleId) -> Option<Arc<ModuleFile>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).files.get((id.0 as usize).checked_sub(1)?).cloned()
+    }
+
+    pub fn all(&self) -> Vec<Arc<ModuleFile>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).files.clone()
+    }
+}

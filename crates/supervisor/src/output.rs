@@ -1,0 +1,142 @@
+//! Where a report goes: standard error, and the files that were asked for.
+
+use std::fs::{self, Permissions};
+use std::io::{IsTerminal, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use seamsan_report::text::{self, Style};
+use seamsan_report::{Finding, Report};
+use tempfile::NamedTempFile;
+
+use crate::cli::OutputOptions;
+use crate::findings::Filter;
+
+type Format = fn(&Report) -> String;
+
+pub struct Output {
+    style: Style,
+    files: Vec<(PathBuf, Format)>,
+    options: OutputOptions,
+}
+
+/// Writes to standard error. If that is closed, the exit status and the files still tell.
+pub fn print(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+impl Output {
+    /// Fails if a file could not be written, so that no run is wasted.
+    pub fn prepare(options: &OutputOptions) -> Result<Self> {
+        let formats: [(_, Format); 4] = [
+            (&options.json, Report::to_json),
+            (&options.sarif, seamsan_report::sarif),
+            (&options.xml, seamsan_report::valgrind_xml),
+            (&options.html, seamsan_report::html),
+        ];
+        let files: Vec<_> = formats.into_iter().filter_map(|(path, format)| Some((path.clone()?, format))).collect();
+        for (path, _) in &files {
+            check_writable(path).with_context(|| cannot_write(path))?;
+        }
+        if let Some(folder) = &options.report_dir {
+            fs::create_dir_all(folder).and_then(|()| draft_in(folder)).with_context(|| cannot_write(folder))?;
+        }
+        let forbids_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+            || std::env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
+        let style = Style {
+            colour: std::io::stderr().is_terminal() && !forbids_colour,
+            full_stacks: options.full_stacks,
+            directory: std::env::current_dir().context("can't find the working directory")?,
+        };
+        Ok(Self { style, files, options: options.clone() })
+    }
+
+    /// Whether notes are written anywhere. On the terminal they are only counted.
+    pub fn keeps_notes(&self) -> bool {
+        !self.files.is_empty() || self.options.report_dir.is_some()
+    }
+
+    pub fn print_finding(&self, finding: &Finding) {
+        print(&text::finding(finding, &self.style));
+        if self.options.print_suppressions {
+            print(&format!("\n{}", seamsan_report::rule_for(finding)));
+        }
+        print("\n");
+    }
+
+    /// Prints the summary and writes every file that can be written.
+    pub fn finish(&self, report: &Report, filter: &Filter) -> Result<()> {
+        print(&text::summary(report, &self.style));
+        if self.options.list_unused_suppressions {
+            filter
+                .unused_rules()
+                .for_each(|rule| print(&format!("seamsan: unused suppression: {}\n", text::printable(&rule))));
+        }
+        let files =
+            self.files.iter().map(|(path, format)| write(path, &format(report)).with_context(|| cannot_write(path)));
+        let in_folder = self
+            .options
+            .report_dir
+            .iter()
+            .map(|folder| add_to_folder(folder, report).with_context(|| cannot_write(folder)));
+        files.chain(in_folder).collect::<Vec<_>>().into_iter().collect()
+    }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("can't write the report to {}", path.display())
+}
+
+/// A pipe, a device or a link such as /dev/stdout is written through, and not replaced.
+fn is_written_in_place(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file())
+}
+
+fn check_writable(path: &Path) -> Result<()> {
+    if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        bail!("it is a folder");
+    }
+    if path.exists() {
+        nix::unistd::access(path, nix::unistd::AccessFlags::W_OK).map_err(std::io::Error::from)?;
+    }
+    if !is_written_in_place(path) {
+        draft_in(folder_of(path))?;
+    }
+    Ok(())
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn draft_in(folder: &Path) -> std::io::Result<NamedTempFile> {
+    let draft =
+        tempfile::Builder::new().prefix(".seamsan-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+    // The draft's own name would only confuse.
+    draft.map_err(|error| error.kind().into())
+}
+
+fn finished_draft(folder: &Path, contents: &str) -> std::io::Result<NamedTempFile> {
+    let draft = draft_in(folder)?;
+    draft.as_file().write_all(contents.as_bytes())?;
+    Ok(draft)
+}
+
+/// A reader sees the old file or the whole new one.
+fn write(path: &Path, contents: &str) -> Result<()> {
+    if is_written_in_place(path) {
+        return Ok(fs::write(path, contents)?);
+    }
+    finished_draft(folder_of(path), contents)?.persist(path).map_err(|error| error.error)?;
+    Ok(())
+}
+
+/// Hosts and containers that share the folder may repeat each other's names and pids, so the draft's random name stays.
+fn add_to_folder(folder: &Path, report: &Report) -> Result<()> {
+    let draft = finished_draft(folder, &report.to_json())?;
+    let name = draft.path().file_name().unwrap_or_default().to_string_lossy();
+    let path = folder.join(format!("{}-{}.json", name.trim_start_matches('.'), std::process::id()));
+    draft.persist_noclobber(path).map_err(|error| error.error)?;
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! The run's private folder, with the socket and the shared state in it.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use seamsan_wire::{SOCKET_FILE, STATE_FILE, Settings, counter};
+use tempfile::TempDir;
+
+/// A socket's path can't be much longer than this and the names below it.
+const MAX_PARENT: usize = 70;
+
+pub struct RunFolder {
+    folder: TempDir,
+    state: Option<fs::File>,
+}
+
+impl RunFolder {
+    pub fn create() -> Result<Self> {
+        let is_usable = |parent: &std::path::PathBuf| parent.is_absolute() && parent.as_os_str().len() <= MAX_PARENT;
+        let parent = Some(std::env::temp_dir()).filter(is_usable).unwrap_or_else(|| "/tmp".into());
+        let folder =
+            tempfile::Builder::new().prefix("seamsan-").permissions(Permissions::from_mode(0o700)).tempdir_in(&parent);
+        Ok(Self {
+            folder: folder.with_context(|| format!("can't make a folder in {}", parent.display()))?,
+            state: None,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Writes the settings, and starts to listen.
+    pub fn open(&mut self, settings: &Settings) -> Result<UnixListener> {
+        let path = self.path().join(STATE_FILE);
+        let contents = [vec![0; counter::COUNT * 8], seamsan_wire::encode(settings)].concat();
+        let state = fs::write(&path, contents).and_then(|()| fs::File::open(&path));
+        self.state = Some(state.with_context(|| format!("can't write {}", path.display()))?);
+        UnixListener::bind(self.path().join(SOCKET_FILE)).context("can't make the run's socket")
+    }
+
+    pub fn counters(&self) -> Result<Vec<u64>> {
+        use std::os::unix::fs::FileExt;
+        let mut bytes = vec![0; counter::COUNT * 8];
+        let state = self.state.as_ref().context("the run has not started")?;
+        state.read_exact_at(&mut bytes, 0).context("the run's state file was cut short")?;
+        Ok(bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect())
+    }
+}

@@ -1,0 +1,44 @@
+//! Puts the embedded preload library where the loader can read it.
+
+use std::fs::{self, DirBuilder};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::statvfs::{FsFlags, statvfs};
+use sha2::{Digest, Sha256};
+
+pub const FILE_NAME: &str = "libseamsan.so";
+
+/// The user's cache is best, because children that outlive the run still load the library when they start programs.
+pub fn unpack(library: &[u8], run_folder: &Path) -> Result<PathBuf> {
+    let cached = dirs::cache_dir().map(|cache| cache.join("seamsan").join(hex::encode(&Sha256::digest(library)[..8])));
+    match cached.map(|folder| unpack_in(library, &folder)) {
+        Some(Ok(path)) => Ok(path),
+        _ => unpack_in(library, run_folder)
+            .with_context(|| format!("can't unpack seamsan's library in {}", run_folder.display())),
+    }
+}
+
+fn unpack_in(library: &[u8], folder: &Path) -> Result<PathBuf> {
+    ensure!(
+        !folder.as_os_str().as_bytes().iter().any(|byte| b" :".contains(byte)),
+        "LD_PRELOAD can't hold a space or a colon"
+    );
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let metadata = folder.metadata()?;
+    ensure!(
+        metadata.uid() == nix::unistd::geteuid().as_raw() && metadata.mode() & 0o077 == 0,
+        "the folder is not private"
+    );
+    ensure!(!statvfs(folder)?.flags().contains(FsFlags::ST_NOEXEC), "its file system is mounted noexec");
+    let path = folder.join(FILE_NAME);
+    if !fs::read(&path).is_ok_and(|contents| contents == library) {
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(library)?;
+        draft.persist(&path)?;
+    }
+    Ok(path)
+}

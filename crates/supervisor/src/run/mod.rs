@@ -1,0 +1,177 @@
+//! One run of a command, from the checks before it to the report after it.
+
+mod analyst;
+mod child;
+mod folder;
+mod library;
+mod program;
+mod server;
+mod watch_list;
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::sys::resource::{Resource, getrlimit};
+use seamsan_report::{Ending, Finding, Kind, Report, SCHEMA};
+use seamsan_wire::{ERROR_STATUS, Settings, counter, ownership};
+
+use crate::FAILURE_STATUS;
+use crate::cli::{Checks, GuardMethod, GuardSide, Leaks, RunArguments};
+use crate::findings::{self, Filter};
+use crate::modules::Modules;
+use crate::output::Output;
+use analyst::Analyst;
+use folder::RunFolder;
+use program::Refusal;
+use server::Server;
+use watch_list::WatchList;
+
+/// What the threads of a run share.
+pub struct Run<'a> {
+    pub checks: &'a Checks,
+    pub settings: Settings,
+    pub modules: Modules,
+    pub watch_list: WatchList,
+}
+
+pub fn command(arguments: &RunArguments, library: &[u8]) -> Result<ExitCode> {
+    let output = Output::prepare(&arguments.output)?;
+    let mut filter = Filter::load(&arguments.output)?;
+    let mut report = new_report(&arguments.command);
+    let failure_status =
+        check(&arguments.checks, &arguments.command, library, &output, &mut filter, &mut report).err().map(|error| {
+            report.failure = Some(format!("{error:#}"));
+            error.downcast_ref().map_or(FAILURE_STATUS, Refusal::status)
+        });
+    output.finish(&report, &filter)?;
+    Ok(match (report.errors().next(), failure_status, report.ending) {
+        (Some(_), ..) => ExitCode::from(ERROR_STATUS as u8),
+        (None, None, Some(ending)) => child::end_like(ending),
+        (None, status, _) => ExitCode::from(status.unwrap_or(FAILURE_STATUS)),
+    })
+}
+
+fn new_report(command: &[OsString]) -> Report {
+    const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
+    Report {
+        schema: SCHEMA,
+        version: env!("CARGO_PKG_VERSION").into(),
+        command: command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+        directory: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
+        host: nix::unistd::gethostname().ok().map(|name| name.to_string_lossy().into_owned()),
+        rank: RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok()),
+        ..Report::default()
+    }
+}
+
+/// Runs the command and fills in the report. An error means that it was not checked, or not as was asked.
+fn check(
+    checks: &Checks,
+    command: &[OsString],
+    library: &[u8],
+    output: &Output,
+    filter: &mut Filter,
+    report: &mut Report,
+) -> Result<()> {
+    program::check_command(&command[0])?;
+    let mut folder = RunFolder::create()?;
+    let library = library::unpack(library, folder.path())?;
+    let settings = settings(checks, &library, filter.expects_faults())?;
+    let listener = folder.open(&settings)?;
+    let run = Run { checks, settings, modules: Modules::default(), watch_list: WatchList::default() };
+    let server = Server::new(&run, listener);
+
+    let child = child::Child::spawn(command, &library, folder.path())?;
+    let pid = child.pid();
+    let mut analyst = Analyst::new(&run, pid, output, filter, report);
+    let ending = server.serve(|| child.wait(&run.watch_list), |job| analyst.handle(job))?;
+    let counters = folder.counters()?;
+    analyst.add_repeats(&counters);
+    if let Ending::Signal(signal) = ending
+        && !analyst.root_crashed()
+        && let Some(name) = findings::crash_signal_name(signal)
+    {
+        let mut finding =
+            Finding::new(Kind::Crash, format!("the program died of {name}, and its stack could not be taken"));
+        finding.help.push(
+            "its stack may have overflowed on a thread that never allocated, or a handler of its own ended it".into(),
+        );
+        analyst.record(finding, pid);
+    }
+
+    report.ending = Some(ending);
+    report.coverage = run.watch_list.coverage(&run.modules, &counters);
+    report.coverage.guard_method = if run.settings.use_mprotect { "mprotect" } else { "madvise" }.into();
+    if run.settings.check_leaks && !run.watch_list.was_leak_checked(pid) && report.errors().next().is_none() {
+        report.coverage.unwatched.push("the command ended without a leak check".into());
+    }
+    ensure!(report.coverage.processes > 0, "the command never loaded seamsan's library, so nothing was watched");
+    let undelivered = counters[counter::UNDELIVERED];
+    ensure!(
+        undelivered == 0,
+        "{undelivered} findings were lost in a process that changed its user or root, or had no descriptor left"
+    );
+    check_own_names(&run, &counters)
+}
+
+fn check_own_names(run: &Run, counters: &[u64]) -> Result<()> {
+    let modules = run.modules.all();
+    let in_modules: Vec<_> = modules
+        .iter()
+        .flat_map(|module| ownership::matching_names(module.path.as_os_str().as_bytes(), &run.settings))
+        .collect();
+    match (0..run.settings.own.len())
+        .find(|index| counters[counter::OWN_SEEN + index] == 0 && !in_modules.contains(index))
+    {
+        Some(index) => bail!("no watched process loaded anything that --own {} names", run.checks.own[index].display()),
+        None => Ok(()),
+    }
+}
+
+fn settings(checks: &Checks, library: &Path, expects_faults: bool) -> Result<Settings> {
+    let has_advice = seamsan_heap::sys::has_guard_advice();
+    ensure!(
+        has_advice || checks.guard_method != Some(GuardMethod::Madvise),
+        "--guard-method madvise needs Linux 6.13 or later"
+    );
+    ensure!(checks.own.len() <= counter::MAX_OWN, "--own can be given {} times at most", counter::MAX_OWN);
+    // A name with a slash is a path.
+    let own = |name: &OsString| match name.as_bytes().contains(&b'/') {
+        true => Path::new(name)
+            .canonicalize()
+            .map(Into::into)
+            .with_context(|| format!("can't find --own {}", name.display())),
+        false => Ok(name.clone()),
+    };
+    Ok(Settings {
+        library: library.as_os_str().as_bytes().to_vec(),
+        directory: std::env::current_dir()?.into_os_string().into_vec(),
+        own: checks.own.iter().map(|name| own(name).map(OsString::into_vec)).collect::<Result<_>>()?,
+        thorough: checks.thorough,
+        guard_before: checks.guard == GuardSide::Before,
+        align: checks.align,
+        use_mprotect: !has_advice || checks.guard_method == Some(GuardMethod::Mprotect),
+        survivable: checks.keep_going || expects_faults,
+        check_leaks: checks.leaks != Leaks::Off,
+        gc_stress: checks.gc_stress,
+        seed: checks.seed,
+        max_guarded: (memory_for_guards() / 4096) as usize,
+        // The program keeps half of the mappings.
+        max_mappings: read_number("/proc/sys/vm/max_map_count").unwrap_or(65530) as usize / 2,
+    })
+}
+
+/// A quarter of the memory; or of a limited address space a smaller share, since guards take addresses too.
+fn memory_for_guards() -> u64 {
+    let installed = nix::sys::sysinfo::sysinfo().ok().map(|system| system.ram_total());
+    let addresses = getrlimit(Resource::RLIMIT_AS).ok().map(|(limit, _)| limit / 8);
+    let capped = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"].map(read_number);
+    [installed, addresses].into_iter().chain(capped).flatten().min().unwrap_or(1 << 30) / 4
+}
+
+fn read_number(path: &str) -> Option<u64> {
+    std::fs::read_to_string(path).ok()?.trim().parse().ok()
+}

@@ -1,0 +1,136 @@
+//! Answers the run's processes. Each connection has a thread, so that a stopped process holds up no other; whatever
+//! needs symbols goes to the one thread that has them.
+
+use std::ffi::OsStr;
+use std::io::{Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::sync::mpsc::{self, Sender};
+use std::thread::Scope;
+use std::time::Duration;
+
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use seamsan_wire::{DecodeError, Incident, LostBlocks, Message, Reply};
+
+use super::Run;
+use crate::runtimes;
+
+/// How long a process may stall in the middle of a message.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub enum Work {
+    Incident(Box<Incident>),
+    Leaks { lost: Vec<LostBlocks>, abrupt: bool },
+}
+
+/// Work for the analyst, whose process waits for the reply.
+pub struct Job {
+    pub pid: u32,
+    pub work: Work,
+}
+
+pub struct Server<'a> {
+    run: &'a Run<'a>,
+    listener: UnixListener,
+}
+
+type Jobs = Sender<(Job, UnixStream)>;
+
+impl<'a> Server<'a> {
+    pub fn new(run: &'a Run<'a>, listener: UnixListener) -> Self {
+        Self { run, listener }
+    }
+
+    /// Serves until `wait` returns and every message that was sent by then is answered.
+    pub fn serve<T: Send>(&self, wait: impl FnOnce() -> T + Send, mut analyse: impl FnMut(Job) -> Reply) -> T {
+        let (jobs, queue) = mpsc::channel();
+        std::thread::scope(|scope| {
+            scope.spawn(move || self.accept(scope, jobs));
+            let waiter = scope.spawn(|| {
+                let result = wait();
+                // From now on `connect` fails, so children that live on never wait. Those that are queued are served.
+                let _ = nix::sys::socket::shutdown(self.listener.as_fd().as_raw_fd(), nix::sys::socket::Shutdown::Read);
+                result
+            });
+            for (job, stream) in queue {
+                reply(stream, &analyse(job));
+            }
+            waiter.join().expect("waiting does not panic")
+        })
+    }
+
+    fn accept<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>, jobs: Jobs) {
+        loop {
+            match self.listener.accept() {
+                Ok((stream, _)) => {
+                    let jobs = jobs.clone();
+                    // If no thread can be had, the connection is dropped and the process counts what it lost.
+                    let _ = std::thread::Builder::new().spawn_scoped(scope, move || self.converse(stream, &jobs));
+                }
+                Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => return,
+                Err(_) => std::thread::sleep(Duration::from_millis(10)),
+            }
+        }
+    }
+
+    fn converse(&self, mut stream: UnixStream, jobs: &Jobs) {
+        let Ok(peer) = getsockopt(&stream, PeerCredentials) else { return };
+        let pid = peer.pid() as u32;
+        let _ = (stream.set_read_timeout(Some(PATIENCE)), stream.set_write_timeout(Some(PATIENCE)));
+        let message = match seamsan_wire::decode(|buffer| stream.read_exact(buffer).is_ok()) {
+            Ok(message) => message,
+            Err(DecodeError::Closed) => return,
+            Err(_) => {
+                return self.run.watch_list.unwatched("a process sent a message that was cut short or garbled".into());
+            }
+        };
+        match self.answer(pid, message) {
+            Ok(answer) => reply(stream, &answer),
+            Err(work) => _ = jobs.send((Job { pid, work }, stream)),
+        }
+    }
+
+    /// The reply, or the work that the analyst must do to find it.
+    fn answer(&self, pid: u32, message: Message) -> Result<Reply, Work> {
+        let Run { settings, modules, watch_list, .. } = self.run;
+        fn path(bytes: &[u8]) -> &Path {
+            Path::new(OsStr::from_bytes(bytes))
+        }
+        match message {
+            Message::Incident(incident) => return Err(Work::Incident(incident)),
+            Message::Leaks { lost, abrupt } => return Err(Work::Leaks { lost, abrupt }),
+            Message::Modules(paths) => {
+                return Ok(Reply::Modules(paths.iter().map(|bytes| modules.open(path(bytes), settings)).collect()));
+            }
+            Message::Exec { program, replaces } => {
+                return Ok(Reply::Preload(watch_list.exec(pid, path(&program), replaces)));
+            }
+            Message::Symbol { module, name } => {
+                let find = |elf: &crate::elf::Elf| {
+                    elf.symbols()
+                        .find(|symbol| symbol.is_defined && symbol.name == name.as_bytes())
+                        .map(|symbol| symbol.addresses)
+                };
+                return Ok(Reply::Symbol(modules.get(module).and_then(|module| module.inspect(find)?)));
+            }
+            Message::Runtime { name, request } => {
+                let runtime = runtimes::ALL.iter().find(|runtime| runtime.name() == name);
+                return Ok(Reply::Runtime(runtime.and_then(|runtime| runtime.answer(&request))));
+            }
+            Message::Started { program } => watch_list.started(pid, path(&program)),
+            Message::ExecFailed => watch_list.exec_failed(pid),
+            Message::Unwatched(sentence) => watch_list.unwatched(sentence),
+            Message::MapsMemory(module) => watch_list.maps_memory(module),
+        }
+        Ok(Reply::Done)
+    }
+}
+
+/// The process may have been killed meanwhile.
+fn reply(mut stream: UnixStream, reply: &Reply) {
+    let _ = stream.write_all(&seamsan_wire::encode(reply));
+    let _ = stream.shutdown(Shutdown::Both);
+}

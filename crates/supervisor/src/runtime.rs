@@ -1,0 +1,33 @@
+//! What a language runtime provides in the supervisor. Each one lives in its folder under `runtimes/`.
+
+use seamsan_report::{Finding, Frame};
+
+use crate::cli::Checks;
+
+pub trait Runtime: Sync {
+    /// The name under which its half in the process sends requests.
+    fn name(&self) -> &'static str;
+
+    /// Answers such a request.
+    fn answer(&self, _request: &[u8]) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// Whether a reader can skip the frame. Those in the runtime's own modules are known to be so already.
+    fn is_internal(&self, _frame: &Frame) -> bool {
+        false
+    }
+
+    /// Whether the frame only passes a call on, so that a block allocated through it is its caller's.
+    fn is_passage(&self, _frame: &Frame) -> bool {
+        false
+    }
+
+    /// Whether what is allocated under the frame is made once, as in an import or a compilation.
+    fn is_setup(&self, _frame: &Frame) -> bool {
+        false
+    }
+
+    /// Puts a finding in the runtime's terms, if it concerns the runtime.
+    fn explain(&self, _finding: &mut Finding, _checks: &Checks) {}
+}

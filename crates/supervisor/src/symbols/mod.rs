@@ -1,0 +1,116 @@
+//! Gives frames their names and lines, and says whose they are.
+
+mod debug_files;
+pub mod dwarf;
+mod module_symbols;
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use seamsan_report::Frame;
+use seamsan_wire::ownership::{self, Origin};
+use seamsan_wire::{ManagedFrame, ModuleId, Settings};
+
+use crate::modules::{ModuleFile, Modules};
+use crate::runtimes;
+use module_symbols::ModuleSymbols;
+
+/// How hard to look.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Detail {
+    /// Enough to tell own frames, which needs no symbols for most modules. Every correct run pays for this.
+    Ownership,
+    Full,
+}
+
+pub struct Symbolizer<'a> {
+    pub modules: &'a Modules,
+    settings: &'a Settings,
+    symbols: HashMap<ModuleId, ModuleSymbols>,
+    has_debug_info: HashMap<ModuleId, bool>,
+    frames: HashMap<(seamsan_wire::Frame, Detail), Vec<Frame>>,
+}
+
+impl<'a> Symbolizer<'a> {
+    pub fn new(modules: &'a Modules, settings: &'a Settings) -> Self {
+        Self { modules, settings, symbols: HashMap::new(), has_debug_info: HashMap::new(), frames: HashMap::new() }
+    }
+
+    pub fn stack(&mut self, frames: &[seamsan_wire::Frame], detail: Detail) -> Vec<Frame> {
+        let mut stack = Vec::new();
+        for frame in frames {
+            let key = (frame.clone(), detail);
+            if !self.frames.contains_key(&key) {
+                let mut resolved = self.resolve(frame, detail);
+                for frame in resolved.iter_mut().filter(|frame| !frame.own) {
+                    frame.internal |= runtimes::ALL.iter().any(|runtime| runtime.is_internal(frame));
+                }
+                self.frames.insert(key.clone(), resolved);
+            }
+            stack.extend_from_slice(&self.frames[&key]);
+        }
+        stack
+    }
+
+    fn resolve(&mut self, frame: &seamsan_wire::Frame, detail: Detail) -> Vec<Frame> {
+        let unknown = Frame { language: "native".into(), ..Frame::default() };
+        match *frame {
+            seamsan_wire::Frame::Managed(ref frame) => vec![self.managed(frame)],
+            seamsan_wire::Frame::Generated { .. } => vec![unknown],
+            seamsan_wire::Frame::Native { module: id, offset, machinery } => {
+                let Some(module) = self.modules.get(id) else { return vec![unknown] };
+                let has_debug_info = || module.inspect(|elf| elf.has_section(".debug_info")).unwrap_or(false);
+                let may_be_own = !machinery
+                    && (module.origin != Origin::Installed
+                        || *self.has_debug_info.entry(id).or_insert_with(has_debug_info));
+                let mut frames = match detail == Detail::Full || may_be_own {
+                    true => self.symbols.entry(id).or_insert_with(|| ModuleSymbols::load(&module)).frames(offset),
+                    false => vec![unknown],
+                };
+                for frame in &mut frames {
+                    (frame.module, frame.offset) = (Some(module.path.to_string_lossy().into_owned()), Some(offset));
+                    frame.internal = machinery || is_start_up(frame);
+                    frame.own = !frame.internal && self.is_own(frame, &module);
+                }
+                frames
+            }
+        }
+    }
+
+    fn is_own(&self, frame: &Frame, module: &ModuleFile) -> bool {
+        let Some(file) = frame.file.as_deref().map(Path::new).filter(|file| file.is_absolute()) else {
+            return module.origin == Origin::Own;
+        };
+        match ownership::origin(file.as_os_str().as_bytes(), self.settings) {
+            // A package may have been built in a folder that happens to have the working directory's name.
+            Origin::Own => module.origin != Origin::Installed || file.exists(),
+            Origin::Local => module.origin == Origin::Own,
+            // Such as a template from a system header.
+            Origin::Installed => false,
+        }
+    }
+
+    fn managed(&self, frame: &ManagedFrame) -> Frame {
+        let named = frame.file.as_deref().map(|file| Path::new(OsStr::from_bytes(file)));
+        let on_disk = named.and_then(|file| file.canonicalize().ok());
+        let is_own = |file: &Path| ownership::origin(file.as_os_str().as_bytes(), self.settings) == Origin::Own;
+        // A file that was deleted or is linked to from elsewhere is still the user's.
+        let candidates = [named.filter(|file| file.is_absolute()), on_disk.as_deref()];
+        let own_file = candidates.into_iter().flatten().find(|file| is_own(file));
+        Frame {
+            language: frame.language.clone(),
+            function: Some(frame.function.clone()).filter(|name| !name.is_empty()),
+            file: own_file.or(named).map(|file| dwarf::tidy(file).to_string_lossy().into_owned()),
+            line: frame.line,
+            inlined: frame.inlined,
+            own: frame.own || own_file.is_some(),
+            ..Frame::default()
+        }
+    }
+}
+
+fn is_start_up(frame: &Frame) -> bool {
+    frame.function.as_deref() == Some("_start")
+}

@@ -1,0 +1,66 @@
+//! One module's debug information and symbol table.
+
+use std::fs::File;
+use std::ops::Range;
+
+use addr2line::Loader;
+use seamsan_report::Frame;
+
+use super::{debug_files, dwarf};
+use crate::elf::{Cache, Elf};
+use crate::modules::ModuleFile;
+
+pub struct ModuleSymbols {
+    debug_info: Option<Loader>,
+    /// In order of address. With their sizes, a stripped function is not taken for the exported one before it.
+    functions: Vec<(Range<u64>, String)>,
+}
+
+impl ModuleSymbols {
+    pub fn load(module: &ModuleFile) -> Self {
+        let debug_file = debug_files::find(module);
+        let mut functions = module.inspect(functions_in).unwrap_or_default();
+        let mut supplement = None;
+        if let Some(path) = &debug_file
+            && let Ok(cache) = File::open(path).map(Cache::new)
+            && let Some(elf) = Elf::parse(&cache)
+        {
+            supplement = debug_files::supplement(&elf, path);
+            if Some(path) != module.readable_path().as_ref() {
+                functions.extend(functions_in(&elf));
+            }
+        }
+        // Of several names for a function, the one with the fewest underscores in front is the known one.
+        functions.sort_by_key(|(range, name)| (range.start, name.len() - name.trim_start_matches('_').len()));
+        functions.dedup_by_key(|(range, _)| range.start);
+        Self { debug_info: debug_file.and_then(|path| Loader::new_with_sup(path, supplement).ok()), functions }
+    }
+
+    /// At least one frame.
+    pub fn frames(&self, offset: u64) -> Vec<Frame> {
+        let found = self.debug_info.as_ref().and_then(|loader| loader.find_frames(offset).ok());
+        let mut frames = found.map(dwarf::frames).unwrap_or_default();
+        let outermost = frames.pop().unwrap_or_default();
+        frames.push(match outermost.function {
+            Some(_) => outermost,
+            None => {
+                Frame { file: outermost.file, line: outermost.line, ..dwarf::named(self.function_at(offset), None) }
+            }
+        });
+        frames
+    }
+
+    fn function_at(&self, offset: u64) -> Option<&str> {
+        let before = &self.functions[..self.functions.partition_point(|(range, _)| range.start <= offset)];
+        before.last().filter(|(range, _)| range.contains(&offset)).map(|(_, name)| name.as_str())
+    }
+}
+
+fn functions_in(elf: &Elf) -> Vec<(Range<u64>, String)> {
+    let functions =
+        elf.symbols().filter(|symbol| symbol.is_function && symbol.is_defined && !symbol.addresses.is_empty());
+    // A version follows the name of some.
+    let name =
+        |name: &[u8]| String::from_utf8_lossy(name.split(|&byte| byte == b'@').next().unwrap_or(name)).into_owned();
+    functions.map(|symbol| (symbol.addresses, name(symbol.name))).collect()
+}

@@ -1,0 +1,6 @@
+pub struct Jvm;
+impl crate::runtime::Runtime for Jvm {
+    fn name(&self) -> &'static str {
+        "jvm"
+    }
+}

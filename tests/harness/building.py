@@ -1,0 +1,21 @@
+"""Compiles the tests' C and C++ programs."""
+
+import subprocess
+from pathlib import Path
+
+from harness.toolchains import cached
+
+
+def compile_c(source, *flags, name=None):
+    """Builds a C or C++ file, optimised and without frame pointers, and returns the output's path."""
+    source = Path(source)
+    output = name or source.stem
+    compiler = ["c++", "-std=c++17"] if source.suffix == ".cpp" else ["cc", "-D_GNU_SOURCE"]
+    options = ["-g", "-O1", "-w", "-fno-builtin", "-fomit-frame-pointer", "-U_FORTIFY_SOURCE", "-pthread"]
+
+    def build(folder):
+        folder.mkdir()
+        subprocess.run([*compiler, *options, source, *flags, "-o", folder / output], check=True)
+
+    headers = [header.read_text() for header in sorted(source.parent.glob("*.h"))]
+    return cached("build", [source, source.read_text(), headers, options, flags, output], build) / output
