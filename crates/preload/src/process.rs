@@ -11,6 +11,7 @@ use crate::{allocator, hooks, leaks, modules, os, signals, supervisor, thread};
 static STARTED: AtomicBool = AtomicBool::new(false);
 static PID: AtomicU32 = AtomicU32::new(0);
 static EPOCH: AtomicU32 = AtomicU32::new(0);
+static FIRST_EPOCH: AtomicU32 = AtomicU32::new(0);
 
 unsafe extern "C" {
     fn __register_atfork(prepare: usize, parent: usize, child: extern "C" fn(), module: *const c_void) -> i32;
@@ -40,13 +41,7 @@ pub fn start() {
     if settings.survivable {
         pooled::keep_freed_contents();
     }
-    guarded::configure(guarded::Options {
-        guard_before: settings.guard_before,
-        use_mprotect: settings.use_mprotect,
-        keep_contents: settings.survivable,
-        max_small_blocks: settings.max_guarded,
-        max_mappings: settings.max_mappings,
-    });
+    configure_guards(settings.survivable);
     allocator::configure(settings);
     report_start();
     modules::refresh();
@@ -59,13 +54,24 @@ pub fn start() {
     }
 }
 
+pub fn configure_guards(keep_contents: bool) {
+    let settings = supervisor::settings();
+    guarded::configure(guarded::Options {
+        guard_before: settings.guard_before,
+        use_mprotect: settings.use_mprotect,
+        keep_contents,
+        max_small_blocks: settings.max_guarded,
+        max_mappings: settings.max_mappings,
+    });
+}
+
 fn report_start() {
     supervisor::ask(&Message::Started { program: os::read_link(c"/proc/self/exe") });
 }
 
 extern "C" fn forked() {
     PID.store(os::pid(), Relaxed);
-    EPOCH.fetch_add(1, Relaxed);
+    FIRST_EPOCH.store(next_epoch(), Relaxed);
     thread::forked();
     leaks::forked();
     report_start();
@@ -76,7 +82,15 @@ pub fn owns_memory() -> bool {
     PID.load(Relaxed) == os::pid()
 }
 
-/// Blocks with an earlier epoch were inherited from a parent.
+pub fn is_inherited(epoch: u32) -> bool {
+    epoch < FIRST_EPOCH.load(Relaxed)
+}
+
+pub fn next_epoch() -> u32 {
+    EPOCH.fetch_add(1, Relaxed) + 1
+}
+
+/// Tells when a block was allocated. It moves on at a fork, and at each end of a test.
 #[inline(always)]
 pub fn epoch() -> u32 {
     EPOCH.load(Relaxed)

@@ -75,6 +75,7 @@ impl Merger {
         sum.guarded_blocks = sum.guarded_blocks.saturating_add(more.guarded_blocks);
         sum.leak_checks = sum.leak_checks.saturating_add(more.leak_checks);
         sum.survivors.extend(more.survivors);
+        sum.unfinished_tests.extend(more.unfinished_tests);
         if sum.guard_method.is_empty() {
             sum.guard_method = more.guard_method;
         } else if !more.guard_method.is_empty() && more.guard_method != sum.guard_method {
@@ -111,6 +112,10 @@ impl Finding {
         self.count = self.count.saturating_add(other.count);
         self.possible_consequence &= other.possible_consequence;
         self.origins.extend(other.origins);
+        // A test that waived an error is not one of those that it failed.
+        if self.severity == other.severity {
+            self.tests.extend(other.tests);
+        }
         if let Some(more) = other.leak {
             let leak = self.leak.get_or_insert_default();
             leak.bytes = leak.bytes.saturating_add(more.bytes);

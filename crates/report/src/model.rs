@@ -40,6 +40,19 @@ pub struct Report {
     /// How many runs were merged into this report. Null for the report of one run.
     #[serde(default)]
     pub merged_runs: Option<u64>,
+    /// How a hunt came by its errors. Null if it found none, and for any other report.
+    #[serde(default)]
+    pub reproduction: Option<Reproduction>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Reproduction {
+    /// The `seamsan run` command, quoted for a shell.
+    pub command: String,
+    /// How often the hunt ran it.
+    pub runs: u64,
+    /// How many of those runs had the error.
+    pub hits: u64,
 }
 
 impl Report {
@@ -73,6 +86,8 @@ pub struct Coverage {
     pub unwatched: Vec<String>,
     /// Children that were still running when the command ended.
     pub survivors: Vec<Process>,
+    /// Tests whose process ended while they ran.
+    pub unfinished_tests: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -161,6 +176,9 @@ pub struct Finding {
     /// In a merged report, the hosts and ranks that had it.
     #[serde(default)]
     pub origins: BTreeSet<Origin>,
+    /// The tests in which it happened; for a leak, those that allocated the blocks.
+    #[serde(default)]
+    pub tests: BTreeSet<String>,
 }
 
 impl Finding {
@@ -181,6 +199,7 @@ impl Finding {
             possible_consequence: false,
             suppressed: None,
             origins: BTreeSet::new(),
+            tests: BTreeSet::new(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Phrases that all formats share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::stack::Row;
 use crate::{Finding, Kind, Severity, Suppressed, Suppressor};
@@ -81,6 +81,9 @@ impl Finding {
     /// Sentences on how often and where it happened, and on how far it can be trusted.
     pub(crate) fn remarks(&self) -> Vec<String> {
         let mut remarks = Vec::new();
+        if !self.tests.is_empty() {
+            remarks.push(format!("in {}", test_list(&self.tests.iter().collect())));
+        }
         if self.count > 1 {
             remarks.push(match (self.kind, &self.leak) {
                 (Kind::Leak, Some(leak)) => {
@@ -118,6 +121,17 @@ impl Finding {
             _ => format!("{host} (ranks {})", ranges(ranks)),
         });
         hosts.collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// "the test a", "the tests a, b, c, d, e and 2 more".
+pub(crate) fn test_list(tests: &BTreeSet<&String>) -> String {
+    const MAX_NAMED: usize = 5;
+    let named = tests.iter().take(MAX_NAMED).map(|test| test.as_str()).collect::<Vec<_>>().join(", ");
+    match tests.len() {
+        1 => format!("the test {named}"),
+        ..=MAX_NAMED => format!("the tests {named}"),
+        count => format!("the tests {named} and {} more", count - MAX_NAMED),
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
 /// Finds heap bugs in unmodified programs that mix languages.
 #[derive(Parser)]
-#[command(name = "seamsan", version)]
+#[command(name = "seamsan", version, args_override_self = true)]
 pub struct Cli {
     #[command(subcommand)]
     pub action: Action,
@@ -18,8 +19,21 @@ pub enum Action {
     /// Run a command once and check it, with its children
     #[command(after_help = EXIT_STATUSES)]
     Run(RunArguments),
+    /// Run a command many times, under stricter and stricter settings, until a bug is pinned to its line
+    ///
+    /// The command runs again from its start each time, so it must be safe to repeat. Only the first run's output is
+    /// shown. The hunt ends with the `seamsan run` command that reproduces what it found.
+    #[command(after_help = EXIT_STATUSES)]
+    Hunt(HuntArguments),
     /// Merge saved JSON reports and write them in any format
     Report(ReportArguments),
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder, such as ~/.local/share/man/man1
+    Man {
+        #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
+        folder: PathBuf,
+    },
 }
 
 const EXIT_STATUSES: &str = "Exit status: 23 if any process had an error, else the command's own. \
@@ -27,12 +41,40 @@ const EXIT_STATUSES: &str = "Exit status: 23 if any process had an error, else t
 
 #[derive(Args)]
 pub struct RunArguments {
+    /// At an error, hold the process until a debugger attaches
+    #[arg(long)]
+    pub gdb: bool,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(Args)]
+pub struct HuntArguments {
+    /// Go through all settings up to N times, each with a new seed [default: once, or until the time limit]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub repeat: Option<u64>,
+    /// Stop hunting after this long, as in 90s or 10m; a run in progress is killed
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub time_limit: Option<Duration>,
+    /// Show the command's output in every run
+    #[arg(long)]
+    pub show_output: bool,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+/// What `run` and `hunt` have in common.
+#[derive(Args)]
+pub struct Target {
     #[command(flatten)]
     pub checks: Checks,
     #[command(flatten)]
     pub output: OutputOptions,
+    #[command(flatten)]
+    pub config: ConfigOptions,
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", value_hint = ValueHint::CommandWithArguments)]
+    #[arg(help_heading = None)]
     pub command: Vec<OsString>,
 }
 
@@ -40,17 +82,33 @@ pub struct RunArguments {
 pub struct ReportArguments {
     #[command(flatten)]
     pub output: OutputOptions,
+    #[command(flatten)]
+    pub config: ConfigOptions,
     /// JSON reports, or folders of them
-    #[arg(required = true, value_name = "FILE_OR_DIR")]
+    #[arg(required = true, value_name = "FILE_OR_DIR", help_heading = None)]
     pub reports: Vec<PathBuf>,
 }
 
-#[derive(Args, Clone)]
+#[derive(Args)]
+#[command(next_help_heading = "Settings")]
+pub struct ConfigOptions {
+    /// Read settings from this file [default: seamsan.toml, or [tool.seamsan] of pyproject.toml]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Read no settings file
+    #[arg(long, conflicts_with = "config")]
+    pub no_config: bool,
+}
+
+#[derive(Args, Clone, PartialEq)]
 #[command(next_help_heading = "Checks")]
 pub struct Checks {
     /// Guard every block that memory allows
     #[arg(long)]
     pub thorough: bool,
+    /// Guard every block from this call, named by its frame's module and offset, as in libreader.so+0x11a8
+    #[arg(long, value_name = "CALL", value_parser = parse_call)]
+    pub guard_site: Vec<Call>,
     /// Which side of a block its guard page is on
     #[arg(long, value_name = "SIDE", default_value = "after")]
     pub guard: GuardSide,
@@ -112,6 +170,13 @@ pub struct OutputOptions {
     pub baseline: Option<PathBuf>,
 }
 
+/// A place in machine code.
+#[derive(Clone, PartialEq)]
+pub struct Call {
+    pub module: String,
+    pub offset: u64,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum GuardSide {
     After,
@@ -137,4 +202,20 @@ pub enum Leaks {
 fn parse_alignment(text: &str) -> Result<usize, &'static str> {
     let is_valid = |align: &usize| align.is_power_of_two() && *align <= 4096;
     text.parse().ok().filter(is_valid).ok_or("it must be a power of two from 1 to 4096")
+}
+
+fn parse_call(text: &str) -> Result<Call, &'static str> {
+    let parse = |(module, digits): (&str, &str)| {
+        Some(Call { module: module.into(), offset: u64::from_str_radix(digits, 16).ok()? })
+    };
+    text.rsplit_once("+0x").and_then(parse).ok_or("it must be a module and an offset, as in libreader.so+0x11a8")
+}
+
+/// A bare number counts seconds.
+fn parse_time(text: &str) -> Result<Duration, &'static str> {
+    const YEAR: Duration = Duration::from_secs(365 * 86_400);
+    let time = humantime::parse_duration(text).or_else(|_| humantime::parse_duration(&format!("{text}s")));
+    time.ok()
+        .filter(|time| !time.is_zero() && *time <= YEAR)
+        .ok_or("it must be a time such as 90s, 10m or 2h, up to a year")
 }

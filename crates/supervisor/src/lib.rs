@@ -3,8 +3,11 @@
 #![forbid(unsafe_code)]
 
 mod cli;
+mod config;
 mod elf;
 mod findings;
+mod hunt;
+mod manuals;
 mod modules;
 mod output;
 mod run;
@@ -16,10 +19,9 @@ mod runtimes;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use seamsan_report::{Report, text};
+use seamsan_report::Report;
 
-use cli::{Action, Cli};
+use cli::Action;
 use output::Output;
 
 /// seamsan itself failed, or can't check the program.
@@ -27,19 +29,19 @@ const FAILURE_STATUS: u8 = 125;
 
 /// `library` is the preload library's file.
 pub fn main(library: &[u8]) -> ExitCode {
-    let cli = match Cli::try_parse() {
-        Ok(cli) => cli,
-        Err(usage) => {
+    let result = config::parse_command_line().and_then(|cli| match cli.action {
+        Action::Run(arguments) => run::command(&arguments, library),
+        Action::Hunt(arguments) => hunt::command(&arguments, library),
+        Action::Report(arguments) => merge_reports(&arguments),
+        Action::Completions { shell } => manuals::print_completions(shell),
+        Action::Man { folder } => manuals::write_man_pages(&folder),
+    });
+    result.unwrap_or_else(|error| {
+        if let Some(usage) = error.downcast_ref::<clap::Error>() {
             let _ = usage.print();
             return ExitCode::from(if usage.use_stderr() { FAILURE_STATUS } else { 0 });
         }
-    };
-    let result = match cli.action {
-        Action::Run(arguments) => run::command(&arguments, library),
-        Action::Report(arguments) => merge_reports(&arguments),
-    };
-    result.unwrap_or_else(|error| {
-        output::print(&format!("seamsan: {}\n", text::printable(&format!("{error:#}"))));
+        output::say(&format!("{error:#}"));
         ExitCode::from(FAILURE_STATUS)
     })
 }

@@ -26,6 +26,11 @@ pub fn print(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
+/// Prints one line of seamsan's own.
+pub fn say(sentence: &str) {
+    print(&format!("seamsan: {}\n", text::printable(sentence)));
+}
+
 impl Output {
     /// Fails if a file could not be written, so that no run is wasted.
     pub fn prepare(options: &OutputOptions) -> Result<Self> {
@@ -58,20 +63,29 @@ impl Output {
     }
 
     pub fn print_finding(&self, finding: &Finding) {
-        print(&text::finding(finding, &self.style));
-        if self.options.print_suppressions {
-            print(&format!("\n{}", seamsan_report::rule_for(finding)));
-        }
-        print("\n");
+        print(&self.render(finding, &self.style));
+    }
+
+    /// For a test runner, which may put it in a file.
+    pub fn plain_text(&self, finding: &Finding) -> String {
+        self.render(finding, &Style { colour: false, ..self.style.clone() })
+    }
+
+    fn render(&self, finding: &Finding, style: &Style) -> String {
+        let rule = self.options.print_suppressions.then(|| seamsan_report::rule_for(finding) + "\n");
+        text::finding(finding, style) + &rule.unwrap_or_default()
     }
 
     /// Prints the summary and writes every file that can be written.
     pub fn finish(&self, report: &Report, filter: &Filter) -> Result<()> {
-        print(&text::summary(report, &self.style));
-        if self.options.list_unused_suppressions {
-            filter
-                .unused_rules()
-                .for_each(|rule| print(&format!("seamsan: unused suppression: {}\n", text::printable(&rule))));
+        match report.failure.as_ref().filter(|_| report.ending.is_none() && report.merged_runs.is_none()) {
+            Some(refusal) => say(refusal),
+            None => {
+                if self.options.list_unused_suppressions {
+                    filter.unused_rules().for_each(|rule| say(&format!("unused suppression: {rule}")));
+                }
+                print(&text::summary(report, &self.style));
+            }
         }
         let files =
             self.files.iter().map(|(path, format)| write(path, &format(report)).with_context(|| cannot_write(path)));

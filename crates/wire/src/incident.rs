@@ -14,7 +14,12 @@ pub struct Incident {
     pub waiting: Vec<Frame>,
     /// The process has already gone on after an error.
     pub after_error: bool,
+    pub test: TestHint,
 }
+
+/// The value of [`TEST_VARIABLE`] in a process, which names a test where no plug-in has, as in a test's children.
+pub type TestHint = Option<Bytes>;
+pub const TEST_VARIABLE: &str = "PYTEST_CURRENT_TEST";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Cause {
@@ -103,6 +108,8 @@ pub struct LostBlocks {
     pub sample: Block,
     /// Equal for stacks that differ only further out, or in how much of them was recorded.
     pub site: u32,
+    /// When they were allocated. Each test has an epoch of its own.
+    pub epoch: u32,
     pub count: u64,
     pub bytes: u64,
     pub indirect_bytes: u64,

@@ -5,7 +5,7 @@ use alloc::{boxed::Box, string::String, vec::Vec};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::ownership::Origin;
-use crate::{Bytes, Incident, LostBlocks};
+use crate::{Bytes, Incident, LostBlocks, TestHint};
 
 /// Longer messages are refused.
 pub const MAX_MESSAGE: usize = 256 << 20;
@@ -27,7 +27,10 @@ pub enum Message {
         lost: Vec<LostBlocks>,
         /// The process left by `_exit`, without the clean-up that would have freed its blocks.
         abrupt: bool,
+        test: TestHint,
     },
+    /// From a test runner's plug-in. Answered by [`Reply::Text`], which is empty but for [`TestEvent::Errors`].
+    Test(TestEvent),
     /// A sentence for the summary. Answered by [`Reply::Done`].
     Unwatched(String),
     /// A module took memory straight from the kernel, so it may hold an allocator. Answered by [`Reply::Done`].
@@ -39,8 +42,27 @@ pub enum Message {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+pub enum TestEvent {
+    Began {
+        name: String,
+        epoch: u32,
+    },
+    /// The current test is known to have findings of this kind.
+    Waives {
+        kind: String,
+        reason: String,
+    },
+    /// The blocks that the current test has allocated and lost.
+    Lost(Vec<LostBlocks>),
+    /// Asks for the current test's errors since the last time.
+    Errors,
+    Ended,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     Done,
+    Text(String),
     Modules(Vec<(ModuleId, Origin)>),
     /// Whether the program can take the library.
     Preload(bool),
@@ -54,6 +76,8 @@ pub enum Reply {
 pub struct Verdict {
     pub stop: bool,
     pub is_error: bool,
+    /// First wait for a debugger.
+    pub hold: bool,
     /// Under which the process counts repeats, without asking again.
     pub ticket: Option<u32>,
 }

@@ -24,6 +24,8 @@ pub mod counter {
     pub const UNDELIVERED: usize = 2;
     /// Programs that were started without the library, for the same reason.
     pub const UNREACHABLE_PROGRAMS: usize = 3;
+    /// Processes that had a language runtime, and so a garbage collector.
+    pub const MANAGED_PROCESSES: usize = 4;
     /// One counter for each name in `Settings::own`: not zero once something matched it.
     pub const OWN_SEEN: usize = 8;
     pub const MAX_OWN: usize = 120;
@@ -41,6 +43,8 @@ pub struct Settings {
     pub directory: Bytes,
     pub own: Vec<Bytes>,
     pub thorough: bool,
+    /// Calls whose every block is guarded, each as the offset in its module that a frame has.
+    pub guarded_calls: Vec<u64>,
     pub guard_before: bool,
     pub align: usize,
     pub use_mprotect: bool,

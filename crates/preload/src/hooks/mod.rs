@@ -12,6 +12,7 @@ pub mod once;
 mod ranges;
 pub mod shims;
 pub mod signals;
+pub mod test_runner;
 
 pub fn start() {
     cxx::start();

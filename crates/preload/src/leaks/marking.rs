@@ -8,18 +8,20 @@ use seamsan_heap::{Block, memory};
 
 use super::roots::{self, PageMap};
 use super::world::StoppedThread;
-use crate::{process, runtime};
+use crate::runtime;
 
 /// Something points to the block: a root, or once those are done, another lost block.
 const REACHED: u32 = 1 << 31;
 /// The block is lost and its contents have been followed.
 const FOLLOWED: u32 = 1 << 30;
+const MARKS: u32 = REACHED | FOLLOWED;
 /// Programs keep tags in the top 16 bits of pointers.
 const ADDRESS_MASK: usize = (1 << 48) - 1;
 
-/// The lost blocks from one stack, less those to which other lost blocks point.
+/// The lost blocks from one stack and epoch, less those to which other lost blocks point.
 pub struct Lost {
     pub sample: Block,
+    pub epoch: u32,
     pub count: u64,
     pub bytes: u64,
     pub indirect_bytes: u64,
@@ -82,8 +84,12 @@ impl Marker {
     }
 }
 
-/// Other threads must be stopped.
-pub fn find_lost(live_stack: usize, threads: &[StoppedThread]) -> Result<Vec<Lost>, &'static str> {
+/// Other threads must be stopped. Blocks from an epoch that is not judged count as reachable.
+pub fn find_lost(
+    live_stack: usize,
+    threads: &[StoppedThread],
+    is_judged: fn(u32) -> bool,
+) -> Result<Vec<Lost>, &'static str> {
     let mut pages = PageMap::open();
     let mut marker =
         Marker { pending: roots::find(live_stack, threads)?, origin: 0, is_cycle: false, reached_bytes: 0 };
@@ -94,7 +100,7 @@ pub fn find_lost(live_stack: usize, threads: &[StoppedThread]) -> Result<Vec<Los
     let mut unreached = Vec::new();
     seamsan_heap::for_each_block(|block| {
         if block.is_live() && block.epoch & REACHED == 0 {
-            if block.epoch != process::epoch() || runtime::active().any(|(_, runtime)| runtime.keeps_alive(&block)) {
+            if !is_judged(block.epoch) || runtime::active().any(|(_, runtime)| runtime.keeps_alive(&block)) {
                 marker.reach(block.start);
             } else {
                 unreached.push((block.alloc_stack, block.start));
@@ -121,10 +127,26 @@ pub fn find_lost(live_stack: usize, threads: &[StoppedThread]) -> Result<Vec<Los
     for (sample, indirect_bytes) in
         leaders.into_iter().filter_map(|(start, bytes)| Some((still_unreached(start)?, bytes)))
     {
-        let lost = by_stack.entry(sample.alloc_stack).or_insert(Lost { sample, count: 0, bytes: 0, indirect_bytes: 0 });
+        let epoch = sample.epoch & !MARKS;
+        let lost = by_stack.entry((sample.alloc_stack, epoch)).or_insert(Lost {
+            sample,
+            epoch,
+            count: 0,
+            bytes: 0,
+            indirect_bytes: 0,
+        });
         lost.count += 1;
         lost.bytes += sample.size as u64;
         lost.indirect_bytes += indirect_bytes;
     }
     Ok(by_stack.into_values().collect())
+}
+
+/// Other threads must still be stopped.
+pub fn clear_marks() {
+    seamsan_heap::for_each_block(|block| {
+        if block.is_live() && block.epoch & MARKS != 0 {
+            seamsan_heap::set_epoch(&block, block.epoch & !MARKS);
+        }
+    });
 }

@@ -4,9 +4,10 @@ use alloc::{format, vec::Vec};
 use core::ffi::c_int;
 use core::sync::atomic::{
     AtomicBool, AtomicU32, AtomicUsize,
-    Ordering::{Acquire, Relaxed, Release},
+    Ordering::{Acquire, Release},
 };
 
+use super::restart::BlockedCall;
 use crate::os::{self, Descriptor};
 use crate::signals::{self, Action};
 use crate::thread;
@@ -32,9 +33,18 @@ impl StoppedThread {
     }
 }
 
+/// What the process does once its threads are released.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Afterwards {
+    Exit,
+    GoOn,
+}
+
 #[derive(Default)]
 struct Seat {
     tid: u32,
+    is_exiting: bool,
+    blocked_in: Option<BlockedCall>,
     /// The address of the thread's [`StoppedThread`], or zero.
     stopped: AtomicUsize,
     /// The thread took the signal at a bad moment, and needs another.
@@ -44,38 +54,53 @@ struct Seat {
 static STOPPING: AtomicBool = AtomicBool::new(false);
 static SEATS: AtomicUsize = AtomicUsize::new(0);
 static SEAT_COUNT: AtomicUsize = AtomicUsize::new(0);
+/// How many stops have ended.
 static RELEASED: AtomicU32 = AtomicU32::new(0);
 
-extern "C" fn on_stop(_: c_int, _: usize, context: &libc::ucontext_t) {
+extern "C" fn on_stop(_: c_int, _: usize, context: &mut libc::ucontext_t) {
     // SAFETY: the seats are never freed, and are published before any signal is sent.
     let seats = unsafe { core::slice::from_raw_parts(SEATS.load(Acquire) as *const Seat, SEAT_COUNT.load(Acquire)) };
-    let tid = os::tid();
+    let (tid, released) = (os::tid(), RELEASED.load(Acquire));
     let Some(seat) = seats.iter().find(|seat| seat.tid == tid).filter(|_| STOPPING.load(Acquire)) else { return };
-    if thread::existing().is_some_and(|thread| thread.is_in_pool()) {
+    // A thread that is inside this library may hold a lock that the scan needs, or a block that is half made.
+    let is_busy = |thread: &thread::Thread| thread.is_in_pool() || !seat.is_exiting && thread.is_in_checker();
+    if thread::existing().is_some_and(is_busy) {
         return seat.declined.store(true, Release);
     }
     let me = StoppedThread::here(core::ptr::from_ref(context) as usize);
     seat.stopped.store(&raw const me as usize, Release);
-    while RELEASED.load(Acquire) == 0 {
+    while RELEASED.load(Acquire) == released {
         // SAFETY: the kernel only reads the word.
         let _ = unsafe {
-            seamsan_heap::sys::call(libc::SYS_futex, [RELEASED.as_ptr() as usize, libc::FUTEX_WAIT as usize])
+            seamsan_heap::sys::call(
+                libc::SYS_futex,
+                [RELEASED.as_ptr() as usize, libc::FUTEX_WAIT as usize, released as usize],
+            )
         };
     }
-    // The signal cut a sleep or a wait short, which the program never expected. It is about to end, so sleep on.
-    if context.uc_mcontext.gregs[libc::REG_RAX as usize] == -i64::from(libc::EINTR) {
-        os::sleep(2_000_000);
+    // The signal cut a sleep or a wait short, which the program never expected.
+    let registers = &mut context.uc_mcontext.gregs;
+    if registers[libc::REG_RAX as usize] == -i64::from(libc::EINTR) {
+        match seat.blocked_in {
+            Some(call) => call.restart(registers),
+            None if seat.is_exiting => os::sleep(2_000_000),
+            None => {}
+        }
     }
 }
 
-/// Runs `work` while no other thread does. It can be done once, at the end of a process.
-pub fn stopped<T>(work: impl FnOnce(&[StoppedThread]) -> T) -> Result<T, &'static str> {
+/// Runs `work` while no other thread does.
+pub fn stopped<T>(afterwards: Afterwards, work: impl FnOnce(&[StoppedThread]) -> T) -> Result<T, &'static str> {
     let mask = signals::change_kernel_mask(libc::SIG_SETMASK, !signals::NEVER_BLOCKED);
-    RELEASED.store(0, Relaxed);
+    let original = signals::swap_kernel_action(SIGSETXID, None);
     STOPPING.store(true, Release);
-    let result = stop_others().map(|threads| work(&threads));
+    let result = stop_others(afterwards).map(|threads| work(&threads));
     STOPPING.store(false, Release);
-    RELEASED.store(1, Release);
+    // `setuid` needs glibc's handler back. That would crash on a signal from here that is still on its way.
+    if afterwards == Afterwards::GoOn && result.is_ok() {
+        signals::swap_kernel_action(SIGSETXID, Some(original));
+    }
+    RELEASED.fetch_add(1, Release);
     let wake = [RELEASED.as_ptr() as usize, libc::FUTEX_WAKE as usize, i32::MAX as usize];
     // SAFETY: waking has no effect on memory.
     let _ = unsafe { seamsan_heap::sys::call(libc::SYS_futex, wake) };
@@ -83,12 +108,16 @@ pub fn stopped<T>(work: impl FnOnce(&[StoppedThread]) -> T) -> Result<T, &'stati
     result
 }
 
-fn stop_others() -> Result<Vec<StoppedThread>, &'static str> {
+fn stop_others(afterwards: Afterwards) -> Result<Vec<StoppedThread>, &'static str> {
     let (mut seen, mut threads) = (alloc::collections::BTreeSet::from([os::tid()]), Vec::new());
     // A thread may have started another before it stopped.
     loop {
         let new = list_threads()?.into_iter().filter(|&tid| seen.insert(tid));
-        let seats: &[Seat] = new.map(|tid| Seat { tid, ..Seat::default() }).collect::<Vec<_>>().leak();
+        let seat = |tid| match afterwards {
+            Afterwards::Exit => Seat { tid, is_exiting: true, ..Seat::default() },
+            Afterwards::GoOn => Seat { tid, blocked_in: BlockedCall::of(tid), ..Seat::default() },
+        };
+        let seats: &[Seat] = new.map(seat).collect::<Vec<_>>().leak();
         if seats.is_empty() {
             return Ok(threads);
         }

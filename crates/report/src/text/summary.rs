@@ -1,8 +1,10 @@
 //! The last lines of a run: the verdict, and how far it reaches.
 
+use std::collections::BTreeSet;
+
 use super::{Ink, Style};
-use crate::wording::{counted, grouped};
-use crate::{Coverage, Finding, Kind, Report, Suppressor};
+use crate::wording::{counted, grouped, test_list};
+use crate::{Coverage, Finding, Kind, Report, Reproduction, Suppressor};
 
 /// One line for a clean run, and one more for each thing that qualifies it.
 pub fn summary(report: &Report, style: &Style) -> String {
@@ -47,10 +49,16 @@ pub(crate) fn verdict(report: &Report) -> String {
 
 pub(crate) fn caveats(report: &Report) -> Vec<String> {
     let mut lines: Vec<String> = report.failure.iter().map(|failure| format!("could not check: {failure}")).collect();
+    let tests: BTreeSet<_> = report.errors().flat_map(|finding| &finding.tests).collect();
+    lines.extend((!tests.is_empty()).then(|| format!("found in {}", test_list(&tests))));
+    lines.extend(report.coverage.unfinished_tests.iter().map(|test| format!("a process ended during the test {test}")));
     lines.extend(notes(report));
     lines.extend(report.coverage.unwatched.iter().map(|sentence| format!("unwatched: {sentence}")));
     let survivors = report.coverage.survivors.iter();
     lines.extend(survivors.map(|process| format!("still running: {} (pid {})", process.program, process.pid)));
+    if let Some(Reproduction { command, runs, hits }) = &report.reproduction {
+        lines.extend([format!("this command found it in {hits} of {}:", counted(*runs, "run")), command.clone()]);
+    }
     lines
 }
 

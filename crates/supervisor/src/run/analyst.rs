@@ -1,18 +1,22 @@
 //! Turns each incident into a finding in the report, and gives its process the verdict.
 
-use seamsan_report::{Finding, Kind, Report};
-use seamsan_wire::{Cause, Incident, Place, Reply, Verdict, counter};
+use std::collections::{HashMap, HashSet};
 
-use super::Run;
+use seamsan_report::{Finding, Kind, Report};
+use seamsan_wire::{Cause, Incident, LostBlocks, Place, Reply, TestEvent, TestHint, Verdict, counter};
+
 use super::server::{Job, Work};
+use super::test_log::TestLog;
+use super::{Manner, Run};
 use crate::findings::{self, Filter};
-use crate::output::Output;
+use crate::output::{self, Output};
 use crate::runtimes;
 use crate::symbols::Symbolizer;
 
 pub struct Analyst<'a> {
     run: &'a Run<'a>,
     root: u32,
+    manner: Manner,
     output: &'a Output,
     filter: &'a mut Filter,
     report: &'a mut Report,
@@ -20,75 +24,161 @@ pub struct Analyst<'a> {
     /// The fingerprint that each ticket stands for.
     tickets: Vec<String>,
     root_crashed: bool,
+    tests: TestLog,
+    /// The fingerprints of errors that were left for a test runner to show, and that it has not asked for.
+    unshown: HashSet<String>,
+    /// Each leak that a scan after a test has reported: its process, epoch and site.
+    charged_leaks: HashSet<(u32, u32, u32)>,
+    /// The process and address of damage that was reported. Each later scan meets it again.
+    known_damage: HashSet<(u32, u64)>,
+}
+
+struct Recorded {
+    fingerprint: String,
+    is_error: bool,
+    is_news: bool,
 }
 
 impl<'a> Analyst<'a> {
     pub fn new(
         run: &'a Run<'a>,
         root: u32,
+        manner: Manner,
         output: &'a Output,
         filter: &'a mut Filter,
         report: &'a mut Report,
     ) -> Self {
         let symbolizer = Symbolizer::new(&run.modules, &run.settings);
-        Self { run, root, output, filter, report, symbolizer, tickets: Vec::new(), root_crashed: false }
+        let (tickets, tests, unshown, charged_leaks, known_damage) = Default::default();
+        let root_crashed = false;
+        Self {
+            run,
+            root,
+            manner,
+            output,
+            filter,
+            report,
+            symbolizer,
+            tickets,
+            root_crashed,
+            tests,
+            unshown,
+            charged_leaks,
+            known_damage,
+        }
     }
 
     pub fn handle(&mut self, Job { pid, work }: Job) -> Reply {
         match work {
             Work::Incident(incident) => Reply::Verdict(self.judge(&incident, pid)),
-            Work::Leaks { lost, abrupt } => {
+            Work::Leaks { mut lost, abrupt, test } => {
                 self.run.watch_list.leaks_checked(pid);
-                let rules = findings::LeakRules {
-                    which: self.run.checks.leaks,
-                    abrupt,
-                    keeps_notes: self.output.keeps_notes(),
-                };
-                // Each is printed once, with all its blocks.
-                let mut merged = Report::default();
-                for mut finding in findings::from_leaks(&lost, rules, &mut self.symbolizer) {
-                    finding.set_fingerprint();
-                    merged.add(finding);
-                }
-                for mut finding in merged.findings {
-                    findings::word_leak(&mut finding);
-                    self.record(finding, pid);
-                }
+                lost.retain(|lost| !self.charged_leaks.contains(&(pid, lost.epoch, lost.site)));
+                let leaks = self.leaks(&lost, abrupt, self.output.keeps_notes());
+                self.record_leaks(leaks, pid, &test);
                 Reply::Done
             }
+            Work::Test(event) => Reply::Text(self.follow_test(event, pid).unwrap_or_default()),
+        }
+    }
+
+    fn follow_test(&mut self, event: TestEvent, pid: u32) -> Option<String> {
+        match event {
+            TestEvent::Began { name, epoch } => self.tests.begin(pid, name, epoch),
+            TestEvent::Waives { kind, reason } => self.tests.waive(pid, kind, reason),
+            TestEvent::Ended => self.tests.end(pid),
+            TestEvent::Lost(lost) => {
+                // A note may yet grow into an error, which the scan at exit decides.
+                let mut leaks = self.leaks(&lost, false, false);
+                leaks.retain(|(finding, _)| finding.is_error());
+                self.charged_leaks.extend(leaks.iter().map(|(_, lost)| (pid, lost.epoch, lost.site)));
+                self.record_leaks(leaks, pid, &None);
+            }
+            TestEvent::Errors => {
+                let errors = self.tests.take_errors(pid);
+                errors.iter().for_each(|finding| _ = self.unshown.remove(&finding.fingerprint));
+                return Some(errors.iter().map(|finding| self.output.plain_text(finding)).collect());
+            }
+        }
+        None
+    }
+
+    /// Each finding with the blocks that it shows.
+    fn leaks<'l>(&mut self, lost: &'l [LostBlocks], abrupt: bool, keeps_notes: bool) -> Vec<(Finding, &'l LostBlocks)> {
+        let rules = findings::LeakRules { which: self.run.checks.leaks, abrupt, keeps_notes };
+        let by_sample: HashMap<_, _> = lost.iter().map(|lost| (lost.sample.address, lost)).collect();
+        let with_blocks = |finding: Finding| {
+            let lost = *by_sample.get(&finding.block.as_ref()?.address)?;
+            Some((finding, lost))
+        };
+        findings::from_leaks(lost, rules, &mut self.symbolizer).into_iter().filter_map(with_blocks).collect()
+    }
+
+    /// Each is printed once, with all its blocks.
+    fn record_leaks(&mut self, leaks: Vec<(Finding, &LostBlocks)>, pid: u32, hint: &TestHint) {
+        let mut merged = Report::default();
+        for (mut finding, lost) in leaks {
+            self.tests.charge(&mut finding, self.tests.test_in_epoch(pid, lost.epoch, hint));
+            merged.add(finding);
+        }
+        for mut finding in merged.findings {
+            findings::word_leak(&mut finding);
+            self.record(finding, pid);
         }
     }
 
     fn judge(&mut self, incident: &Incident, pid: u32) -> Verdict {
-        let finding = findings::from_incident(incident, pid == self.root, self.run.checks, &mut self.symbolizer);
+        let is_in_test = self.tests.is_in_test(pid);
+        if let Cause::Damage { address } = incident.cause
+            && self.tests.has_plug_in(pid)
+            && !self.known_damage.insert((pid, address))
+        {
+            return Verdict { stop: false, is_error: false, hold: false, ticket: None };
+        }
+        let mut finding = findings::from_incident(incident, pid == self.root, self.run.checks, &mut self.symbolizer);
+        self.tests.charge(&mut finding, self.tests.current_test(pid, &incident.test));
         // A process that crashes dies of its signal, as it would unwatched.
         let is_crash = matches!(&incident.cause, Cause::Signal(signal) if !matches!(signal.place, Place::Block | Place::Forgotten));
         self.root_crashed |= pid == self.root && (is_crash || finding.kind == Kind::Crash);
-        let (fingerprint, is_error) = self.record(finding, pid);
-        let ticket = self.tickets.iter().position(|known| *known == fingerprint).or_else(|| {
-            (self.tickets.len() < counter::MAX_TICKETS).then(|| {
-                self.tickets.push(fingerprint);
-                self.tickets.len() - 1
-            })
-        });
-        Verdict {
-            stop: is_error && !is_crash && !self.run.checks.keep_going,
-            is_error,
-            ticket: ticket.map(|ticket| ticket as u32),
+        let Recorded { fingerprint, is_error, is_news } = self.record(finding, pid);
+        let hold = self.manner == Manner::PrintAndHold && is_error && is_news;
+        if hold {
+            output::say(&format!("process {pid} waits for a debugger: gdb -p {pid} -ex continue"));
         }
+        let stop = is_error && !is_crash && !self.run.checks.keep_going && !is_in_test;
+        Verdict { stop, is_error, hold, ticket: self.ticket(fingerprint) }
     }
 
-    /// Adds a finding, and prints it if it is a new error. Returns its fingerprint, and whether it is an error.
-    pub fn record(&mut self, mut finding: Finding, pid: u32) -> (String, bool) {
+    fn ticket(&mut self, fingerprint: String) -> Option<u32> {
+        let known = self.tickets.iter().position(|known| *known == fingerprint);
+        let ticket = known.unwrap_or(self.tickets.len());
+        if known.is_none() && ticket < counter::MAX_TICKETS {
+            self.tickets.push(fingerprint);
+        }
+        (ticket < counter::MAX_TICKETS).then_some(ticket as u32)
+    }
+
+    /// Adds a finding, and prints it if it is a new error that no test will show.
+    fn record(&mut self, mut finding: Finding, pid: u32) -> Recorded {
         runtimes::ALL.iter().for_each(|runtime| runtime.explain(&mut finding, self.run.checks));
         finding.process = Some(self.run.watch_list.process(pid));
         finding.set_fingerprint();
         self.filter.apply(&mut finding);
-        if self.report.add(finding.clone()) && finding.is_error() {
-            self.output.print_finding(&finding);
+        let (is_error, is_news) = (finding.is_error(), self.report.add(finding.clone()));
+        let fails_test = is_error && self.tests.fail_running_tests(&finding);
+        match self.manner {
+            _ if !is_error || !is_news => {}
+            Manner::Silent => {}
+            Manner::Print if fails_test => _ = self.unshown.insert(finding.fingerprint.clone()),
+            Manner::Print | Manner::PrintAndHold => self.output.print_finding(&finding),
         }
-        let is_error = finding.is_error();
-        (finding.fingerprint, is_error)
+        Recorded { fingerprint: finding.fingerprint, is_error, is_news }
+    }
+
+    /// For a crash of the command's own process that it could not report.
+    pub fn record_death(&mut self, mut finding: Finding) {
+        self.tests.charge(&mut finding, self.tests.current_test(self.root, &None));
+        self.record(finding, self.root);
     }
 
     pub fn add_repeats(&mut self, counters: &[u64]) {
@@ -101,5 +191,12 @@ impl<'a> Analyst<'a> {
 
     pub fn root_crashed(&self) -> bool {
         self.root_crashed
+    }
+
+    /// Prints the errors that no test has shown, and returns the tests that never ended.
+    pub fn finish(self) -> Vec<String> {
+        let unshown = self.report.errors().filter(|finding| self.unshown.contains(&finding.fingerprint));
+        unshown.for_each(|finding| self.output.print_finding(finding));
+        self.tests.unfinished()
     }
 }

@@ -4,7 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, Stdio};
+use std::sync::LazyLock;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -21,35 +24,64 @@ use super::{WatchList, library};
 
 const PASSED_ON: [i32; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 
+/// The limits on open files that seamsan was started with.
+static GIVEN_FILE_LIMITS: LazyLock<Option<(u64, u64)>> = LazyLock::new(|| getrlimit(Resource::RLIMIT_NOFILE).ok());
+
+/// How the command is started. By default it has seamsan's own streams, and all the time it wants.
+#[derive(Default)]
+pub struct Launch {
+    pub input: Option<Stdio>,
+    pub discards_output: bool,
+    pub deadline: Option<Instant>,
+}
+
 pub struct Child {
+    deadline: Option<Instant>,
     process: std::process::Child,
     signals: SignalsInfo<WithOrigin>,
 }
 
 impl Child {
-    pub fn spawn(command: &[OsString], library: &Path, run_folder: &Path) -> Result<Self> {
-        // A signal that is ignored, as under nohup, must stay so for the command; catching it would undo that.
-        let ignored = ignored_signals();
-        let caught = PASSED_ON.into_iter().filter(|signal| ignored & 1 << (signal - 1) == 0).chain([SIGCHLD]);
-        let signals = SignalsInfo::new(caught).context("can't catch signals")?;
+    pub fn spawn(command: &[OsString], library: &Path, run_folder: &Path, launch: Launch) -> Result<Self> {
+        let signals = SignalsInfo::new(catchable(&PASSED_ON).chain([SIGCHLD])).context("can't catch signals")?;
+        // The supervisor holds every module open. The command keeps the limit that it was given.
+        let limit_files = |choose: fn(u64, u64) -> u64| {
+            GIVEN_FILE_LIMITS.map(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, choose(soft, hard), hard))
+        };
+        limit_files(u64::min);
+        let output = || if launch.discards_output { Stdio::null() } else { Stdio::inherit() };
         let process = Command::new(&command[0])
             .args(&command[1..])
             .env("LD_PRELOAD", preload_list(library))
             .env(RUN_VARIABLE, run_folder)
+            .stdin(launch.input.unwrap_or_else(Stdio::inherit))
+            .stdout(output())
+            .stderr(output())
             .spawn()
             .map_err(|error| Refusal::to_spawn(&command[0], error))?;
-        // The supervisor holds every module open. The command keeps the limit that it was given.
-        if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-            let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
-        }
-        Ok(Self { process, signals })
+        limit_files(u64::max);
+        Ok(Self { process, signals, deadline: launch.deadline })
     }
 
     pub fn pid(&self) -> u32 {
         self.process.id()
     }
 
-    pub fn wait(mut self, watch_list: &WatchList) -> Result<Ending> {
+    /// Returns how the command ended, and whether that was because its deadline had passed.
+    pub fn wait(mut self, watch_list: &WatchList) -> Result<(Ending, bool)> {
+        let Some(deadline) = self.deadline else { return Ok((self.wait_for_end(watch_list)?, false)) };
+        let (pid, (ended, has_ended)) = (Pid::from_raw(self.pid() as i32), mpsc::channel::<()>());
+        let timer = std::thread::spawn(move || {
+            let left = deadline.saturating_duration_since(Instant::now());
+            let is_late = has_ended.recv_timeout(left) == Err(RecvTimeoutError::Timeout);
+            is_late.then(|| kill_tree(pid)).is_some()
+        });
+        let ending = self.wait_for_end(watch_list);
+        drop(ended);
+        Ok((ending?, timer.join().expect("the timer does not panic")))
+    }
+
+    fn wait_for_end(&mut self, watch_list: &WatchList) -> Result<Ending> {
         loop {
             if let Some(status) = self.process.try_wait().context("can't wait for the command")? {
                 return Ok(status.signal().map_or(Ending::ExitCode(status.code().unwrap_or(0)), Ending::Signal));
@@ -66,6 +98,22 @@ impl Child {
             }
         }
     }
+}
+
+/// Each process is stopped first, so that it starts no further child.
+fn kill_tree(pid: Pid) {
+    let _ = kill(pid, Signal::SIGSTOP);
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    for children in threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()) {
+        children.split_whitespace().filter_map(|child| child.parse().ok()).map(Pid::from_raw).for_each(kill_tree);
+    }
+    let _ = kill(pid, Signal::SIGKILL);
+}
+
+/// A signal that is ignored, as under nohup, must stay so for the command; catching it would undo that.
+pub fn catchable(signals: &[i32]) -> impl Iterator<Item = i32> {
+    let ignored = ignored_signals();
+    signals.iter().copied().filter(move |signal| ignored & 1 << (signal - 1) == 0)
 }
 
 fn ignored_signals() -> u64 {

@@ -6,6 +6,7 @@ mod folder;
 mod library;
 mod program;
 mod server;
+mod test_log;
 mod watch_list;
 
 use std::ffi::OsString;
@@ -19,11 +20,12 @@ use seamsan_report::{Ending, Finding, Kind, Report, SCHEMA};
 use seamsan_wire::{ERROR_STATUS, Settings, counter, ownership};
 
 use crate::FAILURE_STATUS;
-use crate::cli::{Checks, GuardMethod, GuardSide, Leaks, RunArguments};
+use crate::cli::{Checks, GuardMethod, GuardSide, Leaks, RunArguments, Target};
 use crate::findings::{self, Filter};
 use crate::modules::Modules;
 use crate::output::Output;
 use analyst::Analyst;
+pub use child::{Launch, catchable, end_like};
 use folder::RunFolder;
 use program::Refusal;
 use server::Server;
@@ -37,21 +39,68 @@ pub struct Run<'a> {
     pub watch_list: WatchList,
 }
 
+/// What stays the same from one run of a hunt to the next.
+pub struct Runner<'a> {
+    command: &'a [OsString],
+    library: &'a [u8],
+    pub output: Output,
+    pub filter: Filter,
+    manner: Manner,
+}
+
+/// What happens at an error, besides its entry in the report.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Manner {
+    Silent,
+    Print,
+    PrintAndHold,
+}
+
+#[derive(Clone, Default)]
+pub struct Outcome {
+    pub report: Report,
+    failure_status: Option<u8>,
+    pub had_collector: bool,
+    pub timed_out: bool,
+}
+
+impl Outcome {
+    pub fn fail(&mut self, reason: &str) {
+        (self.report.failure, self.failure_status) = (Some(reason.into()), Some(FAILURE_STATUS));
+    }
+}
+
 pub fn command(arguments: &RunArguments, library: &[u8]) -> Result<ExitCode> {
-    let output = Output::prepare(&arguments.output)?;
-    let mut filter = Filter::load(&arguments.output)?;
-    let mut report = new_report(&arguments.command);
-    let failure_status =
-        check(&arguments.checks, &arguments.command, library, &output, &mut filter, &mut report).err().map(|error| {
-            report.failure = Some(format!("{error:#}"));
-            error.downcast_ref().map_or(FAILURE_STATUS, Refusal::status)
-        });
-    output.finish(&report, &filter)?;
-    Ok(match (report.errors().next(), failure_status, report.ending) {
-        (Some(_), ..) => ExitCode::from(ERROR_STATUS as u8),
-        (None, None, Some(ending)) => child::end_like(ending),
-        (None, status, _) => ExitCode::from(status.unwrap_or(FAILURE_STATUS)),
-    })
+    let manner = if arguments.gdb { Manner::PrintAndHold } else { Manner::Print };
+    let mut runner = Runner::new(&arguments.target, library, manner)?;
+    let outcome = runner.run(&arguments.target.checks, Launch::default());
+    runner.finish(&outcome)
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(target: &'a Target, library: &'a [u8], manner: Manner) -> Result<Self> {
+        let (output, filter) = (Output::prepare(&target.output)?, Filter::load(&target.output)?);
+        Ok(Self { command: &target.command, library, output, filter, manner })
+    }
+
+    pub fn run(&mut self, checks: &Checks, launch: Launch) -> Outcome {
+        let mut outcome = Outcome { report: new_report(self.command), ..Outcome::default() };
+        if let Err(error) = check(self, checks, launch, &mut outcome) {
+            outcome.report.failure = Some(format!("{error:#}"));
+            outcome.failure_status = Some(error.downcast_ref().map_or(FAILURE_STATUS, Refusal::status));
+        }
+        outcome
+    }
+
+    /// Writes the report, and gives seamsan's exit status or dies as the command did.
+    pub fn finish(&self, Outcome { report, failure_status, .. }: &Outcome) -> Result<ExitCode> {
+        self.output.finish(report, &self.filter)?;
+        Ok(match (report.errors().next(), failure_status, report.ending) {
+            (Some(_), ..) => ExitCode::from(ERROR_STATUS as u8),
+            (None, None, Some(ending)) => end_like(ending),
+            (None, status, _) => ExitCode::from(status.unwrap_or(FAILURE_STATUS)),
+        })
+    }
 }
 
 fn new_report(command: &[OsString]) -> Report {
@@ -68,26 +117,20 @@ fn new_report(command: &[OsString]) -> Report {
 }
 
 /// Runs the command and fills in the report. An error means that it was not checked, or not as was asked.
-fn check(
-    checks: &Checks,
-    command: &[OsString],
-    library: &[u8],
-    output: &Output,
-    filter: &mut Filter,
-    report: &mut Report,
-) -> Result<()> {
+fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Outcome) -> Result<()> {
+    let (command, report) = (runner.command, &mut outcome.report);
     program::check_command(&command[0])?;
     let mut folder = RunFolder::create()?;
-    let library = library::unpack(library, folder.path())?;
-    let settings = settings(checks, &library, filter.expects_faults())?;
+    let library = library::unpack(runner.library, folder.path())?;
+    let settings = settings(checks, &library, runner.filter.expects_faults() || runs_pytest(command))?;
     let listener = folder.open(&settings)?;
     let run = Run { checks, settings, modules: Modules::default(), watch_list: WatchList::default() };
     let server = Server::new(&run, listener);
 
-    let child = child::Child::spawn(command, &library, folder.path())?;
+    let child = child::Child::spawn(command, &library, folder.path(), launch)?;
     let pid = child.pid();
-    let mut analyst = Analyst::new(&run, pid, output, filter, report);
-    let ending = server.serve(|| child.wait(&run.watch_list), |job| analyst.handle(job))?;
+    let mut analyst = Analyst::new(&run, pid, runner.manner, &runner.output, &mut runner.filter, report);
+    let (ending, timed_out) = server.serve(|| child.wait(&run.watch_list), |job| analyst.handle(job))?;
     let counters = folder.counters()?;
     analyst.add_repeats(&counters);
     if let Ending::Signal(signal) = ending
@@ -99,11 +142,14 @@ fn check(
         finding.help.push(
             "its stack may have overflowed on a thread that never allocated, or a handler of its own ended it".into(),
         );
-        analyst.record(finding, pid);
+        analyst.record_death(finding);
     }
+    let unfinished_tests = analyst.finish();
+    (outcome.timed_out, outcome.had_collector) = (timed_out, counters[counter::MANAGED_PROCESSES] > 0);
 
     report.ending = Some(ending);
     report.coverage = run.watch_list.coverage(&run.modules, &counters);
+    report.coverage.unfinished_tests = unfinished_tests;
     report.coverage.guard_method = if run.settings.use_mprotect { "mprotect" } else { "madvise" }.into();
     if run.settings.check_leaks && !run.watch_list.was_leak_checked(pid) && report.errors().next().is_none() {
         report.coverage.unwatched.push("the command ended without a leak check".into());
@@ -115,6 +161,11 @@ fn check(
         "{undelivered} findings were lost in a process that changed its user or root, or had no descriptor left"
     );
     check_own_names(&run, &counters)
+}
+
+/// Its plug-in goes on after an error. The heap must know that before the first allocation.
+fn runs_pytest(command: &[OsString]) -> bool {
+    command.iter().any(|word| Path::new(word).ends_with("pytest") || Path::new(word).ends_with("py.test"))
 }
 
 fn check_own_names(run: &Run, counters: &[u64]) -> Result<()> {
@@ -151,6 +202,7 @@ fn settings(checks: &Checks, library: &Path, expects_faults: bool) -> Result<Set
         directory: std::env::current_dir()?.into_os_string().into_vec(),
         own: checks.own.iter().map(|name| own(name).map(OsString::into_vec)).collect::<Result<_>>()?,
         thorough: checks.thorough,
+        guarded_calls: checks.guard_site.iter().map(|call| call.offset).collect(),
         guard_before: checks.guard == GuardSide::Before,
         align: checks.align,
         use_mprotect: !has_advice || checks.guard_method == Some(GuardMethod::Mprotect),

@@ -13,7 +13,7 @@ use std::thread::Scope;
 use std::time::Duration;
 
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
-use seamsan_wire::{DecodeError, Incident, LostBlocks, Message, Reply};
+use seamsan_wire::{DecodeError, Incident, LostBlocks, Message, Reply, TestEvent, TestHint};
 
 use super::Run;
 use crate::runtimes;
@@ -23,7 +23,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 pub enum Work {
     Incident(Box<Incident>),
-    Leaks { lost: Vec<LostBlocks>, abrupt: bool },
+    Leaks { lost: Vec<LostBlocks>, abrupt: bool, test: TestHint },
+    Test(TestEvent),
 }
 
 /// Work for the analyst, whose process waits for the reply.
@@ -101,7 +102,8 @@ impl<'a> Server<'a> {
         }
         match message {
             Message::Incident(incident) => return Err(Work::Incident(incident)),
-            Message::Leaks { lost, abrupt } => return Err(Work::Leaks { lost, abrupt }),
+            Message::Leaks { lost, abrupt, test } => return Err(Work::Leaks { lost, abrupt, test }),
+            Message::Test(event) => return Err(Work::Test(event)),
             Message::Modules(paths) => {
                 return Ok(Reply::Modules(paths.iter().map(|bytes| modules.open(path(bytes), settings)).collect()));
             }

@@ -1,5 +1,7 @@
 //! Sends what went wrong to the supervisor, and stops the process if that is the verdict.
 
+mod debugger;
+
 use alloc::{boxed::Box, string::String, vec::Vec};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -7,9 +9,10 @@ use seamsan_heap::{Block, Damage, memory};
 use seamsan_wire::{Cause, ERROR_STATUS, Frame, FreeProblem, Incident, Message, Reply, counter};
 
 use crate::allocator::families::{Family, NEW_ARRAY};
+use crate::hooks::test_runner;
 use crate::lock::Lock;
 use crate::stacks::{self, Cursor, Path, Reach, depot};
-use crate::{os, runtime, supervisor, thread};
+use crate::{os, process, runtime, supervisor, thread};
 
 /// Held from a report to its verdict, so that threads which fault together give one report.
 static REPORTING: Lock<()> = Lock::new(());
@@ -27,28 +30,42 @@ pub fn bad_free(address: usize, function: &str, problem: FreeProblem, block: Opt
 
 /// Returns if the process is to go on. `context` is the `ucontext_t` of a fault, or zero.
 pub fn report(block: Option<Block>, cursor: Cursor, context: usize, cause: impl FnOnce() -> Cause) {
+    if context != 0 && debugger::has_shown_fault() {
+        return;
+    }
     let thread = thread::current();
     let stack = stacks::whole(thread, cursor, context, Path::ROOT, Reach::Incident).path;
-    thread.in_checker(|| {
+    let held = thread.in_checker(|| {
         let _guard = REPORTING.lock();
         let history = block.map(|block| (stacks::site_of(Path::from_id(block.alloc_stack)).id(), block.is_live()));
-        let known = depot::value(depot::Table::Incidents, depot::hash((stack.id(), history)));
+        let known = depot::value(depot::Table::Incidents, depot::hash((stack.id(), history, process::epoch())));
         if let Some(ticket) = known.and_then(|known| known.load(Relaxed).checked_sub(1)) {
-            return supervisor::count(counter::REPEATS + ticket as usize, 1);
+            supervisor::count(counter::REPEATS + ticket as usize, 1);
+            return None;
         }
         thread.count_blocks();
         let incident = describe_incident(cause(), block, stack);
+        let is_fault = matches!(&incident.cause, Cause::Signal(signal) if signal.code > 0);
         let Some(Reply::Verdict(verdict)) = supervisor::ask(&Message::Incident(Box::new(incident))) else {
-            return supervisor::count(counter::UNDELIVERED, 1);
+            supervisor::count(counter::UNDELIVERED, 1);
+            return None;
         };
-        if verdict.stop {
+        let is_debugged = verdict.hold && debugger::wait();
+        if verdict.stop && !is_debugged {
             os::exit(ERROR_STATUS);
         }
         AFTER_ERROR.fetch_or(verdict.is_error, Relaxed);
         if let Some((known, ticket)) = known.zip(verdict.ticket) {
             known.store(ticket + 1, Relaxed);
         }
+        is_debugged.then_some((is_fault, verdict.stop))
     });
+    match held {
+        // SAFETY: the context is that of a fault which this thread is handling, and no lock is held any more.
+        Some((true, stop)) => unsafe { debugger::show_fault(context, stop) },
+        Some((false, stop)) => debugger::show_call(stop),
+        None => {}
+    }
 }
 
 fn describe_incident(cause: Cause, block: Option<Block>, stack: Path) -> Incident {
@@ -65,7 +82,7 @@ fn describe_incident(cause: Cause, block: Option<Block>, stack: Path) -> Inciden
             ..describe_block(&block)
         }
     });
-    Incident { cause, block, stack, waiting, after_error: AFTER_ERROR.load(Relaxed) }
+    Incident { cause, block, stack, waiting, after_error: AFTER_ERROR.load(Relaxed), test: test_runner::hint() }
 }
 
 pub fn describe_block(block: &Block) -> seamsan_wire::Block {

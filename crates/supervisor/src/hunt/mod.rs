@@ -1,0 +1,238 @@
+//! Runs a command under stricter and stricter settings, until a bug is pinned to its line.
+
+mod input;
+mod spelling;
+mod strategy;
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use seamsan_report::{Ending, Finding, Report, Reproduction};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+use crate::cli::{Checks, HuntArguments};
+use crate::output::say;
+use crate::run::{self, Launch, Manner, Outcome, Runner};
+use input::Input;
+use strategy::{Precision, main_error};
+
+/// Strict settings may make a program crawl or hang. A run gets a minute, and this many times the first run's time.
+const MAX_SLOWDOWN: u32 = 100;
+const PATIENCE: Duration = Duration::from_secs(60);
+/// How often the settings that found a bug are run in all, to tell how reliable they are.
+const TRIALS: std::ops::RangeInclusive<u64> = 3..=10;
+
+struct Hunt<'a> {
+    arguments: &'a HuntArguments,
+    runner: Runner<'a>,
+    input: Input,
+    deadline: Option<Instant>,
+    /// The signal that asked seamsan to stop, or zero.
+    interruption: Arc<AtomicUsize>,
+    runs: u64,
+    /// The run with the user's own settings, and how long it took.
+    first: Option<(Outcome, Duration)>,
+    best: Option<Lead>,
+    /// What the later runs left unchecked.
+    gaps: BTreeSet<String>,
+}
+
+/// A run that had an error.
+struct Lead {
+    checks: Checks,
+    outcome: Outcome,
+    error: Finding,
+}
+
+pub fn command(arguments: &HuntArguments, library: &[u8]) -> Result<ExitCode> {
+    let interruption = Arc::default();
+    for signal in run::catchable(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM]) {
+        signal_hook::flag::register_usize(signal, Arc::clone(&interruption), signal as usize)
+            .context("can't catch signals")?;
+    }
+    let mut hunt = Hunt {
+        arguments,
+        runner: Runner::new(&arguments.target, library, Manner::Silent)?,
+        input: Input::new(),
+        deadline: arguments.time_limit.map(|limit| Instant::now() + limit),
+        interruption,
+        runs: 0,
+        first: None,
+        best: None,
+        gaps: BTreeSet::new(),
+    };
+    let passes = arguments.repeat.unwrap_or(if hunt.deadline.is_some() { u64::MAX } else { 1 });
+    for pass in 0..passes {
+        let base = &arguments.target.checks;
+        hunt.climb(&Checks { seed: base.seed.wrapping_add(pass), ..base.clone() }, pass == 0)?;
+        if hunt.is_over() {
+            break;
+        }
+    }
+    match hunt.best.take() {
+        Some(lead) => hunt.report_error(lead),
+        None => hunt.report_nothing(),
+    }
+}
+
+impl Hunt<'_> {
+    fn is_out_of_time(&self) -> bool {
+        self.interruption.load(Relaxed) != 0 || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    fn has_failed(&self) -> bool {
+        self.first.as_ref().is_some_and(|(first, _)| first.report.failure.is_some())
+    }
+
+    fn is_over(&self) -> bool {
+        let has_line = self.best.as_ref().is_some_and(|lead| !Precision::of(&lead.error).lacks_line());
+        has_line || self.has_failed() || self.runs > 0 && self.is_out_of_time()
+    }
+
+    fn climb(&mut self, base: &Checks, is_first_pass: bool) -> Result<()> {
+        for checks in strategy::ladder(base) {
+            let had_collector = self.first.as_ref().is_some_and(|(first, _)| first.had_collector);
+            if checks.gc_stress != base.gc_stress && !had_collector {
+                continue;
+            }
+            if self.is_over() {
+                self.gaps.extend(is_first_pass.then(|| "the hunt ended before it had tried every setting".into()));
+                break;
+            }
+            if self.try_settings(&checks)? {
+                self.look_closer()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn look_closer(&mut self) -> Result<()> {
+        let is_vague = |lead: &&Lead| matches!(Precision::of(&lead.error), Precision::Clue | Precision::ShortStacks);
+        let looks = self.best.as_ref().filter(is_vague).map(|lead| strategy::closer_looks(&lead.error, &lead.checks));
+        for checks in looks.unwrap_or_default() {
+            if self.best.as_ref().filter(is_vague).is_some() && !self.is_out_of_time() {
+                self.try_settings(&checks)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the run gave a better lead.
+    fn try_settings(&mut self, checks: &Checks) -> Result<bool> {
+        let started = Instant::now();
+        let outcome = self.run(checks)?;
+        let error = main_error(&outcome.report).cloned();
+        match &self.first {
+            None => self.first = Some((outcome.clone(), started.elapsed())),
+            Some(_) if error.is_none() => self.note_gaps(checks, &outcome),
+            Some(_) => {}
+        }
+        let best = self.best.as_ref().map(|lead| Precision::of(&lead.error));
+        let Some(error) = error.filter(|error| Some(Precision::of(error)) > best) else { return Ok(false) };
+        self.best = Some(Lead { checks: checks.clone(), outcome, error });
+        Ok(true)
+    }
+
+    fn run(&mut self, checks: &Checks) -> Result<Outcome> {
+        let (started, is_first) = (Instant::now(), self.runs == 0);
+        self.runs += 1;
+        let patience = self.first.as_ref().map(|(_, time)| started + PATIENCE + *time * MAX_SLOWDOWN);
+        let launch = Launch {
+            input: self.input.rewind()?,
+            discards_output: !is_first && !self.arguments.show_output,
+            deadline: self.deadline.into_iter().chain(patience).min(),
+        };
+        let title = format!("run {} with {}", self.runs, settings_name(checks));
+        if !is_first {
+            say(&format!("{title}..."));
+        }
+        let mut outcome = self.runner.run(checks, launch);
+        let is_doubtful = |finding: &Finding| finding.is_error() && !strategy::is_in_padding(finding);
+        let was_misled =
+            checks.align < self.arguments.target.checks.align && outcome.report.findings.iter().any(is_doubtful);
+        if was_misled {
+            outcome.report.findings.retain(|finding| !is_doubtful(finding));
+        }
+        let result = match main_error(&outcome.report) {
+            Some(error) if Precision::of(error).lacks_line() => format!("{}, cause not yet seen", error.kind.name()),
+            Some(error) => error.kind.name().into(),
+            None if outcome.report.ending.is_none() => return Ok(outcome),
+            None if was_misled => "set aside, since the program may rely on malloc's alignment".into(),
+            None if outcome.timed_out => "out of time".into(),
+            None => "no errors".into(),
+        };
+        let (subject, seconds) =
+            (if is_first { title } else { format!("run {}", self.runs) }, started.elapsed().as_secs_f64());
+        say(&format!("{subject}: {result} ({seconds:.1} s)"));
+        Ok(outcome)
+    }
+
+    /// A run without errors vouches only for what it got to do.
+    fn note_gaps(&mut self, checks: &Checks, Outcome { report, timed_out, .. }: &Outcome) {
+        let Some((first, _)) = self.first.as_ref() else { return };
+        let name = settings_name(&Checks { seed: 0, ..checks.clone() });
+        let gap = match (&report.failure, report.ending) {
+            // The run that the end of the hunt cuts short is a repeat, or else the pass is known to be unfinished.
+            _ if self.is_out_of_time() && checks.seed != self.arguments.target.checks.seed => return,
+            _ if *timed_out => Some("was killed, out of time".into()),
+            (Some(failure), _) => Some(format!("failed: {failure}")),
+            (None, ending) if ending == first.report.ending => None,
+            _ if checks.align < self.arguments.target.checks.align => {
+                Some("ended early or differently; the program may rely on malloc's alignment".into())
+            }
+            (None, Some(Ending::ExitCode(code))) => Some(format!("ended differently, with status {code}")),
+            (None, Some(Ending::Signal(signal))) => Some(format!("ended differently, by signal {signal}")),
+            (None, None) => None,
+        };
+        match gap {
+            Some(gap) => _ = self.gaps.insert(format!("a run with {name} {gap}")),
+            None => self.gaps.extend(report.coverage.unwatched.iter().cloned()),
+        }
+    }
+
+    fn report_error(mut self, Lead { checks, mut outcome, error }: Lead) -> Result<ExitCode> {
+        let trials = self.arguments.repeat.unwrap_or(0).clamp(*TRIALS.start(), *TRIALS.end());
+        let (mut runs, mut hits) = (1, 1);
+        while runs < trials && !self.is_out_of_time() {
+            let trial = self.run(&checks)?;
+            let is_hit = has_error_like(&trial.report, &error);
+            runs += u64::from(is_hit || !self.is_out_of_time());
+            hits += u64::from(is_hit);
+        }
+        let command = spelling::run_command(&checks, &self.arguments.target);
+        outcome.report.reproduction = Some(Reproduction { command, runs, hits });
+        crate::output::print("\n");
+        outcome.report.errors().for_each(|finding| self.runner.output.print_finding(finding));
+        self.runner.finish(&outcome)
+    }
+
+    fn report_nothing(mut self) -> Result<ExitCode> {
+        let (mut outcome, _) = self.first.take().context("the hunt made no run")?;
+        if outcome.timed_out {
+            outcome.fail("the time limit passed before the first run had ended");
+        }
+        if outcome.report.failure.is_none() {
+            let unwatched = &mut outcome.report.coverage.unwatched;
+            self.gaps.extend(unwatched.drain(..));
+            unwatched.extend(self.gaps);
+            say(&format!("the hunt ends after run {}; this is the report of the first", self.runs));
+        }
+        if let signal @ 1.. = self.interruption.load(Relaxed) {
+            self.runner.output.finish(&outcome.report, &self.runner.filter)?;
+            return Ok(run::end_like(Ending::Signal(signal as i32)));
+        }
+        self.runner.finish(&outcome)
+    }
+}
+
+fn settings_name(checks: &Checks) -> String {
+    Some(spelling::varied_options(checks).join(" ")).filter(|name| !name.is_empty()).unwrap_or("the defaults".into())
+}
+
+fn has_error_like(report: &Report, error: &Finding) -> bool {
+    report.errors().any(|finding| finding.fingerprint == error.fingerprint)
+}

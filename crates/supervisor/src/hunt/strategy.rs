@@ -1,0 +1,109 @@
+//! Which settings a hunt tries, and what it makes of a finding.
+
+use std::path::Path;
+
+use seamsan_report::{Finding, Frame, Kind, Report};
+
+use crate::cli::{Call, Checks, GuardSide};
+
+/// What `malloc` promises. With less, a correct program may fail.
+pub const MALLOC_ALIGN: usize = 16;
+
+/// The settings for one pass, cheapest first. Each adds one thing to the user's.
+pub fn ladder(base: &Checks) -> Vec<Checks> {
+    let aligned = |align: usize| Checks { guard: GuardSide::After, align: align.min(base.align), ..base.clone() };
+    distinct([
+        base.clone(),
+        Checks { gc_stress: true, ..base.clone() },
+        Checks {
+            guard: if base.guard == GuardSide::After { GuardSide::Before } else { GuardSide::After },
+            ..base.clone()
+        },
+        aligned(8),
+        aligned(1),
+        Checks { thorough: true, ..base.clone() },
+    ])
+}
+
+/// Settings that should stop at the access behind a finding, cheapest first.
+pub fn closer_looks(finding: &Finding, checks: &Checks) -> Vec<Checks> {
+    let Some(block) = &finding.block else { return Vec::new() };
+    let mut aimed = checks.clone();
+    match finding.kind {
+        _ if !finding.stacks.access.is_empty() => {}
+        Kind::BufferUnderflow => aimed.guard = GuardSide::Before,
+        Kind::BufferOverflow => {
+            // With this alignment the block ends right at its guard page.
+            (aimed.guard, aimed.align) = (GuardSide::After, checks.align.min(1 << block.size.trailing_zeros().min(4)));
+        }
+        _ => {}
+    }
+    let thorough = Checks { thorough: true, ..aimed.clone() };
+    aimed.guard_site.extend(allocating_call(&finding.stacks.alloc).filter(|_| !block.guarded));
+    distinct([checks.clone(), aimed, thorough]).split_off(1)
+}
+
+/// Every site has at least its two innermost calls. One outside the runtime allocates fewer other blocks.
+fn allocating_call(stack: &[Frame]) -> Option<Call> {
+    let calls = stack.iter().filter(|frame| frame.offset.is_some() && !frame.inlined).take(2);
+    let frame = calls.min_by_key(|frame| (!frame.own, frame.internal))?;
+    let module = Path::new(frame.module.as_ref()?).file_name()?.to_string_lossy().into_owned();
+    Some(Call { module, offset: frame.offset? })
+}
+
+fn distinct(all: impl IntoIterator<Item = Checks>) -> Vec<Checks> {
+    let mut kept = Vec::new();
+    for checks in all {
+        if !kept.contains(&checks) {
+            kept.push(checks);
+        }
+    }
+    kept
+}
+
+/// How much a finding tells, from the least to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Precision {
+    /// It tells all about itself, and nothing about a crash or damage.
+    Leak,
+    /// A heap bug may lie behind it.
+    Crash,
+    /// The block or the access is unknown.
+    Clue,
+    ShortStacks,
+    Pinned,
+}
+
+impl Precision {
+    pub fn of(finding: &Finding) -> Self {
+        let saw_access = finding.access.is_some() && !finding.stacks.access.is_empty();
+        match (finding.kind, &finding.block) {
+            (Kind::Leak, _) => Self::Leak,
+            (Kind::Crash, _) => Self::Crash,
+            (Kind::InvalidFree, None) => Self::Pinned,
+            (_, Some(block)) if saw_access && block.guarded => Self::Pinned,
+            (_, Some(_)) if saw_access => Self::ShortStacks,
+            _ => Self::Clue,
+        }
+    }
+
+    /// Whether stricter settings may still find the faulting line.
+    pub fn lacks_line(self) -> bool {
+        matches!(self, Self::Crash | Self::Clue)
+    }
+}
+
+/// The first of the errors that tell the most.
+pub fn main_error(report: &Report) -> Option<&Finding> {
+    report.errors().min_by_key(|finding| std::cmp::Reverse(Precision::of(finding)))
+}
+
+/// All that tight alignment adds is a fault in a block's padding. Anything else may be its own doing: a program can
+/// keep tags in the low bits of pointers, round them down, or use instructions that need aligned data.
+pub fn is_in_padding(finding: &Finding) -> bool {
+    let (Some(block), Some(offset)) = (&finding.block, finding.access.as_ref().and_then(|access| access.offset)) else {
+        return false;
+    };
+    let padded = block.size.next_multiple_of(MALLOC_ALIGN as u64);
+    finding.kind == Kind::BufferOverflow && !finding.possible_consequence && (0..padded as i64).contains(&offset)
+}
