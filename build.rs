@@ -17,6 +17,8 @@ fn main() {
         .arg(out.join("preload"))
         // The library walks through its own frames. Flags meant for the command, such as for coverage, don't fit it.
         .env("CARGO_ENCODED_RUSTFLAGS", "-Cforce-unwind-tables=yes")
+        // A portable wheel is linked by Zig, which lacks `-z initfirst`. The library needs only glibc's oldest symbols.
+        .env_remove("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER")
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()
         .expect("Cargo can be run");
