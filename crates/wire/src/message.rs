@@ -113,3 +113,8 @@ pub enum DecodeError {
     Truncated,
     Garbled,
 }
+
+/// Reads what [`encode`] wrote, from memory.
+pub fn decode_slice<T: DeserializeOwned>(frame: &[u8]) -> Option<T> {
+    postcard::from_bytes(frame.get(4..)?).ok()
+}
