@@ -4,4 +4,16 @@ from harness.building import compile_c
 from harness.running import ROOT, SEAMSAN, Result, run, seamsan
 from harness.toolchains import cached, conda, python, unavailable, venv
 
-__all__ = ["ROOT", "SEAMSAN", "Result", "cached", "compile_c", "conda", "python", "run", "seamsan", "unavailable", "venv"]
+__all__ = [
+    "ROOT",
+    "SEAMSAN",
+    "Result",
+    "cached",
+    "compile_c",
+    "conda",
+    "python",
+    "run",
+    "seamsan",
+    "unavailable",
+    "venv",
+]

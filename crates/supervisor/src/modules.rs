@@ -40,6 +40,22 @@ pub fn identity(metadata: std::fs::Metadata) -> Identity {
     (metadata.dev(), metadata.ino(), metadata.mtime(), metadata.mtime_nsec())
 }
 
+/// Projects often keep a conda or virtual environment in their folder, under any name.
+fn origin_of(path: &Path, settings: &Settings) -> Origin {
+    let bytes = path.as_os_str().as_bytes();
+    let is_environment = |folder: &Path| ["conda-meta", "pyvenv.cfg"].iter().any(|mark| folder.join(mark).exists());
+    let is_installed_in = |folder: &Path| {
+        ["lib", "lib64", "bin", "libexec"].iter().any(|part| path.starts_with(folder.join(part)))
+            && is_environment(folder)
+    };
+    match ownership::origin(bytes, settings) {
+        _ if !path.is_absolute() => Origin::Installed,
+        _ if ownership::matching_names(bytes, settings).next().is_some() => Origin::Own,
+        Origin::Own | Origin::Local if path.ancestors().any(is_installed_in) => Origin::Installed,
+        origin => origin,
+    }
+}
+
 #[derive(Default)]
 struct Table {
     files: Vec<Arc<ModuleFile>>,
@@ -58,11 +74,7 @@ impl Modules {
             let file = identity.and_then(|_| File::open(path).ok());
             // A library that is not a file, such as the kernel's vDSO, has only a name.
             let path = path.canonicalize().unwrap_or_else(|_| path.file_name().unwrap_or_default().into());
-            let origin = if path.is_absolute() {
-                ownership::origin(path.as_os_str().as_bytes(), settings)
-            } else {
-                Origin::Installed
-            };
+            let origin = origin_of(&path, settings);
             table.files.push(Arc::new(ModuleFile { path, origin, file }));
             ModuleId(table.files.len() as u32)
         });

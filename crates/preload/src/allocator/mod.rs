@@ -117,8 +117,10 @@ impl Call {
     fn allocate_pooled(self, size: usize, align: usize, stack: Path) -> Option<Allocation> {
         let mut damage = None;
         let birth = self.birth(stack);
-        let block =
-            self.thread.in_pool(|cache| pooled::allocate(cache, size, align, birth, |found| damage = Some(found)));
+        let block = self.thread.in_pool(|cache| {
+            let block = pooled::allocate(cache, size, align, birth, |found| damage = Some(found))?;
+            Some(Allocation { start: held(block.start), ..block })
+        });
         if let Some(damage) = damage {
             incidents::damage(damage, self.caller.cursor());
         }
@@ -164,6 +166,7 @@ impl Call {
             Some(slot) if slot.start() == address && slot.family() == self.family.number() => self.free_pooled(slot),
             _ => self.free_rarely(address),
         }
+        held(address);
     }
 
     #[inline(always)]
@@ -247,8 +250,18 @@ impl Call {
         // SAFETY: both blocks are live and distinct, and each has at least this size.
         unsafe { core::ptr::copy_nonoverlapping(address as *const u8, new.start as *mut u8, size.min(old.size)) };
         self.free_checked(&old, function);
+        held(address);
         new.start
     }
+}
+
+/// Makes the compiler hold an address itself at this point, and not just what it can be computed from. Another
+/// thread's leak scan must find a pointer to a block that is on its way in or out.
+#[inline(always)]
+fn held(mut address: usize) -> usize {
+    // SAFETY: there is no instruction.
+    unsafe { core::arch::asm!("/* {} */", inout(reg) address, options(nostack, preserves_flags)) };
+    address
 }
 
 /// Whether an address is this heap's to judge. A runtime passes any other on to the allocator that it replaced.

@@ -46,7 +46,7 @@ impl Delivery {
 
     fn cursor(self) -> Cursor {
         let cursor = Cursor::interrupted(self.context);
-        if self.is_fault() && self.address() == self.pc() {
+        if self.info().si_signo == libc::SIGSEGV && self.is_fault() && self.address() == self.pc() {
             // A call through a bad pointer has pushed its return address and done nothing else.
             return Cursor { pc: memory::peek(cursor.sp), sp: cursor.sp + 8, ..cursor };
         }

@@ -48,8 +48,17 @@ fn describe(subject: &str, mut access: Access, block: &Block) -> Finding {
     Finding { access: Some(access), help: vec![help], ..Finding::new(kind, format!("{subject} {did}{place}")) }
 }
 
-pub fn from_fault(signal: &Signal, block: &Block, subject: &str) -> Finding {
-    describe(subject, instruction::access(signal), block)
+/// `routine` is the function of the C library that faulted, if one did.
+pub fn from_fault(signal: &Signal, block: &Block, subject: &str, routine: Option<String>) -> Finding {
+    let access = instruction::access(signal);
+    match routine {
+        // Its vector instructions say nothing of what the program asked for, and may start before the block.
+        Some(routine) => {
+            let address = if block.free.is_some() { signal.address.max(block.address) } else { signal.address };
+            describe(&routine, Access { address, size: None, ..access }, block)
+        }
+        None => describe(subject, access, block),
+    }
 }
 
 pub fn from_range(function: &str, address: u64, length: u64, write: bool, block: &Block) -> Finding {

@@ -53,5 +53,5 @@ pub fn access(signal: &Signal) -> Access {
 /// Such as "read 8 bytes".
 pub fn phrase(access: &Access) -> String {
     let verb = if access.operation == Operation::Write { "wrote" } else { "read" };
-    format!("{verb} {}", access.size.map_or("some bytes".into(), super::bytes))
+    format!("{verb} {}", access.size.map_or("bytes".into(), super::bytes))
 }

@@ -21,7 +21,7 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
     let block = incident.block.as_ref();
     let mut resolve = |frames: &[seamsan_wire::Frame]| symbolizer.stack(frames, Detail::Full);
     let mut here = resolve(&incident.stack.frames);
-    let subject = subject_of(&here);
+    let (subject, routine) = (subject_of(&here), library_routine(&here));
     here.extend(resolve(&incident.waiting).into_iter().map(|frame| Frame { waiting: true, ..frame }));
     let mut stacks = Stacks {
         alloc: block.map(|block| resolve(&block.alloc.frames)).unwrap_or_default(),
@@ -35,7 +35,7 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
 
     let mut finding = match (&incident.cause, block) {
         (Cause::Signal(signal), Some(block)) if matches!(signal.place, Place::Block) => {
-            access::from_fault(signal, block, subject)
+            access::from_fault(signal, block, subject, routine)
         }
         (Cause::Signal(signal), Some(block)) if matches!(signal.place, Place::Poison) => {
             access::from_poison(block, subject)
@@ -69,6 +69,16 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
 fn block_of(block: &seamsan_wire::Block) -> Block {
     let (description, allocator) = (block.description.clone(), block.allocator.clone());
     Block { address: block.address, size: block.size, description, allocator, guarded: block.guarded }
+}
+
+/// The memory or string function of the C library in which a stack starts, as in `__strlen_avx2`.
+fn library_routine(stack: &[Frame]) -> Option<String> {
+    let frame = stack
+        .first()
+        .filter(|frame| frame.internal && frame.module.as_deref().is_some_and(|module| module.contains("/libc.so")))?;
+    let name = frame.function.as_deref().and_then(|name| name.trim_start_matches('_').split('_').next());
+    let name = name.filter(|name| ["str", "stp", "mem", "wcs", "wmem"].iter().any(|prefix| name.starts_with(prefix)));
+    Some(name.map_or("the C library".into(), |name| format!("{name}()")))
 }
 
 /// Who made an access, as the subject of a sentence.
