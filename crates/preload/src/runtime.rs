@@ -14,17 +14,24 @@ use crate::modules::Module;
 use crate::runtimes;
 use crate::stacks::{Cursor, Position, Step};
 
-/// The first three methods are called for every runtime, and the rest once it has called [`activate`].
+/// The first four methods are called for every runtime, and the rest once it has called [`activate`].
 ///
 /// A frame is the runtime's own number of 56 bits for a place in managed code. It must keep its meaning for the life
 /// of the process, even if that code is unloaded.
 pub trait Runtime: Sync {
     /// Whether a module is the runtime's interpreter or compiler. It may not be relocated yet.
-    fn is_machinery(&self, module: &Module) -> bool;
+    fn is_machinery(&self, _module: &Module) -> bool {
+        false
+    }
+
+    /// Whether the runtime keeps a module from using the allocator that is linked into it.
+    fn bypasses_allocator_in(&self, _module: &Module) -> bool {
+        false
+    }
 
     /// A module is loaded and relocated, and the program has not yet looked up a symbol in it. This is when a runtime
     /// is recognised and its pools are opened.
-    fn module_ready(&self, module: &'static Module);
+    fn module_ready(&self, _module: &'static Module) {}
 
     /// The program calls `dlsym`. The runtime may name a function to be called in its place, with the same arguments.
     fn replace_lookup(&self, _handle: usize, _name: usize) -> Option<usize> {

@@ -1,7 +1,119 @@
+//! CPython, with NumPy and Numba.
+
+mod code;
+mod frames;
+mod free_lists;
+mod interpreter;
+mod layout;
+mod lines;
+mod numba;
+mod numpy;
+mod objects;
+mod pymalloc;
+mod snippets;
+
+use alloc::{string::String, vec::Vec};
+use core::ops::Range;
+
+use seamsan_heap::Block;
+use seamsan_wire::ManagedFrame;
+
+use crate::allocator::families::{Family, Role};
+use crate::modules::Module;
+use crate::runtime::{self, ManagedStack, Runtime};
+use crate::stacks::{Cursor, Step};
+use crate::{os, supervisor};
+
 pub struct Python;
-impl crate::runtime::Runtime for Python {
-    fn is_machinery(&self, _: &crate::modules::Module) -> bool {
-        false
+
+impl Runtime for Python {
+    fn is_machinery(&self, module: &Module) -> bool {
+        interpreter::is_in(module) || numba::is_compiler(module)
     }
-    fn module_ready(&self, _: &'static crate::modules::Module) {}
+
+    fn module_ready(&self, module: &'static Module) {
+        if numpy::is_in(module) {
+            return numpy::open(module);
+        }
+        let Some(interpreter) = interpreter::is_in(module).then(|| interpreter::recognise(module)).flatten() else {
+            return;
+        };
+        code::watch_deaths(interpreter);
+        if interpreter.is_initialised() {
+            supervisor::unwatched(
+                "Python's small objects went unwatched, because a library started Python as it was loaded",
+            );
+        } else {
+            pymalloc::open(interpreter);
+            free_lists::open(interpreter);
+        }
+        runtime::activate(super::PYTHON);
+    }
+
+    fn replace_lookup(&self, _: usize, name: usize) -> Option<usize> {
+        let (interpreter, name) = (interpreter::get()?, os::string_at(name));
+        snippets::before_lookup(interpreter, &name);
+        None
+    }
+
+    fn position(&self) -> Option<u64> {
+        interpreter::get().and_then(|interpreter| interpreter.position(interpreter.own_state()))
+    }
+
+    fn is_own_frame(&self, frame: u64) -> bool {
+        code::owner(frame) == code::Owner::User
+    }
+
+    fn walk(&self, _: Cursor, _: usize, stack: &mut ManagedStack) {
+        interpreter::get().inspect(|interpreter| interpreter.walk(interpreter.own_state(), stack));
+    }
+
+    fn waiting_frames(&self) -> Vec<ManagedFrame> {
+        interpreter::get().map(|interpreter| interpreter.waiting_frames()).unwrap_or_default()
+    }
+
+    fn describe_frame(&self, frame: u64) -> Vec<ManagedFrame> {
+        interpreter::get().and_then(|interpreter| code::describe(interpreter.layout, frame)).into_iter().collect()
+    }
+
+    fn describe_code(&self, address: usize) -> Option<Vec<ManagedFrame>> {
+        numba::describe(address)
+    }
+
+    fn step_in_generated_code(&self, address: usize) -> Option<Step> {
+        numba::step(address)
+    }
+
+    fn describe_block(&self, block: &Block) -> Option<String> {
+        let is_object = block.family == pymalloc::OBJECT.number();
+        interpreter::get().filter(|_| is_object)?.object_in(block).map(objects::Object::description)
+    }
+
+    fn prepare_leak_scan(&self) -> Result<(), &'static str> {
+        interpreter::get().inspect(|interpreter| pymalloc::note_if_replaced(interpreter));
+        Ok(())
+    }
+
+    fn leak_roots(&self, keep: &mut dyn FnMut(usize)) {
+        let Some(interpreter) = interpreter::get().filter(|interpreter| interpreter.is_initialised()) else { return };
+        seamsan_heap::for_each_block(|block| {
+            block.is_live().then(|| interpreter.address_held_by(&block)).flatten().into_iter().for_each(&mut *keep);
+        });
+    }
+
+    fn keeps_alive(&self, block: &Block) -> bool {
+        interpreter::get()
+            .is_some_and(|interpreter| interpreter.object_in(block).is_some_and(|object| interpreter.abandons(object)))
+    }
+
+    fn weak_part(&self, block: &Block) -> Option<Range<usize>> {
+        // Where it is not certain that a block holds an object, all of it counts.
+        let is_object = block.family == pymalloc::OBJECT.number();
+        interpreter::get().filter(|_| is_object)?.object_in(block)?.collector_links(block)
+    }
+
+    fn collects_cycle(&self, block: &Block) -> bool {
+        let is_pythons = Family::by_number(block.family).role == Role::Object;
+        is_pythons || interpreter::get().is_some_and(|interpreter| interpreter.object_in(block).is_some())
+    }
 }

@@ -1,6 +1,119 @@
+//! Puts findings in Python's terms.
+
+mod compiled;
+
+use std::path::Path;
+
+use seamsan_report::{Block, Finding, Frame, Kind};
+
+use crate::cli::Checks;
+use crate::runtime::Runtime;
+
 pub struct Python;
-impl crate::runtime::Runtime for Python {
+
+fn is_python(frame: &Frame) -> bool {
+    frame.language == "python"
+}
+
+fn file_has(frame: &Frame, parts: &[&str]) -> bool {
+    is_python(frame) && frame.file.as_deref().is_some_and(|file| parts.iter().any(|part| file.contains(part)))
+}
+
+fn module_is(frame: &Frame, prefixes: &[&str]) -> bool {
+    let name = frame.module.as_deref().and_then(|module| Path::new(module).file_name()?.to_str());
+    name.is_some_and(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
+}
+
+fn is_foreign_call(frame: &Frame) -> bool {
+    module_is(frame, &["libffi", "_ctypes.", "_cffi_backend."])
+}
+
+/// What a block holds, by the function or module that asked for it. Old versions of NumPy use plain malloc.
+const CONTENTS: [(&str, &str); 6] = [
+    ("PyDataMem_", "a NumPy buffer"),
+    ("_ctypes.", "a ctypes buffer"),
+    ("PyCData_", "a ctypes buffer"),
+    ("PyByteArray_", "a bytearray's buffer"),
+    ("array.cpython", "an array's buffer"),
+    ("list_resize", "a list's items"),
+];
+
+fn contents(block: &Block, alloc: &[Frame]) -> Option<&'static str> {
+    let caller = alloc.iter().find(|frame| !frame.inlined).filter(|_| !block.description.ends_with("` object"))?;
+    let is_caller = |name: &str| {
+        module_is(caller, &[name]) || caller.function.as_deref().is_some_and(|function| function.starts_with(name))
+    };
+    CONTENTS.into_iter().find(|(name, _)| is_caller(name)).map(|(_, contents)| contents)
+}
+
+impl Runtime for Python {
     fn name(&self) -> &'static str {
         "python"
+    }
+
+    fn answer(&self, request: &[u8]) -> Option<Vec<u8>> {
+        let (address, image): (u64, Vec<u8>) = seamsan_wire::decode_slice(request)?;
+        compiled::locate(&image, address).map(|answer| seamsan_wire::encode(&answer))
+    }
+
+    fn is_internal(&self, frame: &Frame) -> bool {
+        let is_numba_glue = frame.language == "numba"
+            && frame.line.is_none()
+            && frame.function.as_deref().is_some_and(compiled::is_glue);
+        is_foreign_call(frame)
+            || is_numba_glue
+            || module_is(frame, &["_dispatcher.", "_nrt_python."])
+            || file_has(frame, &["<frozen ", "<seamsan>"])
+    }
+
+    fn is_setup(&self, frame: &Frame) -> bool {
+        // What starts a daemon thread is abandoned with that thread.
+        let starts_thread = file_has(frame, &["/threading.py"])
+            && frame.function.as_deref().is_some_and(|name| name.ends_with("start"));
+        starts_thread
+            || file_has(frame, &["<frozen importlib", "/importlib/", "/numba/core/", "/llvmlite/", "<seamsan>"])
+    }
+
+    fn explain(&self, finding: &mut Finding, _: &Checks) {
+        let Some(block) = &mut finding.block else { return };
+        if let Some(contents) = contents(block, &finding.stacks.alloc) {
+            finding.message = finding.message.replace(&block.description, contents);
+            block.description = contents.into();
+        }
+        let (is_object, is_numpy) = (block.description.ends_with("` object"), block.description == "a NumPy buffer");
+        let stacks = &finding.stacks;
+        if !stacks.alloc.iter().chain(&stacks.free).any(is_python) {
+            return;
+        }
+        finding.message = finding.message.replacen("the runtime ", "the interpreter ", 1);
+        let through_ffi = stacks.access.iter().take_while(|frame| !is_python(frame)).any(is_foreign_call);
+        let in_library = stacks
+            .access
+            .iter()
+            .find(|frame| !frame.internal)
+            .is_some_and(|frame| module_is(frame, &["_multiarray_umath."]));
+        let help = match finding.kind {
+            Kind::UseAfterFree if finding.access.as_ref().is_none_or(|_| !stacks.detected.is_empty()) => return,
+            Kind::UseAfterFree if through_ffi => {
+                "an address does not keep its object alive. Hold the owner in a variable while the address is used; \
+                 a temporary's `.ctypes.data` or `addressof` dangles as soon as it is taken."
+            }
+            Kind::UseAfterFree if is_object => {
+                "native code kept a borrowed reference, or dropped one that it did not own. \
+                 Look for a missing Py_INCREF or a Py_DECREF too many."
+            }
+            Kind::UseAfterFree if is_numpy && in_library => {
+                "this array is a view that outlived its base. Whoever made the view must set its base to the owner; \
+                 until then, copy it or keep the owner alive."
+            }
+            Kind::UseAfterFree => {
+                "native code borrowed this memory. Keep its Python owner alive for as long as the pointer is used."
+            }
+            Kind::Leak if is_object => {
+                "native code took a reference to each and never dropped it. Look for a missing Py_DECREF."
+            }
+            _ => return,
+        };
+        finding.help.splice(..finding.help.len().min(1), [help.into()]);
     }
 }

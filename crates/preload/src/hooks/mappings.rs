@@ -10,7 +10,7 @@ use seamsan_wire::Message;
 use super::shims::{HeldCall, export_before};
 use crate::modules::{self, Whose};
 use crate::stacks::{self, Path, Reach, Rule};
-use crate::{supervisor, thread};
+use crate::{runtimes, supervisor, thread};
 
 struct Unmapping {
     start: AtomicUsize,
@@ -53,6 +53,7 @@ fn note_mapper(call: &mut HeldCall, _: &str) {
         && thread::existing().is_some()
         && Rule::at(pc).whose() != Whose::Machinery
         && let Some(module) = modules::known_at(pc).filter(|module| !module.maps_memory.swap(true, Relaxed))
+        && !runtimes::ALL.iter().any(|runtime| runtime.bypasses_allocator_in(module))
     {
         supervisor::ask(&Message::MapsMemory(module.id));
     }

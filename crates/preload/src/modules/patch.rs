@@ -8,6 +8,16 @@ const JUMP: [u8; 6] = [0xFF, 0x25, 0, 0, 0, 0];
 pub const JUMP_LENGTH: usize = JUMP.len() + 8;
 
 impl Module {
+    /// Keeps the module loaded for good, so that its functions can be called from any hook.
+    pub fn pin(&self) {
+        // Before the C library has started, every module is one that is never unloaded.
+        if crate::hooks::environment::current() != 0 {
+            let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+            // SAFETY: the name is the loader's own string, and nothing is loaded.
+            unsafe { crate::hooks::next::next!(dlopen).call([self.link_map().name(), flags as usize]) };
+        }
+    }
+
     /// Overwrites bytes of the module, whatever their protection. Relocated constants stay writable afterwards.
     ///
     /// # Safety

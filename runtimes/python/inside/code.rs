@@ -1,0 +1,132 @@
+//! Code objects die, and their addresses are used again. So what a report needs of one is copied at first sight, and
+//! the address is forgotten when the object is freed.
+
+use alloc::{string::String, vec::Vec};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use seamsan_heap::memory::{self, peek, read_array};
+use seamsan_wire::ManagedFrame;
+use seamsan_wire::ownership::Origin;
+
+use super::interpreter::Interpreter;
+use super::layout::{BYTES_DATA, Layout, OBJECT_SIZE, OBJECT_TYPE, STRING_STATE, TYPE_DEALLOC};
+use super::lines;
+use crate::hooks::shims::holding;
+use crate::stacks::Text;
+use crate::stacks::depot::{self, Table};
+use crate::supervisor;
+
+/// A frame's number is its code's text above its instruction, counted from one.
+const UNIT_BITS: u32 = 24;
+
+/// Whose code it is. This is the first byte of the text; the rest is the encoded [`Source`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    Library,
+    User,
+    Importer,
+}
+
+/// The file, the name, the first line and the line table.
+type Source = (Vec<u8>, Vec<u8>, i32, Vec<u8>);
+
+static DEALLOC: AtomicUsize = AtomicUsize::new(0);
+
+holding!(fn on_dealloc => |call| {
+    depot::value(Table::RuntimeObjects, call.arguments[0] as u64).inspect(|text| text.store(0, Relaxed));
+    DEALLOC.load(Relaxed)
+});
+
+pub fn watch_deaths(interpreter: &Interpreter) {
+    // SAFETY: the slot is a word of a static type, which is writable.
+    let slot = unsafe { AtomicUsize::from_ptr((interpreter.code_type + TYPE_DEALLOC) as *mut usize) };
+    DEALLOC.store(slot.load(Relaxed), Relaxed);
+    slot.store(on_dealloc as *const () as usize, Relaxed);
+}
+
+/// The number for an instruction of a code object. None if `code` is not one.
+#[inline(always)]
+pub fn frame_number(interpreter: &Interpreter, code: usize, unit: isize) -> Option<u64> {
+    if peek(code.wrapping_add(OBJECT_TYPE)) != interpreter.code_type {
+        return None;
+    }
+    let known = depot::value(Table::RuntimeObjects, code as u64)?;
+    if known.load(Relaxed) == 0 {
+        known.store(copy(interpreter.layout, code)?.id(), Relaxed);
+    }
+    Some(u64::from(known.load(Relaxed)) << UNIT_BITS | (unit.wrapping_add(1) as u64 % (1 << UNIT_BITS)))
+}
+
+#[cold]
+fn copy(layout: &Layout, code: usize) -> Option<Text> {
+    let (file, name) = (string(layout, peek(code + layout.filename)), string(layout, peek(code + layout.name)));
+    let is_typed_in =
+        name == b"<module>" && (file == b"<string>" || file == b"<stdin>") || file.starts_with(b"<python-input");
+    let owner = match file.as_slice() {
+        _ if file.starts_with(b"<frozen importlib") || file.ends_with(b"/importlib/_bootstrap.py") => Owner::Importer,
+        _ if is_typed_in => Owner::User,
+        [b'<', ..] => Owner::Library,
+        _ if supervisor::origin_of_source(&file) == Origin::Installed => Owner::Library,
+        _ => Owner::User,
+    };
+    let table = peek(code + layout.line_table.0);
+    let table = contents(table + BYTES_DATA, peek(table + OBJECT_SIZE));
+    let source: Source = (file, name, i32::from_ne_bytes(read_array(code + layout.first_line)), table);
+    Text::new(&[&[owner as u8], &seamsan_wire::encode(&source)[..]].concat())
+}
+
+fn contents(address: usize, length: usize) -> Vec<u8> {
+    let mut bytes = alloc::vec![0; length.min(16 << 20)];
+    let length = memory::read_some(address, &mut bytes);
+    bytes.truncate(length);
+    bytes
+}
+
+/// A `str` in UTF-8, with the bytes that a file name could not decode put back.
+fn string(layout: &Layout, object: usize) -> Vec<u8> {
+    const COMPACT: u8 = 1 << 5;
+    const ASCII: u8 = 1 << 6;
+    let ([state], length) = (read_array(object + STRING_STATE), peek(object + OBJECT_SIZE).min(4096));
+    let width = usize::from(state >> 2 & 7);
+    if state & COMPACT == 0 || !matches!(width, 1 | 2 | 4) {
+        return b"?".to_vec();
+    } else if state & ASCII != 0 {
+        return contents(object + layout.characters[0], length);
+    }
+    let mut text = Vec::new();
+    for unit in contents(object + layout.characters[1], length * width).chunks(width) {
+        let point = unit.iter().rev().fold(0, |point, &byte| point << 8 | u32::from(byte));
+        match char::from_u32(point) {
+            Some(character) => text.extend(character.encode_utf8(&mut [0; 4]).bytes()),
+            None => text.push(point as u8),
+        }
+    }
+    text
+}
+
+fn text_of(frame: u64) -> &'static [u8] {
+    // SAFETY: the core hands back only numbers that `frame_number` made.
+    unsafe { Text::from_id((frame >> UNIT_BITS) as u32) }.bytes()
+}
+
+pub fn owner(frame: u64) -> Owner {
+    [Owner::Library, Owner::User, Owner::Importer][usize::from(text_of(frame)[0])]
+}
+
+pub fn describe(layout: &Layout, frame: u64) -> Option<ManagedFrame> {
+    let (file, name, first_line, table): Source = seamsan_wire::decode_slice(&text_of(frame)[1..])?;
+    // From 3.13 on, a frame of this made-up code stands under each `__init__`.
+    if file == b"__init__" {
+        return None;
+    }
+    let unit = (frame % (1 << UNIT_BITS)).checked_sub(1);
+    let line =
+        unit.map_or(Some(first_line), |unit| lines::line_at(layout.line_table.1, &table, first_line, unit as usize));
+    Some(ManagedFrame {
+        language: "python".into(),
+        function: String::from_utf8_lossy(&name).into_owned(),
+        file: Some(if file.starts_with(b"<") { file } else { crate::os::absolute(&file) }),
+        line: line.and_then(|line| u32::try_from(line).ok()).filter(|&line| line > 0),
+        ..ManagedFrame::default()
+    })
+}

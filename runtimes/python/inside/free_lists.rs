@@ -1,0 +1,76 @@
+//! Keeps dead floats, tuples, lists, dicts and ints off the lists from which CPython would hand them out again.
+//!
+//! Only an object of exactly such a type goes on its list. So a dying one is given a private copy of its type, and the
+//! type's own function takes it for an instance of a subclass and frees it. That needs no offset of any version.
+
+use alloc::boxed::Box;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use seamsan_heap::memory::{peek, read_array};
+
+use super::interpreter::Interpreter;
+use super::layout::{FLAG_READY, OBJECT_TYPE, TYPE_BYTES, TYPE_DEALLOC, TYPE_FLAGS};
+use crate::allocator;
+use crate::hooks::shims::holding;
+
+struct Listed {
+    exact: AtomicUsize,
+    dealloc: AtomicUsize,
+    copy: AtomicUsize,
+}
+
+static LISTED: [Listed; 5] =
+    [const { Listed { exact: AtomicUsize::new(0), dealloc: AtomicUsize::new(0), copy: AtomicUsize::new(0) } }; _];
+
+// A destructor may end its thread, which unwinds; hence the shims.
+holding!(fn on_float => |call| LISTED[0].disguise(call.arguments[0]));
+holding!(fn on_tuple => |call| LISTED[1].disguise(call.arguments[0]));
+holding!(fn on_list => |call| LISTED[2].disguise(call.arguments[0]));
+holding!(fn on_dict => |call| LISTED[3].disguise(call.arguments[0]));
+holding!(fn on_int => |call| LISTED[4].disguise(call.arguments[0]));
+
+impl Listed {
+    /// Returns the type's own function.
+    #[inline(always)]
+    fn disguise(&self, object: usize) -> usize {
+        if peek(object + OBJECT_TYPE) == self.exact.load(Relaxed) && allocator::is_ours(object) {
+            let copy = Some(self.copy.load(Relaxed)).filter(|&copy| copy != 0).unwrap_or_else(|| self.make_copy());
+            // SAFETY: the object is dying, so its type is this thread's to change.
+            unsafe { *((object + OBJECT_TYPE) as *mut usize) = copy };
+        }
+        self.dealloc.load(Relaxed)
+    }
+
+    /// Until a type is ready it lacks the slots that it inherits, and is its own copy.
+    #[cold]
+    fn make_copy(&self) -> usize {
+        let exact = self.exact.load(Relaxed);
+        if peek(exact + TYPE_FLAGS) & FLAG_READY == 0 {
+            return exact;
+        }
+        let mut words: [usize; TYPE_BYTES / 8] =
+            core::array::from_fn(|word| usize::from_ne_bytes(read_array(exact + word * 8)));
+        words[TYPE_DEALLOC / 8] = self.dealloc.load(Relaxed);
+        self.copy.store(Box::leak(Box::new(words)).as_ptr() as usize, Relaxed);
+        self.copy.load(Relaxed)
+    }
+}
+
+/// The interpreter must not have started.
+pub fn open(interpreter: &Interpreter) {
+    let hooks: [(&str, unsafe extern "C" fn()); 5] = [
+        ("PyFloat_Type", on_float),
+        ("PyTuple_Type", on_tuple),
+        ("PyList_Type", on_list),
+        ("PyDict_Type", on_dict),
+        ("PyLong_Type", on_int),
+    ];
+    let count = if interpreter.layout.minor >= 14 { 5 } else { 4 };
+    for (listed, (name, hook)) in LISTED.iter().zip(hooks).take(count) {
+        let Some(exact) = interpreter.module.export(name) else { continue };
+        listed.exact.store(exact, Relaxed);
+        // SAFETY: the slot is a word of a static type, which is writable.
+        let slot = unsafe { AtomicUsize::from_ptr((exact + TYPE_DEALLOC) as *mut usize) };
+        listed.dealloc.store(slot.swap(hook as usize, Relaxed), Relaxed);
+    }
+}

@@ -1,0 +1,105 @@
+//! Recognises CPython, and holds what the other parts need of it.
+
+use alloc::{boxed::Box, format, string::String};
+use core::ops::Range;
+
+use once_cell::race::OnceBox;
+
+use super::layout::{LAYOUTS, Layout};
+use crate::hooks::next::call_address;
+use crate::modules::Module;
+use crate::{os, supervisor};
+
+pub struct Interpreter {
+    pub module: &'static Module,
+    pub layout: &'static Layout,
+    pub eval_loop: Range<usize>,
+    pub code_type: usize,
+    pub type_type: usize,
+    pub int_type: usize,
+    pub frame_type: usize,
+    own_state: usize,
+    running_state: usize,
+}
+
+static INTERPRETER: OnceBox<Interpreter> = OnceBox::new();
+
+#[inline(always)]
+pub fn get() -> Option<&'static Interpreter> {
+    INTERPRETER.get()
+}
+
+pub fn is_in(module: &Module) -> bool {
+    ["Py_GetVersion", "PyGILState_GetThisThreadState"]
+        .iter()
+        .all(|name| module.link_map().symbol(name.as_bytes()).is_some())
+}
+
+/// None, with a notice, for an interpreter whose insides are not known.
+pub fn recognise(module: &'static Module) -> Option<&'static Interpreter> {
+    // SAFETY: the function takes nothing, and may be called before the interpreter starts.
+    let banner = os::string_at(unsafe { call_address(module.export("Py_GetVersion")?, []) });
+    let banner = String::from_utf8_lossy(&banner);
+    let version = banner.split(' ').next().unwrap_or_default();
+    let is_free_threaded = banner.contains("free-threading");
+    // Layouts change up to the first release candidate. `Py_TRACE_REFS` adds two words to every object.
+    let is_odd =
+        version.contains(['a', 'b']) || module.export("PyModule_Create2TraceRefs").is_some() || is_free_threaded;
+    let layout = LAYOUTS.iter().find(|layout| !is_odd && version.starts_with(&format!("3.{}.", layout.minor)));
+    let interpreter = layout.and_then(|layout| Interpreter::new(module, layout));
+    if interpreter.is_none_or(|interpreter| INTERPRETER.set(Box::new(interpreter)).is_err()) {
+        let build = if is_free_threaded { "free-threaded " } else { "" };
+        supervisor::unwatched(&format!(
+            "{build}Python {version} has native stacks only, and its objects went unwatched"
+        ));
+        return None;
+    }
+    module.pin();
+    get()
+}
+
+impl Interpreter {
+    fn new(module: &'static Module, layout: &'static Layout) -> Option<Self> {
+        Some(Self {
+            module,
+            layout,
+            eval_loop: module.link_map().symbol(b"_PyEval_EvalFrameDefault")?.range(),
+            code_type: module.export("PyCode_Type")?,
+            type_type: module.export("PyType_Type")?,
+            int_type: module.export("PyLong_Type")?,
+            frame_type: module.export("PyFrame_Type")?,
+            own_state: module.export("PyGILState_GetThisThreadState")?,
+            running_state: module
+                .export("PyThreadState_GetUnchecked")
+                .or(module.export("_PyThreadState_UncheckedGet"))?,
+        })
+    }
+
+    /// The calling thread's state, with or without the GIL; or zero.
+    #[inline(always)]
+    pub fn own_state(&self) -> usize {
+        // SAFETY: the function only reads a thread-specific value, at any time.
+        unsafe { call_address(self.own_state, []) }
+    }
+
+    /// The same, faster, for a caller that holds the GIL.
+    #[inline(always)]
+    pub fn running_state(&self) -> usize {
+        // SAFETY: the function only reads a variable, at any time.
+        unsafe { call_address(self.running_state, []) }
+    }
+
+    /// Calls a function of the C API. None if the interpreter does not have it.
+    ///
+    /// # Safety
+    /// The arguments must be what it expects, and the GIL must be held if it needs that.
+    pub unsafe fn call<const N: usize>(&self, name: &str, arguments: [usize; N]) -> Option<usize> {
+        // SAFETY: as the caller promised.
+        self.module.export(name).map(|function| unsafe { call_address(function, arguments) })
+    }
+
+    pub fn is_initialised(&self) -> bool {
+        // SAFETY: the function only reads a flag, at any time.
+        unsafe { self.call("Py_IsInitialized", []) }.is_some_and(|flag| flag as i32 != 0)
+    }
+}

@@ -1,0 +1,126 @@
+//! Where each version of CPython keeps what the frame walker reads. The tests check these against real interpreters.
+
+/// How a frame says which instruction it is at.
+#[derive(Clone, Copy)]
+pub enum Instruction {
+    /// A 32-bit count of bytes, or of two-byte units.
+    Bytes {
+        at: usize,
+    },
+    Units {
+        at: usize,
+    },
+    /// A pointer into the code object, whose instructions start at `first`.
+    Pointer {
+        at: usize,
+        first: usize,
+    },
+}
+
+/// How to tell where one call of the interpreter's loop ends.
+#[derive(Clone, Copy)]
+pub enum Entry {
+    /// Every frame has a call of its own.
+    EachFrame,
+    /// This byte marks the call's first frame. A chain of `_PyCFrame`s on the C stack says where the calls are.
+    Flag { at: usize, previous_c_frame: usize },
+    /// A frame whose byte here is 3 or more is no Python frame, and lies on the C stack of the call.
+    Shim { at: usize },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LineTable {
+    Lnotab,
+    Ranges,
+    Locations,
+}
+
+pub struct Layout {
+    pub minor: u32,
+    /// The offsets to follow from a thread's state to its innermost frame.
+    pub innermost: (usize, Option<usize>),
+    pub previous: usize,
+    pub code: usize,
+    pub instruction: Instruction,
+    pub entry: Entry,
+    pub filename: usize,
+    /// The qualified name, where the version has one.
+    pub name: usize,
+    pub first_line: usize,
+    pub line_table: (usize, LineTable),
+    /// Where the characters of an ASCII string start, and those of any other.
+    pub characters: [usize; 2],
+}
+
+const V3_8: Layout = Layout {
+    minor: 8,
+    innermost: (24, None),
+    previous: 24,
+    code: 32,
+    instruction: Instruction::Bytes { at: 104 },
+    entry: Entry::EachFrame,
+    filename: 104,
+    name: 112,
+    first_line: 40,
+    line_table: (120, LineTable::Lnotab),
+    characters: [48, 72],
+};
+
+const V3_11: Layout = Layout {
+    minor: 11,
+    innermost: (56, Some(8)),
+    previous: 48,
+    instruction: Instruction::Pointer { at: 56, first: 184 },
+    entry: Entry::Flag { at: 68, previous_c_frame: 16 },
+    filename: 112,
+    name: 128,
+    first_line: 72,
+    line_table: (136, LineTable::Locations),
+    ..V3_8
+};
+
+const V3_12: Layout = Layout {
+    minor: 12,
+    innermost: (56, Some(0)),
+    previous: 8,
+    code: 0,
+    instruction: Instruction::Pointer { at: 56, first: 192 },
+    entry: Entry::Shim { at: 70 },
+    first_line: 68,
+    characters: [40, 56],
+    ..V3_11
+};
+
+const V3_13: Layout =
+    Layout { minor: 13, innermost: (72, None), instruction: Instruction::Pointer { at: 56, first: 200 }, ..V3_12 };
+
+pub static LAYOUTS: [Layout; 7] = [
+    V3_8,
+    Layout { minor: 9, ..V3_8 },
+    Layout { minor: 10, instruction: Instruction::Units { at: 96 }, line_table: (120, LineTable::Ranges), ..V3_8 },
+    V3_11,
+    V3_12,
+    V3_13,
+    Layout {
+        minor: 14,
+        instruction: Instruction::Pointer { at: 56, first: 208 },
+        entry: Entry::Shim { at: 74 },
+        ..V3_13
+    },
+];
+
+// What all these versions share.
+pub const OBJECT_TYPE: usize = 8;
+pub const OBJECT_SIZE: usize = 16;
+pub const BYTES_DATA: usize = 32;
+pub const STRING_STATE: usize = 32;
+pub const INT_DIGITS: usize = 24;
+pub const TYPE_NAME: usize = 24;
+pub const TYPE_DEALLOC: usize = 48;
+pub const TYPE_FLAGS: usize = 168;
+/// More than any version's type object takes.
+pub const TYPE_BYTES: usize = 512;
+pub const NEXT_THREAD: usize = 8;
+pub const GC_LINKS: usize = 16;
+pub const FLAG_READY: usize = 1 << 12;
+pub const FLAG_HAS_GC: usize = 1 << 14;

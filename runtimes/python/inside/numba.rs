@@ -1,0 +1,109 @@
+//! Numba's compiled code, which LLVM lists for debuggers, and the arrays that this code makes.
+
+use alloc::{vec, vec::Vec};
+use core::ops::Range;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use once_cell::race::OnceNonZeroUsize;
+use seamsan_heap::memory::{self, peek, read_array};
+use seamsan_wire::{ManagedFrame, Message, Reply};
+
+use crate::allocator::families::{Family, Role};
+use crate::allocator::{Call, DEFAULT_ALIGN};
+use crate::hooks::next::call_address;
+use crate::hooks::shims::with_caller;
+use crate::modules::{self, Module};
+use crate::stacks::{Caller, Step};
+use crate::supervisor;
+
+pub fn is_compiler(module: &Module) -> bool {
+    module.file_name().starts_with(b"libllvmlite")
+}
+
+/// The ELF image that holds an address, from the list of GDB's JIT interface.
+fn image_at(address: usize) -> Option<Range<usize>> {
+    static DESCRIPTOR: OnceNonZeroUsize = OnceNonZeroUsize::new();
+    let compiler = modules::loaded().find(|module| is_compiler(module))?;
+    let name = "__jit_debug_descriptor";
+    // conda's llvmlite may use an LLVM library that exports it.
+    let find = || {
+        compiler
+            .private_symbol(name)
+            .map(|symbol| symbol.start)
+            .or_else(|| modules::loaded().find_map(|module| module.export(name)))
+    };
+    let descriptor =
+        DESCRIPTOR.get_or_init(|| find().unwrap_or(1).try_into().unwrap_or(core::num::NonZeroUsize::MIN)).get();
+    let entries = core::iter::successors(Some(peek(descriptor + 16)), |&entry| Some(peek(entry)));
+    let images = entries
+        .take_while(|&entry| entry != 0)
+        .take(1 << 20)
+        .map(|entry| peek(entry + 16)..peek(entry + 16).saturating_add(peek(entry + 24)));
+    images.into_iter().find(|image| has_section_at(image.start, address))
+}
+
+fn has_section_at(image: usize, address: usize) -> bool {
+    let (headers, count) = (image.wrapping_add(peek(image + 40)), u16::from_ne_bytes(read_array(image + 60)));
+    let holds = |header: usize| peek(header + 16) != 0 && address.wrapping_sub(peek(header + 16)) < peek(header + 32);
+    (0..usize::from(count)).map(|index| headers.wrapping_add(index * size_of::<libc::Elf64_Shdr>())).any(holds)
+}
+
+/// The frames at an address, and the size of its function's frame in words. The supervisor reads the image.
+fn locate(address: usize) -> Option<(Vec<ManagedFrame>, Option<(u32, u8)>)> {
+    let image = image_at(address).filter(|image| image.len() < seamsan_wire::MAX_MESSAGE / 2)?;
+    let mut bytes = vec![0; image.len()];
+    memory::read(image.start, &mut bytes).then_some(())?;
+    let request = seamsan_wire::encode(&(address as u64, bytes));
+    match supervisor::ask(&Message::Runtime { name: "python".into(), request })? {
+        Reply::Runtime(answer) => seamsan_wire::decode_slice(&answer?),
+        _ => None,
+    }
+}
+
+pub fn describe(address: usize) -> Option<Vec<ManagedFrame>> {
+    modules::known_at(address).is_none().then(|| locate(address))?.map(|(frames, _)| frames)
+}
+
+/// A function that can't throw has no unwind table.
+pub fn step(address: usize) -> Option<Step> {
+    locate(address)?.1.map(|(words, saved_bp)| Step::FromSp { words, saved_bp })
+}
+
+static ARRAY: Family = Family::new("Numba", "Numba's runtime", "a Numba array", Role::Buffer);
+/// Where `manage_memory` is in the runtime's table of functions, and the data and its size in a `MemInfo`.
+const MANAGE_MEMORY: usize = 16;
+const OWNER_DATA: usize = 24;
+const OWNER_SIZE: usize = 32;
+/// `NRT_get_api`, which the Python snippet stores here.
+pub static GET_API: AtomicUsize = AtomicUsize::new(0);
+
+with_caller!(pub fn allocate_array(2) => on_allocate);
+with_caller!(fn free_array(1) => on_free);
+
+pub fn register() {
+    ARRAY.register();
+}
+
+/// Numba's own function puts the data in the middle of a larger block, where a short overrun hits nothing.
+extern "C" fn on_allocate(size: usize, _align: usize, caller: Caller) -> usize {
+    let data = Call::new(&ARRAY, caller).allocate(size, DEFAULT_ALIGN);
+    if data == 0 {
+        return 0;
+    }
+    // SAFETY: the snippet sets the function before it installs this one. `manage_memory` takes data and a destructor.
+    let owner = unsafe {
+        let manage_memory = peek(call_address(GET_API.load(Relaxed), []) + MANAGE_MEMORY);
+        call_address(manage_memory, [data, free_array as *const () as usize])
+    };
+    if owner == 0 {
+        on_free(data, caller);
+    } else if peek(owner + OWNER_DATA) == data {
+        // SAFETY: the structure is new, and its size follows its data.
+        unsafe { *((owner + OWNER_SIZE) as *mut usize) = size };
+    }
+    owner
+}
+
+extern "C" fn on_free(data: usize, caller: Caller) {
+    Call::new(&ARRAY, caller).free(data);
+}

@@ -1,0 +1,62 @@
+//! Opens NumPy's two caches of small freed blocks: one for arrays' data, one for their shapes.
+
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::pymalloc::{Allocator, allocator};
+use crate::allocator::families::{Family, Role};
+use crate::allocator::{Call, DEFAULT_ALIGN};
+use crate::hooks::shims::with_caller;
+use crate::modules::patch::JUMP_LENGTH;
+use crate::modules::{self, Module};
+use crate::stacks::Caller;
+use crate::supervisor;
+
+/// Extensions give NumPy blocks from `malloc` to own, and take its blocks over.
+static DATA: Family = Family::new("NumPy", "NumPy's free", "a NumPy buffer", Role::Buffer).mixing_with_malloc();
+
+/// A `PyDataMem_Handler` starts with its name in 127 bytes and its version in one.
+const HANDLER_NAME: &[u8] = b"default_allocator\0";
+const HANDLER_HEAD: usize = 128;
+
+pub fn is_in(module: &Module) -> bool {
+    module.file_name().starts_with(b"_multiarray_umath.")
+}
+
+/// The module must not have been initialised.
+pub fn open(module: &Module) {
+    // Before 1.22 there is no handler, and the data cache is closed like the other.
+    if !(replace_handler(module)
+        || divert(module, "npy_free_cache", module.private_symbol("PyDataMem_FREE").map(|free| free.start)))
+    {
+        supervisor::unwatched("NumPy's cache of buffers under 1 KiB went unwatched, because this build has no symbols");
+    }
+    if !divert(module, "npy_free_cache_dim", modules::loaded().find_map(|module| module.export("PyMem_RawFree"))) {
+        supervisor::unwatched("NumPy's cache of shapes and strides went unwatched, because this build has no symbols");
+    }
+}
+
+fn divert(module: &Module, function: &str, target: Option<usize>) -> bool {
+    let function = module.private_symbol(function).filter(|function| function.len() >= JUMP_LENGTH);
+    // SAFETY: the function has not run yet. Its first argument is the block, which is all that the target takes.
+    function.zip(target).is_some_and(|(function, target)| unsafe { module.divert(function.start, target) })
+}
+
+fn replace_handler(module: &Module) -> bool {
+    let is_handler = |&address: &usize| {
+        // SAFETY: the address is at least a handler's length before the end of a readable segment.
+        let head = unsafe { core::slice::from_raw_parts(address as *const u8, HANDLER_HEAD) };
+        head.starts_with(HANDLER_NAME) && head[HANDLER_HEAD - 1] == 1
+    };
+    let writable = module.segments.iter().filter(|(_, protection)| protection & libc::PROT_WRITE != 0);
+    let places = |range: &core::ops::Range<usize>| {
+        (range.start.next_multiple_of(8)..range.end.saturating_sub(HANDLER_HEAD + size_of::<Allocator>())).step_by(8)
+    };
+    let Some(handler) = writable.flat_map(|(range, _)| places(range)).find(is_handler) else { return false };
+    DATA.register();
+    let functions: Allocator = allocator!(|caller| Call::new(&DATA, caller));
+    for (index, function) in functions.into_iter().enumerate() {
+        // SAFETY: the word is one of the handler's, which is writable and not yet in use.
+        unsafe { AtomicUsize::from_ptr((handler + HANDLER_HEAD + index * 8) as *mut usize) }.store(function, Relaxed);
+    }
+    true
+}

@@ -1,0 +1,88 @@
+//! Finds the Python object in a block, to name it and to judge it in a leak scan.
+
+use alloc::{format, string::String};
+use core::ops::Range;
+
+use seamsan_heap::Block;
+use seamsan_heap::memory::{peek, read_array};
+
+use super::interpreter::Interpreter;
+use super::layout::{FLAG_HAS_GC, GC_LINKS, INT_DIGITS, OBJECT_TYPE, TYPE_FLAGS, TYPE_NAME};
+use crate::allocator::families::{Family, MALLOC, Role};
+use crate::os;
+
+#[derive(Clone, Copy)]
+pub struct Object {
+    address: usize,
+    kind: usize,
+}
+
+impl Interpreter {
+    /// Before an object may stand the debug hooks' header, pointers to its attributes, and the collector's links.
+    pub fn object_in(&self, block: &Block) -> Option<Object> {
+        // With PYTHONMALLOC=malloc, objects are plain blocks.
+        let family = Family::by_number(block.family);
+        if family.role != Role::Object && block.family != MALLOC.number() {
+            return None;
+        }
+        let places = (block.start..block.end().saturating_sub(15)).step_by(16).take(4);
+        places
+            .map(|address| Object { address, kind: peek(address + OBJECT_TYPE) })
+            .find(|object| self.is_type(object.kind))
+    }
+
+    /// Any word may be passed, and a read that faults is slow; so only addresses that can hold a type are followed.
+    fn is_type(&self, address: usize) -> bool {
+        let type_of = |address: usize| {
+            let is_in_heap =
+                || seamsan_heap::live_block_at(address).is_some_and(|block| block.holds(address, TYPE_FLAGS));
+            let is_static = || self.module.range.contains(&address) || crate::modules::known_at(address).is_some();
+            let is_plausible = address.is_multiple_of(8) && (1 << 16..1 << 47).contains(&address);
+            let is_readable = is_plausible
+                && if crate::allocator::is_ours(address) { is_in_heap() } else { is_static() || is_copy(address) };
+            is_readable.then(|| peek(address + OBJECT_TYPE))
+        };
+        const FLAG_IS_METATYPE: usize = 1 << 31;
+        match type_of(address) {
+            Some(meta) if meta == self.type_type => true,
+            Some(meta) => {
+                type_of(meta).is_some_and(|above| above == self.type_type)
+                    && peek(meta + TYPE_FLAGS) & FLAG_IS_METATYPE != 0
+            }
+            None => false,
+        }
+    }
+
+    /// The value of an `int` of the size that a heap address has. ctypes hands out addresses as such.
+    pub fn address_held_by(&self, block: &Block) -> Option<usize> {
+        const DIGIT_BITS: u32 = 30;
+        let is_int = block.size == INT_DIGITS + 8 && peek(block.start + OBJECT_TYPE) == self.int_type;
+        let digit = |index: usize| u32::from_ne_bytes(read_array(block.start + INT_DIGITS + index * 4)) as usize;
+        is_int.then(|| digit(1) << DIGIT_BITS | digit(0))
+    }
+
+    /// Immortal objects are never freed, and the frames of daemon threads are abandoned when the interpreter ends.
+    pub fn abandons(&self, object: Object) -> bool {
+        const IMMORTAL: u32 = 1 << 30;
+        peek(object.address) as u32 >= IMMORTAL || object.kind == self.frame_type
+    }
+}
+
+/// The private types that `free_lists` gives to dying objects.
+fn is_copy(address: usize) -> bool {
+    seamsan_heap::layout::SCRATCH.contains(&address)
+}
+
+impl Object {
+    pub fn description(self) -> String {
+        let name = os::string_at(peek(self.kind + TYPE_NAME));
+        let article = if name.first().is_some_and(|first| b"aeioAEIO".contains(first)) { "an" } else { "a" };
+        format!("{article} `{}` object", String::from_utf8_lossy(&name))
+    }
+
+    /// The links by which the collector lists every container, lost or not.
+    pub fn collector_links(self, block: &Block) -> Option<Range<usize>> {
+        let has_links = self.address >= block.start + GC_LINKS && peek(self.kind + TYPE_FLAGS) & FLAG_HAS_GC != 0;
+        has_links.then(|| self.address - GC_LINKS..self.address)
+    }
+}

@@ -1,0 +1,71 @@
+"""Runs inside the watched program. Gives Numba's code line tables and its arrays exact bounds."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from typing import Any
+
+
+def open_pools(allocate_array: int, get_api_slot: int) -> bool:
+    runtime, debuginfo, caching = (
+        sys.modules.get(f"numba.core.{name}") for name in ("runtime._nrt_python", "debuginfo", "caching")
+    )
+    if hasattr(runtime, "c_helpers"):
+        use_exact_arrays(runtime, allocate_array, get_api_slot)
+    if not (hasattr(debuginfo, "DIBuilder") and hasattr(caching, "FunctionCache")):
+        return False
+    use_private_cache(caching)
+    emit_line_tables(debuginfo)
+    return True
+
+
+def use_exact_arrays(runtime: Any, allocate_array: int, get_api_slot: int) -> None:
+    import ctypes
+
+    ctypes.c_size_t.from_address(get_api_slot).value = runtime.c_helpers["get_api"]
+    for name in ("MemInfo_alloc_aligned", "MemInfo_alloc_safe_aligned"):
+        runtime.c_helpers[name] = allocate_array
+
+
+def use_private_cache(caching: Any) -> None:
+    """The user's cache has code without line tables, and must not get code with them."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    create = caching.CacheImpl.__init__
+
+    def create_privately(self: Any, *arguments: Any) -> None:
+        create(self, *arguments)
+        locator = self.locator
+        path = os.path.join(home, "seamsan", "numba", os.path.abspath(locator.get_cache_path()).lstrip("/"))
+        locator.get_cache_path = lambda: path
+
+    def save_if_possible(self: Any, *arguments: Any) -> None:
+        with contextlib.suppress(OSError):
+            save(self, *arguments)
+
+    save = caching.Cache.save_overload
+    caching.CacheImpl.__init__ = create_privately
+    caching.Cache.save_overload = save_if_possible
+
+
+def emit_line_tables(debuginfo: Any) -> None:
+    """Numba's own debug mode stops inlining and makes variables live longer, which would hide bugs."""
+
+    class LinesOnly(debuginfo.DIBuilder):  # type: ignore[misc]
+        def mark_variable(self, *_: Any, **__: Any) -> None:
+            pass
+
+        def mark_subprogram(self, function: Any, qualname: str, argnames: Any, argtypes: Any, line: int) -> None:
+            super().mark_subprogram(function, qualname, (), (), line)
+
+        def _di_subroutine_type(self, *_: Any) -> Any:
+            return self.module.add_debug_info("DISubroutineType", {"types": self.module.add_metadata([None])})
+
+    plain = debuginfo.DummyDIBuilder
+
+    def builder_for(**options: Any) -> Any:
+        is_for_cpu = type(options["cgctx"]).__name__ == "CPUContext"
+        return (LinesOnly if is_for_cpu else plain)(**options)
+
+    debuginfo.DummyDIBuilder = builder_for

@@ -1,0 +1,112 @@
+//! Reads the ELF image of a function that Numba has compiled. Its sections have their addresses in the process, but
+//! its debug information is not relocated.
+
+use std::ops::Range;
+
+use gimli::{EndianSlice, LittleEndian};
+use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Register};
+use object::{Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget, SymbolKind};
+use seamsan_wire::ManagedFrame;
+
+use crate::symbols::dwarf;
+
+/// The frames at an address; and how many words its function has on the stack there, and which holds the caller's rbp.
+pub fn locate(image: &[u8], address: u64) -> Option<(Vec<ManagedFrame>, Option<(u32, u8)>)> {
+    let file = object::File::parse(image).ok()?;
+    let place =
+        |symbol: &object::Symbol| Some(start_of(&file, symbol)?..start_of(&file, symbol)?.checked_add(symbol.size())?);
+    let mut functions = file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text);
+    let function = functions.find(|symbol| place(symbol).is_some_and(|place| place.contains(&address)))?;
+    let frame =
+        |name: &str| ManagedFrame { language: "numba".into(), function: python_name(name), ..ManagedFrame::default() };
+    let mut frames: Vec<_> = source_frames(&file, address)
+        .unwrap_or_default()
+        .into_iter()
+        .map(|found| ManagedFrame {
+            file: found.file.map(Into::into),
+            line: found.line,
+            inlined: found.inlined,
+            ..frame(&found.symbol.or(found.function).unwrap_or_default())
+        })
+        .collect();
+    if frames.is_empty() {
+        frames.push(frame(function.name().ok()?));
+    }
+    let section = file.section_by_index(function.section_index()?).ok()?;
+    let Range { start, .. } = place(&function)?;
+    Some((frames, section.data_range(start, address - start).ok().flatten().and_then(frame_size)))
+}
+
+fn start_of(file: &object::File, symbol: &object::Symbol) -> Option<u64> {
+    file.section_by_index(symbol.section_index()?).ok()?.address().checked_add(symbol.address())
+}
+
+fn source_frames(file: &object::File, address: u64) -> Option<Vec<seamsan_report::Frame>> {
+    let load = |id: gimli::SectionId| {
+        Ok::<_, ()>(file.section_by_name(id.name()).and_then(|section| relocated(file, &section)).unwrap_or_default())
+    };
+    let sections = gimli::DwarfSections::load(load).ok()?;
+    let context =
+        addr2line::Context::from_dwarf(sections.borrow(|bytes| EndianSlice::new(bytes, LittleEndian))).ok()?;
+    context.find_frames(address).skip_all_loads().ok().map(dwarf::frames)
+}
+
+fn relocated(file: &object::File, section: &object::Section) -> Option<Vec<u8>> {
+    let mut bytes = section.data().ok()?.to_vec();
+    for (offset, relocation) in
+        section.relocations().filter(|(_, relocation)| relocation.kind() == RelocationKind::Absolute)
+    {
+        let RelocationTarget::Symbol(index) = relocation.target() else { continue };
+        let symbol = file.symbol_by_index(index).ok()?;
+        let is_code = file.section_by_index(symbol.section_index()?).ok()?.kind() == object::SectionKind::Text;
+        let value =
+            if is_code { start_of(file, &symbol)? } else { symbol.address() }.wrapping_add_signed(relocation.addend());
+        let length = usize::from(relocation.size() / 8).min(8);
+        bytes.get_mut(offset as usize..)?.get_mut(..length)?.copy_from_slice(&value.to_le_bytes()[..length]);
+    }
+    Some(bytes)
+}
+
+/// Adds up what the code before an address has put on the stack, up to the first call or return after that.
+fn frame_size(code: &[u8]) -> Option<(u32, u8)> {
+    let (mut words, mut bp_word) = (1u32, None);
+    for instruction in Decoder::new(64, code, DecoderOptions::NONE) {
+        let on_stack_pointer = instruction.op0_register() == Register::RSP;
+        match instruction.code() {
+            Code::Push_r64 => {
+                words += 1;
+                bp_word = bp_word.or((instruction.op0_register() == Register::RBP).then_some(words));
+            }
+            Code::Sub_rm64_imm8 | Code::Sub_rm64_imm32 if on_stack_pointer => {
+                words = words.checked_add(u32::try_from(instruction.immediate(1) / 8).ok()?)?;
+            }
+            // A function that realigns its stack keeps a frame pointer, which the unwinder follows by itself.
+            Code::And_rm64_imm8 | Code::And_rm64_imm32 if on_stack_pointer => return None,
+            _ if words > 1 && instruction.flow_control() != FlowControl::Next => break,
+            _ => {}
+        }
+    }
+    Some((words, bp_word.and_then(|word| u8::try_from(word).ok()).unwrap_or(0)))
+}
+
+/// `_ZN8__main__5tallyB2v1...` is `tally`: the parts of a nested name, up to the first tag.
+fn python_name(symbol: &str) -> String {
+    let Some(mut rest) = symbol.strip_prefix("_ZN") else { return symbol.into() };
+    let mut parts = Vec::new();
+    while let digits @ 1.. = rest.bytes().take_while(u8::is_ascii_digit).count() {
+        let Some((part, after)) =
+            rest[..digits].parse().ok().and_then(|length| rest[digits..].split_at_checked(length))
+        else {
+            break;
+        };
+        parts.push(part.replace("_3c", "<").replace("_3e", ">"));
+        rest = after;
+    }
+    parts.retain(|part| part != "__main__");
+    parts.join(".")
+}
+
+/// The wrapper that unboxes a call's arguments, and the reference counting.
+pub fn is_glue(name: &str) -> bool {
+    ["cpython.", "cfunc.", "NRT_", "__gufunc__."].iter().any(|prefix| name.starts_with(prefix))
+}

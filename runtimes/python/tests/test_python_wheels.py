@@ -1,0 +1,49 @@
+"""Released wheels, old and new."""
+
+from pathlib import Path
+
+import pytest
+
+from harness import seamsan, venv
+
+PROGRAMS = Path(__file__).parent / "programs"
+SCRIPT = PROGRAMS / "wheels.py"
+SETS = {
+    "oldest": ("3.8", "numpy==1.19.5"),
+    "old": ("3.11", "numpy==1.26.4", "numba==0.58.1", "pyarrow==14.0.2", "onnxruntime==1.18.0", "greenlet==3.0.3"),
+    "new": ("3.13", "numpy", "numba", "pyarrow", "onnxruntime", "greenlet", "pandas", "scipy", "scikit-learn"),
+}
+BUGS = {
+    "numpy_data": ("use-after-free", "a NumPy buffer"),
+    "numpy_shape": ("use-after-free", "a heap block"),
+    "arrow": ("use-after-free", "a heap block"),
+    "onnx_arena": ("use-after-free", "a heap block"),
+    "numba_array": ("buffer-overflow", "just past the end of a Numba array of 48 bytes"),
+    "numba_kernel": ("buffer-overflow", "compiled code wrote 8 bytes just past the end of a NumPy buffer"),
+    "in_greenlet": ("use-after-free", "a NumPy buffer"),
+}
+CASES = [(wheels, name) for wheels in SETS for name in BUGS if wheels != "oldest" or name.startswith("numpy")]
+
+
+@pytest.mark.parametrize(("wheels", "name"), CASES)
+def test_a_pool_hides_no_bug_and_the_twin_is_silent(wheels, name, tmp_path):
+    interpreter, (kind, message) = venv(*SETS[wheels]), BUGS[name]
+    options = {"cwd": PROGRAMS, "env": {"XDG_CACHE_HOME": tmp_path}}
+    fixed = seamsan(interpreter, SCRIPT, name, "fixed", **options)
+    fixed.assert_clean("done\n")
+    assert fixed.unwatched == ""
+    assert message in seamsan(interpreter, SCRIPT, name, "bug", **options).error(kind, SCRIPT, mark=name)["message"]
+    assert not list(PROGRAMS.rglob("*.nb[ic]"))
+
+
+def test_importing_the_scientific_stack_is_silent(tmp_path):
+    script = tmp_path / "main.py"
+    script.write_text("import numba, pandas, pyarrow, scipy.stats, sklearn.ensemble")
+    seamsan(venv(*SETS["new"]), script, cwd=tmp_path).assert_clean()
+
+
+def test_an_allocator_that_stays_closed_is_named():
+    code = "import pyarrow; pyarrow.allocate_buffer(100)"
+    result = seamsan(venv(*SETS["old"]), "-c", code, env={"ARROW_DEFAULT_MEMORY_POOL": "jemalloc"})
+    result.assert_clean()
+    assert "jemalloc in libarrow" in result.unwatched
