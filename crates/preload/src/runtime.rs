@@ -155,6 +155,7 @@ static ACTIVE: AtomicU32 = AtomicU32::new(0);
 /// `number` is the runtime's place in `runtimes::ALL`.
 pub fn activate(number: usize) {
     ACTIVE.fetch_or(1 << number, Release);
+    crate::supervisor::count(seamsan_wire::counter::MANAGED_PROCESSES, 1);
 }
 
 #[inline(always)]

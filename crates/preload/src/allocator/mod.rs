@@ -131,6 +131,9 @@ impl Call {
     #[inline(never)]
     fn choose(self, site: Path, is_large: bool) -> (bool, Path) {
         self.thread.count_blocks();
+        if policy::is_always_guarded(site) {
+            return (true, self.whole_stack(site, true).path);
+        }
         let visit = Visit::new(site, self.family.role);
         let mut stack = None;
         let is_setting_up = || stack.insert(self.whole_stack(site, self.family.role != Role::Object)).setting_up;

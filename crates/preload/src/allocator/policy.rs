@@ -7,8 +7,9 @@ use core::cell::Cell;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::families::Role;
-use crate::modules::Whose;
+use crate::modules::{self, Whose};
 use crate::stacks::{self, Path};
+use crate::supervisor;
 
 /// A site's value: this bit once it is no longer cold, its [`Whose`] in the next two, and a count below them.
 const HOT: u32 = 1 << 31;
@@ -75,6 +76,15 @@ impl Sampler {
 #[inline(always)]
 pub fn is_hot(site: Path) -> bool {
     site == Path::ROOT || site.node().value.load(Relaxed) & HOT != 0
+}
+
+/// Whether `--guard-site` names one of the site's calls. Such a site is never visited, so it stays cold.
+/// A call at the same offset in another module matches too, which only guards a few blocks more.
+pub fn is_always_guarded(site: Path) -> bool {
+    let calls = &supervisor::settings().guarded_calls;
+    let is_named =
+        |pc: usize| modules::at(pc - 1).is_some_and(|module| calls.contains(&((pc - 1 - module.bias) as u64)));
+    !calls.is_empty() && site.nodes().filter_map(|node| node.key().return_address()).any(is_named)
 }
 
 /// One block that was not skipped.

@@ -235,7 +235,7 @@ pub fn announce_ready() {
     }
     // Another thread may still be relocating some of them; `dladdr` takes the lock that it holds until it is done.
     // SAFETY: the C library fills in the structure, for which zeros are valid.
-    unsafe { libc::dladdr(own_range().start as *const _, &mut core::mem::zeroed()) };
+    unsafe { crate::hooks::next::next!(dladdr).call([own_range().start, [0usize; 4].as_mut_ptr() as usize]) };
     for module in new.into_iter().filter(|module| module.is_current() && !module.announced.swap(true, Relaxed)) {
         thread::current().in_checker(|| runtimes::ALL.iter().for_each(|runtime| runtime.module_ready(module)));
     }
