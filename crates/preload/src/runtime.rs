@@ -83,6 +83,11 @@ pub trait Runtime: Sync {
     /// Gives pointers that the scan would not find in the program's memory. Other threads are stopped.
     fn leak_roots(&self, _keep: &mut dyn FnMut(usize)) {}
 
+    /// A collected heap that the scan must skip, since it holds garbage and `leak_roots` gives its live pointers.
+    fn unscanned_range(&self) -> Option<Range<usize>> {
+        None
+    }
+
     /// Whether a block that nothing points to is one that the runtime keeps on purpose. Other threads are stopped.
     fn keeps_alive(&self, _block: &Block) -> bool {
         false
@@ -122,6 +127,10 @@ pub struct ManagedStack {
     /// Each with whether it is the outermost of its group.
     pub(crate) frames: Vec<(u64, bool)>,
     pub(crate) anchors: Vec<Anchor>,
+    /// Native frames beyond code that can't be unwound, innermost first. Unwinding goes on from them.
+    pub resumptions: Vec<Cursor>,
+    /// The stack is for a report, and so is worth more cost or risk than a block's.
+    pub is_for_incident: bool,
     /// The runtime is importing or compiling, on behalf of no own code inside that.
     pub setting_up: bool,
 }
@@ -132,6 +141,7 @@ impl ManagedStack {
     pub(crate) fn clear(&mut self) {
         self.frames.clear();
         self.anchors.clear();
+        self.resumptions.clear();
         self.setting_up = false;
     }
 

@@ -8,9 +8,9 @@ use seamsan_heap::layout::{EVERYTHING, PAGE, page_floor};
 use seamsan_heap::memory::peek;
 
 use super::world::StoppedThread;
-use crate::modules;
 use crate::os::{self, Descriptor, Mapping};
 use crate::stacks::Cursor;
+use crate::{modules, runtime};
 
 /// A leaf function may use this much below its stack pointer.
 const RED_ZONE: usize = 128;
@@ -30,8 +30,11 @@ pub fn find(live_stack: usize, threads: &[StoppedThread]) -> Result<Vec<Range<us
         let has_guard =
             below.is_some_and(|below| below.range.end == mapping.range.start && below.permissions[0] == b'-');
         let (start, end) = (live_start(mapping, has_guard, &stacks), mapping.range.end);
-        let own = modules::own_range();
-        roots.extend([start..end.min(own.start), start.max(own.end)..end].into_iter().filter(|part| !part.is_empty()));
+        roots.push(start..end);
+    }
+    for hole in runtime::active().filter_map(|(_, runtime)| runtime.unscanned_range()).chain([modules::own_range()]) {
+        let around = |root: Range<usize>| [root.start..root.end.min(hole.start), root.start.max(hole.end)..root.end];
+        roots = roots.into_iter().flat_map(around).filter(|part| !part.is_empty()).collect();
     }
     for thread in threads {
         let vectors = peek(thread.context + VECTOR_REGISTERS_POINTER);

@@ -128,6 +128,7 @@ fn record(
 ) -> WholeStack {
     for (number, runtime) in runtime::active() {
         memo.stacks[number].clear();
+        memo.stacks[number].is_for_incident = matches!(reach, Reach::Incident);
         runtime.walk(cursor, context, &mut memo.stacks[number]);
     }
     let mut path = native_frames(first_path(thread), cursor, &memo.stacks, reach);
@@ -146,7 +147,8 @@ fn native_frames(mut path: Path, mut cursor: Cursor, managed: &[ManagedStack], r
     let mut placed = [0; runtimes::ALL.len()];
     for _ in 0..limit {
         let Some(mut with_frame) = path.child(Key::native(cursor.pc)) else { break };
-        let caller = cursor.step(Rule::of(with_frame.node(), cursor.pc));
+        let resumption = || managed.iter().flat_map(|stack| &stack.resumptions).find(|outer| outer.sp > cursor.sp);
+        let caller = cursor.step(Rule::of(with_frame.node(), cursor.pc)).or_else(|| resumption().copied());
         for (number, stack) in managed.iter().enumerate() {
             let is_here = |anchor: &&Anchor| anchor.is_reached(cursor, caller);
             if stack.anchors.get(placed[number]).filter(is_here).is_some() {
