@@ -14,6 +14,8 @@ pub struct Family {
     pub role: Role,
     /// Its blocks may go to `free`, and blocks from `malloc` may go to its releaser.
     pub mixes_with_malloc: bool,
+    /// So many bytes at the start of each block are the runtime's own, and reports leave them out.
+    pub header: usize,
     /// Its number in the heap's records. Zero until it has one, but for `malloc`.
     number: AtomicU8,
 }
@@ -29,7 +31,8 @@ pub enum Role {
 
 const fn builtin(number: u8, allocator: &'static str, releaser: &'static str) -> Family {
     let (description, role) = ("a heap block", Role::General);
-    Family { allocator, releaser, description, role, mixes_with_malloc: number == 0, number: AtomicU8::new(number) }
+    let mixes_with_malloc = number == 0;
+    Family { allocator, releaser, description, role, mixes_with_malloc, header: 0, number: AtomicU8::new(number) }
 }
 
 pub static MALLOC: Family = builtin(0, "malloc", "free");
@@ -42,11 +45,16 @@ static NEXT: AtomicU8 = AtomicU8::new(3);
 impl Family {
     /// A runtime's family, which it must [`register`](Self::register) before use.
     pub const fn new(allocator: &'static str, releaser: &'static str, description: &'static str, role: Role) -> Self {
-        Self { allocator, releaser, description, role, mixes_with_malloc: false, number: AtomicU8::new(0) }
+        Self { allocator, releaser, description, role, mixes_with_malloc: false, header: 0, number: AtomicU8::new(0) }
     }
 
     pub const fn mixing_with_malloc(mut self) -> Self {
         self.mixes_with_malloc = true;
+        self
+    }
+
+    pub const fn with_header(mut self, header: usize) -> Self {
+        self.header = header;
         self
     }
 

@@ -97,6 +97,13 @@ impl Call {
         block.start
     }
 
+    /// For a runtime that takes its own sample: the block gets a whole stack, and a guard unless those have run short.
+    pub fn allocate_guarded(self, size: usize, align: usize) -> usize {
+        self.thread.blocks.set(self.thread.blocks.get() + 1);
+        let stack = self.whole_stack(self.site(false), true).path;
+        self.allocate_chosen(size.max(1), align, true, stack).map_or(0, |block| block.start)
+    }
+
     #[inline(always)]
     fn allocate_block(self, size: usize, align: usize) -> Option<Allocation> {
         // Programs rely on the byte that glibc gives them for an empty block.

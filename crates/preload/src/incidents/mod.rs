@@ -93,8 +93,8 @@ pub fn describe_block(block: &Block) -> seamsan_wire::Block {
         None => runtime::active().find_map(|(_, runtime)| runtime.describe_block(block)),
     };
     seamsan_wire::Block {
-        address: block.start as u64,
-        size: block.size as u64,
+        address: (block.start + family.header) as u64,
+        size: block.size.saturating_sub(family.header) as u64,
         guarded: block.guarded,
         description: description.unwrap_or_else(|| family.description.into()),
         allocator: family.allocator.into(),
