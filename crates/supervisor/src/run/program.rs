@@ -117,6 +117,17 @@ fn obstacle_in_elf(elf: &Elf) -> Option<String> {
     }
     match elf.needed().into_iter().find_map(rival_library) {
         Some(name) => Some(format!("it is linked to {name}, which replaces malloc")),
-        None => has_own_malloc.then(|| "it has its own malloc linked in".into()),
+        None if !has_own_malloc => None,
+        None => Some(match static_sanitizer(elf) {
+            Some(name) => format!("it was built with {name}; build it without"),
+            None => "it has its own malloc linked in".into(),
+        }),
     }
+}
+
+/// A sanitizer that is linked statically exports nothing of its own, but holds the name of its options' variable.
+fn static_sanitizer(elf: &Elf) -> Option<&'static str> {
+    let has_variable =
+        |prefix: &str| elf.section_contains(".rodata", format!("{}_OPTIONS", prefix.to_uppercase()).as_bytes());
+    SANITIZERS.into_iter().find(|(prefix, _)| has_variable(prefix)).map(|(_, name)| name)
 }
