@@ -84,7 +84,8 @@ impl Finding {
         if !self.tests.is_empty() {
             remarks.push(format!("in {}", test_list(&self.tests.iter().collect())));
         }
-        if self.count > 1 {
+        // A leak's sentence has its count, until other processes add to that.
+        if self.count > 1 && !self.message.contains(&format!(" {} times", self.count)) {
             remarks.push(match (self.kind, &self.leak) {
                 (Kind::Leak, Some(leak)) => {
                     format!("{} lost here, {} in all", counted(self.count, "block"), counted(leak.bytes, "byte"))

@@ -15,7 +15,7 @@ use seamsan_report::{Ending, Finding, Report, Reproduction};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use crate::cli::{Checks, HuntArguments};
-use crate::output::say;
+use crate::output::{print, say};
 use crate::run::{self, Launch, Manner, Outcome, Runner};
 use input::Input;
 use strategy::{Precision, main_error};
@@ -146,29 +146,27 @@ impl Hunt<'_> {
             discards_output: !is_first && !self.arguments.show_output,
             deadline: self.deadline.into_iter().chain(patience).min(),
         };
-        let title = format!("run {} with {}", self.runs, settings_name(checks));
-        if !is_first {
-            say(&format!("{title}..."));
-        }
+        let title = format!("seamsan: run {} with {}: ", self.runs, settings_name(checks));
+        // The command's own output must not land in the middle of the line.
+        let (before, after) = if launch.discards_output { (&*title, "") } else { ("", &*title) };
+        print(before);
         let mut outcome = self.runner.run(checks, launch);
-        let is_doubtful = |finding: &Finding| finding.is_error() && !strategy::is_in_padding(finding);
-        let was_misled =
-            checks.align < self.arguments.target.checks.align && outcome.report.findings.iter().any(is_doubtful);
-        if was_misled {
-            outcome.report.findings.retain(|finding| !is_doubtful(finding));
-        }
+        let was_misled = self.is_tighter(checks) && strategy::drop_alignment_faults(&mut outcome.report);
         let result = match main_error(&outcome.report) {
             Some(error) if Precision::of(error).lacks_line() => format!("{}, cause not yet seen", error.kind.name()),
             Some(error) => error.kind.name().into(),
-            None if outcome.report.ending.is_none() => return Ok(outcome),
+            None if is_first && outcome.report.ending.is_none() => return Ok(outcome),
             None if was_misled => "set aside, since the program may rely on malloc's alignment".into(),
             None if outcome.timed_out => "out of time".into(),
+            None if outcome.report.failure.is_some() => "the check failed".into(),
             None => "no errors".into(),
         };
-        let (subject, seconds) =
-            (if is_first { title } else { format!("run {}", self.runs) }, started.elapsed().as_secs_f64());
-        say(&format!("{subject}: {result} ({seconds:.1} s)"));
+        print(&format!("{after}{result} ({:.1} s)\n", started.elapsed().as_secs_f64()));
         Ok(outcome)
+    }
+
+    fn is_tighter(&self, checks: &Checks) -> bool {
+        checks.align < self.arguments.target.checks.align
     }
 
     /// A run without errors vouches only for what it got to do.
@@ -176,12 +174,12 @@ impl Hunt<'_> {
         let Some((first, _)) = self.first.as_ref() else { return };
         let name = settings_name(&Checks { seed: 0, ..checks.clone() });
         let gap = match (&report.failure, report.ending) {
-            // The run that the end of the hunt cuts short is a repeat, or else the pass is known to be unfinished.
+            // A repeat that the end of the hunt cuts short leaves nothing untried.
             _ if self.is_out_of_time() && checks.seed != self.arguments.target.checks.seed => return,
             _ if *timed_out => Some("was killed, out of time".into()),
             (Some(failure), _) => Some(format!("failed: {failure}")),
             (None, ending) if ending == first.report.ending => None,
-            _ if checks.align < self.arguments.target.checks.align => {
+            _ if self.is_tighter(checks) => {
                 Some("ended early or differently; the program may rely on malloc's alignment".into())
             }
             (None, Some(Ending::ExitCode(code))) => Some(format!("ended differently, with status {code}")),
@@ -205,7 +203,7 @@ impl Hunt<'_> {
         }
         let command = spelling::run_command(&checks, &self.arguments.target);
         outcome.report.reproduction = Some(Reproduction { command, runs, hits });
-        crate::output::print("\n");
+        print("\n");
         outcome.report.errors().for_each(|finding| self.runner.output.print_finding(finding));
         self.runner.finish(&outcome)
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use seamsan_report::{Finding, Frame, Kind, Report};
+use seamsan_report::{Finding, Frame, Kind, Operation, Report};
 
 use crate::cli::{Call, Checks, GuardSide};
 
@@ -98,12 +98,23 @@ pub fn main_error(report: &Report) -> Option<&Finding> {
     report.errors().min_by_key(|finding| std::cmp::Reverse(Precision::of(finding)))
 }
 
-/// All that tight alignment adds is a fault in a block's padding. Anything else may be its own doing: a program can
-/// keep tags in the low bits of pointers, round them down, or use instructions that need aligned data.
-pub fn is_in_padding(finding: &Finding) -> bool {
-    let (Some(block), Some(offset)) = (&finding.block, finding.access.as_ref().and_then(|access| access.offset)) else {
-        return false;
-    };
-    let padded = block.size.next_multiple_of(MALLOC_ALIGN as u64);
-    finding.kind == Kind::BufferOverflow && !finding.possible_consequence && (0..padded as i64).contains(&offset)
+/// Removes the errors that tight alignment may have caused, and returns whether there were any.
+///
+/// All that it adds is a fault in a block's padding. Anything else may be its own doing: a program can keep tags in
+/// the low bits of pointers, round them down, or use instructions that need aligned data.
+pub fn drop_alignment_faults(report: &mut Report) -> bool {
+    let count = report.findings.len();
+    report.findings.retain(|finding| !finding.is_error() || is_bug_in_padding(finding));
+    report.findings.len() < count
+}
+
+fn is_bug_in_padding(finding: &Finding) -> bool {
+    let (Some(block), Some(access)) = (&finding.block, &finding.access) else { return false };
+    let Some(offset) = access.offset.and_then(|offset| u64::try_from(offset).ok()) else { return false };
+    // String code loads the aligned word that holds the last byte, which can't fault in a block from malloc.
+    let is_word = |size: u64| matches!(size, 4 | 8 | 16) && offset.is_multiple_of(size);
+    let loads_last_word =
+        access.operation == Operation::Read && offset < block.size && access.size.is_some_and(is_word);
+    let is_in_padding = offset < block.size.next_multiple_of(MALLOC_ALIGN as u64);
+    finding.kind == Kind::BufferOverflow && is_in_padding && !loads_last_word && !finding.possible_consequence
 }
