@@ -1,0 +1,112 @@
+import os
+import re
+import signal
+import subprocess
+import time
+
+import pytest
+
+from harness import SEAMSAN, run, seamsan
+
+
+def hunt(*command, **options):
+    return seamsan(*command, action="hunt", **options)
+
+
+def reproduce(result):
+    """Runs the last line of a hunt's report in a shell."""
+    command = result.stderr.splitlines()[-1].strip()
+    assert command == result.report["reproduction"]["command"]
+    return run(["bash", "-c", command], env={"PATH": f"{SEAMSAN.parent}:{os.environ['PATH']}"})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kind", "options"),
+    [
+        (["stale"], "use-after-free", ""),
+        (["leak"], "leak", ""),
+        (["crash"], "crash", ""),
+        (["late"], "use-after-free", r"--guard-site \S*faults\+0x\w+\S* "),
+        (["read", "32", "-1"], "buffer-underflow", "--guard before "),
+        (["read", "24", "24"], "buffer-overflow", "--align 8 "),
+        (["read", "13", "13"], "buffer-overflow", "--align 1 "),
+    ],
+)
+def test_finds_the_line_and_the_command_that_reproduces_it(faults, arguments, kind, options):
+    result = hunt(faults, *arguments)
+    result.error(kind, "faults.c", mark=arguments[0])
+    assert result.stderr.count("error[") == 1
+    assert "found it in 3 of 3 runs" in result.stderr
+    assert re.match(f"seamsan run {options}-- ", result.report["reproduction"]["command"])
+    again = reproduce(result)
+    assert again.status == 23
+    assert f"error[{kind}]: {result.errors[0]['message']}" in again.stderr
+
+
+def test_the_command_is_quoted_for_a_shell(faults):
+    result = hunt("sh", "-c", f'test "$0" = "it\'s" &&\n{faults} stale', "it's")
+    assert "error[use-after-free]" in reproduce(result).stderr
+
+
+def test_a_correct_program_keeps_its_status_and_prints_once(faults):
+    result = hunt(faults, "status", "3")
+    assert (result.status, result.stdout, result.errors, result.unwatched) == (3, "once\n", [], "")
+    assert "--thorough" in result.stderr
+    assert "--gc-stress" not in result.stderr
+    assert hunt(faults, "status", "0", flags=["--show-output"]).stdout == "once\n" * 5
+
+
+@pytest.mark.parametrize("mode", ["tagged", "word"])
+def test_a_fault_from_tight_alignment_is_no_finding(faults, mode):
+    assert seamsan(faults, mode, flags=["--align", "1"]).status == 23
+    result = hunt(faults, mode)
+    result.assert_clean()
+    assert "a run with --align 1 ended early" in result.unwatched
+
+
+def test_repeats_find_a_flaky_bug_and_say_how_often(faults, tmp_path):
+    hunt(faults, "flaky", tmp_path / "once").assert_clean()
+    result = hunt(faults, "flaky", tmp_path / "often", flags=["--repeat", "10"])
+    result.error("use-after-free", "faults.c", mark="stale")
+    assert "--seed 1" in result.report["reproduction"]["command"]
+    assert "found it in 2 of 10 runs" in result.stderr
+
+
+def test_a_time_limit_alone_repeats(faults, tmp_path):
+    hunt(faults, "flaky", tmp_path / "runs", flags=["--time-limit", "1h"]).error("use-after-free")
+
+
+def test_the_time_limit_kills_the_command_with_its_children(faults, tmp_path):
+    result = hunt("sh", "-c", f"{faults} hang {tmp_path}/runs & echo $!; wait", flags=["--time-limit", "2"])
+    assert result.status == 125
+    assert result.report["failure"] == "the time limit passed before the first run had ended"
+    assert not os.path.exists(f"/proc/{int(result.stdout)}/exe")
+
+
+def test_an_interrupt_ends_the_hunt(faults, tmp_path):
+    runs = tmp_path / "runs"
+    with subprocess.Popen([SEAMSAN, "hunt", "--time-limit", "1m", faults, "hang", runs]) as process:
+        while not (runs.exists() and runs.read_text()) and process.poll() is None:
+            time.sleep(0.02)
+        process.terminate()
+    assert (process.returncode, runs.read_text()) == (-signal.SIGTERM, ".")
+
+
+@pytest.mark.parametrize("feed", ["cat {input} | {hunt}", "{hunt} < {input}"])
+def test_every_run_gets_the_same_input(faults, tmp_path, feed):
+    text = "".join(f"{number}\n" for number in range(50_000))
+    (tmp_path / "input").write_text(text)
+    command = feed.format(input=tmp_path / "input", hunt=f"{SEAMSAN} hunt {faults} copy {tmp_path}/copy")
+    assert run(["sh", "-c", command]).status == 0
+    assert (tmp_path / "copy").read_text() == text * 5
+
+
+@pytest.mark.parametrize("action", ["run", "hunt"])
+def test_a_refusal_is_one_line(action):
+    result = seamsan("no-such-command", action=action)
+    assert (result.status, result.stderr) == (127, "seamsan: no-such-command: command not found\n")
+    assert result.report["failure"] == "no-such-command: command not found"
+
+
+def test_the_help_says_that_the_command_runs_many_times():
+    assert "many times" in run([SEAMSAN, "hunt", "-h"]).stdout

@@ -1,0 +1,107 @@
+import json
+import os
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from harness import ROOT, SEAMSAN, run, seamsan, venv
+
+
+@pytest.fixture
+def run_suite(native, tmp_path):
+    """Runs pytest. The result's `failures` holds what it says of each test that did not pass."""
+
+    def run_suite(*arguments, wrapped=False, python=sys.executable):
+        junit, report = tmp_path / "junit.xml", tmp_path / "report.json"
+        command = [python, "-m", "pytest", "-p", "pytest_seamsan", "-p", "no:cacheprovider", "-c", os.devnull]
+        command += ["--rootdir=.", "--confcutdir=.", f"--junitxml={junit}", *arguments]
+        env = {"NATIVE": native, "PYTHONPATH": ROOT / "python", "PATH": f"{SEAMSAN.parent}:{os.environ['PATH']}"}
+        if wrapped:
+            result = seamsan(*command, cwd="suite", env=env)
+        else:
+            result = run([*command, "--seamsan", f"--seamsan-args=--json {report}"], cwd="suite", env=env)
+            result.report = json.loads(report.read_text())
+        cases = list(ElementTree.parse(junit).iter("testcase")) if junit.exists() else []
+        problems = [(case, problem) for case in cases for problem in case if problem.tag in ("failure", "error")]
+        result.failures = {case.get("name"): problem.text for case, problem in problems}
+        result.stderr += result.stdout
+        return result
+
+    return run_suite
+
+
+def assorted(*names):
+    return [f"assorted.py::test_{name}" for name in names]
+
+
+@pytest.mark.parametrize(("workers", "wrapped"), [("2", False), ("0", True)])
+def test_one_buggy_test_among_twenty_fails_alone(run_suite, workers, wrapped):
+    result = run_suite("twenty.py", "-n", workers, wrapped=wrapped)
+    finding = result.error("use-after-free", "suite/native.c", "suite/twenty.py", mark="stale")
+    assert finding["tests"] == ["twenty.py::test_stale"]
+    assert "1 failed, 19 passed" in result.stdout
+    assert list(result.failures) == ["test_stale"]
+    assert result.failures["test_stale"].startswith("error[use-after-free]")
+
+
+def test_the_oldest_python(run_suite):
+    result = run_suite("twenty.py", python=venv("3.8", "pytest"))
+    assert list(result.failures) == ["test_stale"], result.stderr
+
+
+def test_each_error_fails_the_test_that_made_it(run_suite):
+    result = run_suite("assorted.py", "-k", "not crash and not exit")
+    assert "does not know 'leek'" in result.failures.pop("test_misspelt_kind"), result.stderr
+    assert {name: text.split(":")[0] for name, text in result.failures.items()} == {
+        "test_leak": "error[leak]",
+        "test_damage": "error[buffer-overflow]",
+        "test_same_line[3]": "error[use-after-free]",
+        "test_same_line[4]": "error[use-after-free]",
+        "test_teardown": "error[use-after-free]",
+        "test_expected_to_fail": "error[use-after-free]",
+        "test_child": "error[use-after-free]",
+        "test_other_kind_waived": "error[use-after-free]",
+    }, result.stderr
+    (leak,) = [finding for finding in result.errors if finding["kind"] == "leak"]
+    assert leak["tests"] == assorted("leak")
+    assert leak["count"] == 10
+
+
+def test_a_marker_waives_known_findings(run_suite):
+    result = run_suite(*assorted("waived", "clean"))
+    result.assert_clean()
+    waived = {(note["kind"], note["suppressed"]["rule"]) for note in result.notes if note["suppressed"]}
+    assert waived == {("use-after-free", "fixed upstream"), ("leak", "fixed upstream")}
+
+
+def test_a_scan_at_exit_still_names_the_test(run_suite):
+    result = run_suite("--seamsan-scan=exit", *assorted("clean", "leak", "thread_starts"))
+    assert result.error("leak", "suite/native.c", mark="leak")["tests"] == assorted("leak")
+    assert result.failures == {}
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_a_test_that_crashes_its_process_is_named(run_suite, workers):
+    result = run_suite("-n", workers, *assorted("clean", "crash"))
+    assert result.error("crash", "suite/native.c", mark="crash")["tests"] == assorted("crash")
+    assert result.report["coverage"]["unfinished_tests"] == assorted("crash")
+
+
+def test_a_test_that_exits_is_named(run_suite):
+    result = run_suite(*assorted("exit"))
+    assert result.status == 3, result.stderr
+    assert "a process ended during the test assorted.py::test_exit" in result.stderr
+
+
+def test_without_the_plug_in_a_finding_still_names_its_test(native):
+    options = ["-p", "no:cacheprovider", "-c", os.devnull, "--rootdir=.", "--confcutdir=."]
+    result = seamsan(sys.executable, "-m", "pytest", *options, "twenty.py", cwd="suite", env={"NATIVE": native})
+    assert result.error("use-after-free")["tests"] == ["twenty.py::test_stale"]
+
+
+def test_a_program_that_embeds_pytest_is_not_started_again():
+    code = "import pytest; print('started'); raise SystemExit(pytest.main(['-p', 'pytest_seamsan', '--seamsan']))"
+    result = run([sys.executable, "-c", code], env={"PYTHONPATH": ROOT / "python"})
+    assert (result.status, result.stdout) == (4, "started\n")
+    assert "run that with `seamsan run -- COMMAND`" in result.stderr
