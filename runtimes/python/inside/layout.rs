@@ -50,6 +50,7 @@ pub struct Layout {
     pub line_table: (usize, LineTable),
     /// Where the characters of an ASCII string start, and those of any other.
     pub characters: [usize; 2],
+    pub arena_size: usize,
 }
 
 const V3_8: Layout = Layout {
@@ -64,6 +65,7 @@ const V3_8: Layout = Layout {
     first_line: 40,
     line_table: (120, LineTable::Lnotab),
     characters: [48, 72],
+    arena_size: 256 << 10,
 };
 
 const V3_11: Layout = Layout {
@@ -76,6 +78,7 @@ const V3_11: Layout = Layout {
     name: 128,
     first_line: 72,
     line_table: (136, LineTable::Locations),
+    arena_size: 1 << 20,
     ..V3_8
 };
 
@@ -97,7 +100,7 @@ const V3_13: Layout =
 pub static LAYOUTS: [Layout; 7] = [
     V3_8,
     Layout { minor: 9, ..V3_8 },
-    Layout { minor: 10, instruction: Instruction::Units { at: 96 }, line_table: (120, LineTable::Ranges), ..V3_8 },
+    Layout { minor: 10, instruction: Instruction::Units { at: 96 }, line_table: (120, LineTable::Ranges), arena_size: 1 << 20, ..V3_8 },
     V3_11,
     V3_12,
     V3_13,

@@ -25,7 +25,7 @@ impl Interpreter {
         if family.role != Role::Object && block.family != MALLOC.number() {
             return None;
         }
-        let places = (block.start..block.end().saturating_sub(15)).step_by(16).take(4);
+        let places = (block.start..block.end().saturating_sub(15)).step_by(16).take(5);
         places
             .map(|address| Object { address, kind: peek(address + OBJECT_TYPE) })
             .find(|object| self.is_type(object.kind))

@@ -1,24 +1,27 @@
 //! Takes the place of pymalloc, whose pools would hide every small object.
 
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
 use super::interpreter::{self, Interpreter};
 use crate::allocator::families::{Family, Role};
 use crate::allocator::{Call, DEFAULT_ALIGN};
 use crate::hooks::environment;
+use crate::hooks::next::call_address;
 use crate::hooks::shims::with_caller;
 use crate::runtimes::PYTHON;
 use crate::stacks::{Caller, Position};
 use crate::{supervisor, thread};
 
-const RAW_DOMAIN: usize = 0;
 const MEM_DOMAIN: usize = 1;
 const OBJECT_DOMAIN: usize = 2;
 
 static MEM: Family = Family::new("PyMem_Malloc", "PyMem_Free", "a block of Python's memory", Role::Object);
 pub static OBJECT: Family =
     Family::new("PyObject_Malloc", "PyObject_Free", "a block of Python's object memory", Role::Object);
-/// Under Python's debug hooks, which tell the two apart themselves.
-static EITHER: Family =
-    Family::new("Python's allocator", "Python's allocator", "a block of Python's memory", Role::Object);
+
+/// The interpreter's own function that maps arenas, and the chunks of its frame stack.
+static MAP_ARENA: AtomicUsize = AtomicUsize::new(0);
+static OWN_MALLOC: AtomicUsize = AtomicUsize::new(0);
 
 #[inline(always)]
 fn call(family: &'static Family, caller: Caller) -> Call {
@@ -59,27 +62,42 @@ pub(super) use allocator;
 
 /// The interpreter must not have started.
 pub fn open(interpreter: &Interpreter) {
-    [&MEM, &OBJECT, &EITHER].into_iter().for_each(Family::register);
-    let installed = |domain| {
-        let mut allocator: Allocator = [0; 5];
-        // SAFETY: the function fills in such a structure, at any time.
-        unsafe { interpreter.call("PyMem_GetAllocator", [domain, allocator.as_mut_ptr() as usize]) };
-        allocator
-    };
-    // `-X dev` and PYTHONMALLOC put pymalloc back, under the debug hooks; so its functions are diverted as well.
-    let (pymalloc, either) = (installed(OBJECT_DOMAIN), allocator!(|caller| call(&EITHER, caller)));
-    if pymalloc[0] == 0 && pymalloc != installed(RAW_DOMAIN) {
-        // SAFETY: each of pymalloc's four functions is far longer than a jump, and none has run yet.
-        (1..5).for_each(|index| _ = unsafe { interpreter.module.divert(pymalloc[index], either[index]) });
-    }
+    [&MEM, &OBJECT].into_iter().for_each(Family::register);
     let ours: [(usize, Allocator); 2] = [
         (MEM_DOMAIN, allocator!(|caller| call(&MEM, caller))),
         (OBJECT_DOMAIN, allocator!(|caller| call(&OBJECT, caller))),
     ];
+    OWN_MALLOC.store(ours[1].1[1], Relaxed);
     for (domain, allocator) in ours {
         // SAFETY: the function copies the structure, and no block of the old allocator exists.
         unsafe { interpreter.call("PyMem_SetAllocator", [domain, allocator.as_ptr() as usize]) };
     }
+    // A context, a function that maps and one that unmaps.
+    let mut arenas = [0usize; 3];
+    // SAFETY: the first function fills in such a structure, and the second copies it.
+    unsafe {
+        interpreter.call("PyObject_GetArenaAllocator", [arenas.as_mut_ptr() as usize]);
+        MAP_ARENA.store(core::mem::replace(&mut arenas[1], refuse_arenas as *const () as usize), Relaxed);
+        interpreter.call("PyObject_SetArenaAllocator", [arenas.as_ptr() as usize]);
+    }
+}
+
+/// `-X dev` and PYTHONMALLOC put pymalloc back. When it gets no arena, it passes every request on to `malloc`.
+extern "C" fn refuse_arenas(context: usize, size: usize) -> usize {
+    static IS_BACK: AtomicBool = AtomicBool::new(false);
+    let is_back = |interpreter: &Interpreter| {
+        let mut installed: Allocator = [0; 5];
+        // SAFETY: the function fills in such a structure.
+        unsafe { interpreter.call("PyMem_GetAllocator", [OBJECT_DOMAIN, installed.as_mut_ptr() as usize]) };
+        IS_BACK.store(installed[1] != OWN_MALLOC.load(Relaxed), Relaxed);
+        IS_BACK.load(Relaxed)
+    };
+    let interpreter = interpreter::get().filter(|interpreter| size == interpreter.layout.arena_size);
+    if interpreter.is_some_and(|interpreter| IS_BACK.load(Relaxed) || is_back(interpreter)) {
+        return 0;
+    }
+    // SAFETY: the interpreter's own call is passed on.
+    unsafe { call_address(MAP_ARENA.load(Relaxed), [context, size]) }
 }
 
 /// The environment can still choose mimalloc, which stays closed.

@@ -29,7 +29,9 @@ fn is_foreign_call(frame: &Frame) -> bool {
 }
 
 /// What a block holds, by the function or module that asked for it. Old versions of NumPy use plain malloc.
-const CONTENTS: [(&str, &str); 6] = [
+const CONTENTS: [(&str, &str); 8] = [
+    ("npy_alloc_cache_dim", "a NumPy array's shape"),
+    ("npy_alloc_cache", "a NumPy buffer"),
     ("PyDataMem_", "a NumPy buffer"),
     ("_ctypes.", "a ctypes buffer"),
     ("PyCData_", "a ctypes buffer"),

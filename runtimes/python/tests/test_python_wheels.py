@@ -15,7 +15,7 @@ SETS = {
 }
 BUGS = {
     "numpy_data": ("use-after-free", "a NumPy buffer"),
-    "numpy_shape": ("use-after-free", "a heap block"),
+    "numpy_shape": ("use-after-free", "that was already freed"),
     "arrow": ("use-after-free", "a heap block"),
     "onnx_arena": ("use-after-free", "a heap block"),
     "numba_array": ("buffer-overflow", "just past the end of a Numba array of 48 bytes"),

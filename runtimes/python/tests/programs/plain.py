@@ -24,8 +24,8 @@ MAKERS = {
 
 
 def borrowed(kind="str"):
-    holder = [MAKERS[kind](9)]  # @alloc:borrowed
-    faulty.keep(holder[0], BUG)
+    holder = [MAKERS[kind](9) for _ in range(120)]  # @alloc:borrowed
+    faulty.keep(holder[-1], BUG)
     holder.clear()  # @free:borrowed
     assert faulty.kept_type() == kind  # @access:borrowed
 
