@@ -70,6 +70,11 @@ pub trait Runtime: Sync {
         None
     }
 
+    /// Whether the instruction at an address only tries whether memory can be read, so that its fault is no bug.
+    fn is_probe(&self, _address: usize) -> bool {
+        false
+    }
+
     /// What a live block holds, such as "a `str` object", if there is more to say than its family does.
     fn describe_block(&self, _block: &Block) -> Option<String> {
         None

@@ -8,7 +8,7 @@ use seamsan_wire::ownership::is_system_library;
 use super::next::next;
 use crate::modules;
 use crate::stacks::Caller;
-use crate::{leaks, os, process, thread};
+use crate::{leaks, os, process, signals, thread};
 
 const SAVED_BYTES: usize = 56;
 
@@ -47,12 +47,16 @@ fn caller(stack: usize) -> Caller {
 
 extern "C" fn on_exit(_status: c_int, stack: usize) -> usize {
     if process::owns_memory() {
+        signals::report_exit_from_fault(caller(stack).cursor());
         thread::current().exit_stack.set(stack);
     }
     next!(exit).address()
 }
 
 extern "C" fn on_abrupt_exit(status: c_int, stack: usize) -> ! {
+    if process::owns_memory() {
+        signals::report_exit_from_fault(caller(stack).cursor());
+    }
     leaks::check_at_exit(stack, caller(stack).cursor(), true);
     os::exit(status)
 }

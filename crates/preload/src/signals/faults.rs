@@ -8,8 +8,9 @@ use seamsan_wire::{Cause, Place, Signal};
 
 use super::{Action, program_action, set_program_action, swap_kernel_action};
 use crate::hooks::mappings;
+use crate::modules::Whose;
 use crate::stacks::{self, Cursor, Rule, Step};
-use crate::{incidents, os, thread};
+use crate::{incidents, os, runtime, thread};
 
 /// The kernel puts a signal's `siginfo_t` this far behind its `ucontext_t`.
 const INFO_OFFSET: usize = 304;
@@ -116,6 +117,9 @@ fn recover_own_read(delivery: Delivery) -> bool {
 /// Reports a fault that is this heap's doing, and returns true if the program is to go on after it.
 fn survive_heap_fault(delivery: Delivery) -> bool {
     let address = delivery.address();
+    if runtime::active().any(|(_, runtime)| runtime.is_probe(delivery.pc())) {
+        return false;
+    }
     if let Some(block) = poisoned_block(delivery) {
         delivery.report(Some(block), || Place::Poison);
         os::exit(seamsan_wire::ERROR_STATUS);
@@ -153,9 +157,20 @@ fn crash(delivery: Delivery) {
 
 /// Crash reporters such as Python's faulthandler raise a signal again from their handler, without its address.
 fn original_fault(delivery: Delivery) -> Option<Delivery> {
-    let context = thread::existing().filter(|_| !delivery.is_fault())?.signals.forwarded.get();
+    (!delivery.is_fault()).then(|| fault_being_handled(delivery.cursor()))?
+}
+
+fn fault_being_handled(cursor: Cursor) -> Option<Delivery> {
+    let context = Some(thread::existing()?.signals.forwarded.get()).filter(|&context| context != 0)?;
     let is_its_frame = |frame: Cursor| frame.sp == context && Rule::at(frame.pc).step() == Step::Signal;
-    delivery.cursor().frames().take(64).any(is_its_frame).then_some(Delivery { context })
+    cursor.frames().take(64).any(is_its_frame).then_some(Delivery { context })
+}
+
+/// A runtime's crash reporter may exit in place of raising a signal, which is no less a crash.
+pub fn report_exit_from_fault(exit: Cursor) {
+    if let Some(fault) = fault_being_handled(exit).filter(|_| Rule::at(exit.pc).whose() == Whose::Machinery) {
+        crash(fault);
+    }
 }
 
 fn place_of(address: usize) -> Place {

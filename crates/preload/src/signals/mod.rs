@@ -8,6 +8,7 @@ use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use seamsan_heap::sys;
 
+pub use faults::report_exit_from_fault;
 pub use per_thread::ThreadSignals;
 
 pub const WATCHED: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
