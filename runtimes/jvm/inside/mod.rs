@@ -1,7 +1,93 @@
+//! HotSpot. This library joins each JVM as a JVMTI agent, which names Java frames and watches what Java allocates.
+
+mod agent;
+mod borrowed;
+mod classes;
+mod collector;
+mod hotspot;
+mod jdk;
+mod jni;
+mod jvmti;
+mod launch;
+mod leaks;
+mod off_heap;
+#[path = "../request.rs"]
+mod request;
+mod rewriting;
+mod source_map;
+mod stacks;
+mod stress;
+mod trace;
+mod waiting;
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use seamsan_heap::Block;
+use seamsan_wire::{ManagedFrame, Message, Reply};
+
+use crate::modules::Module;
+use crate::runtime::{ManagedStack, Runtime};
+use crate::stacks::{Cursor, Step};
+use crate::supervisor;
+use classes::Frame;
+
 pub struct Jvm;
-impl crate::runtime::Runtime for Jvm {
-    fn is_machinery(&self, _: &crate::modules::Module) -> bool {
-        false
+
+impl Runtime for Jvm {
+    fn is_machinery(&self, module: &Module) -> bool {
+        jdk::notice_module(module)
     }
-    fn module_ready(&self, _: &'static crate::modules::Module) {}
+
+    fn module_ready(&self, module: &'static Module) {
+        if module.file_name() == jdk::JVM_LIBRARY {
+            launch::intercept(module);
+        }
+    }
+
+    fn position(&self) -> Option<u64> {
+        stacks::position().map(Frame::bits)
+    }
+
+    fn is_own_frame(&self, frame: u64) -> bool {
+        Frame::from_bits(frame).class().is_own()
+    }
+
+    fn walk(&self, from: Cursor, _context: usize, stack: &mut ManagedStack) {
+        stacks::walk(from, stack);
+    }
+
+    fn waiting_frames(&self) -> Vec<ManagedFrame> {
+        waiting::frames().into_iter().flat_map(Frame::describe).collect()
+    }
+
+    fn describe_frame(&self, frame: u64) -> Vec<ManagedFrame> {
+        Frame::from_bits(frame).describe()
+    }
+
+    /// The Java frames stand in for the machine code that runs them.
+    fn describe_code(&self, address: usize) -> Option<Vec<ManagedFrame>> {
+        hotspot::is_generated_code(address).then(Vec::new)
+    }
+
+    fn step_in_generated_code(&self, address: usize) -> Option<Step> {
+        hotspot::is_generated_code(address).then_some(Step::End)
+    }
+
+    fn leak_roots(&self, keep: &mut dyn FnMut(usize)) {
+        leaks::roots().iter().copied().for_each(keep);
+    }
+
+    fn unscanned_range(&self) -> Option<Range<usize>> {
+        leaks::walked_heap()
+    }
+
+    fn keeps_alive(&self, block: &Block) -> bool {
+        leaks::is_kept_by_jvm(block)
+    }
+}
+
+fn ask(request: &request::Request<Vec<u8>>) -> Option<Vec<u8>> {
+    let message = Message::Runtime { name: request::RUNTIME_NAME.into(), request: seamsan_wire::encode(request) };
+    if let Reply::Runtime(answer) = supervisor::ask(&message)? { answer } else { None }
 }

@@ -1,0 +1,191 @@
+//! What the standard interfaces do not tell, read by the layouts that HotSpot publishes for its own debuggers.
+
+use alloc::boxed::Box;
+use core::ops::Range;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use once_cell::race::OnceBox;
+use seamsan_heap::memory::{peek, read_array};
+
+use super::super::JVM;
+use super::jni::Env;
+use crate::hooks::next::call_address;
+use crate::modules::Module;
+use crate::stacks::Cursor;
+use crate::{os, process, thread};
+
+/// Values of `JavaThreadState`.
+const IN_NATIVE: u32 = 4;
+const IN_JAVA: u32 = 8;
+/// How far below an entry frame's frame pointer the address of its `JavaCallWrapper` lies.
+const CALL_WRAPPER_SLOT: usize = 48;
+
+struct Layout {
+    library: Range<usize>,
+    code_cache: Range<usize>,
+    java_heap: Option<Range<usize>>,
+    /// Where every call from native code into Java returns to.
+    call_stub_return: usize,
+    call_trace: usize,
+    has_pending_references: usize,
+    epoch: u32,
+    // Offsets in a `JavaThread`.
+    env: usize,
+    state: usize,
+    last_java_sp: usize,
+    last_java_pc: usize,
+    stack_base: usize,
+    continuation: Option<usize>,
+}
+
+static LAYOUT: OnceBox<Layout> = OnceBox::new();
+static HAS_ENDED: AtomicBool = AtomicBool::new(false);
+
+pub fn recognises(module: &Module) -> bool {
+    ["gHotSpotVMStructs", "AsyncGetCallTrace"].iter().all(|name| module.export(name).is_some())
+}
+
+/// The offset of a field, or the address of a static one, in whichever of these types has it.
+fn field(module: &Module, types: &[&str], name: &str) -> Option<usize> {
+    let exported = |name: &str| module.export(&alloc::format!("gHotSpotVMStruct{name}")).map(peek);
+    let column = |name: &str| exported(&alloc::format!("Entry{name}Offset"));
+    let (type_name, field_name) = (column("TypeName")?, column("FieldName")?);
+    let is = |text: usize, wanted: &str| {
+        read_array(text) == [wanted.as_bytes()[0]] && os::string_at(text) == wanted.as_bytes()
+    };
+    let entries = (exported("s")?..).step_by(exported("EntryArrayStride")?.max(1));
+    let entry = entries.take_while(|entry| peek(entry + type_name) != 0).find(|entry| {
+        types.iter().any(|wanted| is(peek(entry + type_name), wanted)) && is(peek(entry + field_name), name)
+    })?;
+    let is_static = read_array::<4>(entry + column("IsStatic")?) != [0; 4];
+    Some(peek(entry + column(if is_static { "Address" } else { "Offset" })?))
+}
+
+/// `java_thread` is the calling thread's `JavaThread`, which holds `env`.
+pub fn learn_layout(module: &Module, env: Env, java_thread: usize) -> Option<()> {
+    let of = |type_name, name| field(module, &[type_name], name);
+    let of_thread = |name| field(module, &["JavaThread", "Thread"], name);
+    let java_heap = || {
+        let region = peek(of("Universe", "_collectedHeap")?) + of("CollectedHeap", "_reserved")?;
+        let start = peek(region + of("MemRegion", "_start")?);
+        Some(start..start + peek(region + of("MemRegion", "_word_size")?) * 8)
+    };
+    let anchor = of_thread("_anchor")?;
+    let layout = Layout {
+        library: module.range.clone(),
+        code_cache: peek(of("CodeCache", "_low_bound")?)..peek(of("CodeCache", "_high_bound")?),
+        java_heap: java_heap(),
+        call_stub_return: peek(of("StubRoutines", "_call_stub_return_address")?),
+        call_trace: module.export("AsyncGetCallTrace")?,
+        has_pending_references: module.export("JVM_HasReferencePendingList")?,
+        epoch: process::epoch(),
+        env: env.address().checked_sub(java_thread).filter(|&offset| offset < 1 << 14)?,
+        state: of_thread("_thread_state")?,
+        last_java_sp: anchor + of("JavaFrameAnchor", "_last_Java_sp")?,
+        last_java_pc: anchor + of("JavaFrameAnchor", "_last_Java_pc")?,
+        stack_base: of_thread("_stack_base")?,
+        continuation: of_thread("_cont_entry"),
+    };
+    // An agent's callback runs as native code, which checks the offsets.
+    (u32::from_ne_bytes(read_array(java_thread + layout.state)) == IN_NATIVE).then_some(())?;
+    LAYOUT.set(Box::new(layout)).ok()
+}
+
+pub fn end() {
+    HAS_ENDED.store(true, Relaxed);
+}
+
+/// The child of a `fork` has none of the JVM's threads.
+fn running() -> Option<&'static Layout> {
+    LAYOUT.get().filter(|layout| !HAS_ENDED.load(Relaxed) && layout.epoch == process::epoch())
+}
+
+pub fn is_running() -> bool {
+    running().is_some()
+}
+
+pub fn is_generated_code(address: usize) -> bool {
+    LAYOUT.get().is_some_and(|layout| layout.code_cache.contains(&address))
+}
+
+pub fn java_heap() -> Option<Range<usize>> {
+    LAYOUT.get()?.java_heap.clone()
+}
+
+/// Asking the JVM for a thread's `JNIEnv` may allocate, so each thread keeps its own from its start to its end.
+pub fn remember_env(env: Option<Env>) {
+    thread::current().runtime_words[JVM].set(env.map_or(0, Env::address));
+}
+
+/// The calling thread, as the JVM knows it.
+#[derive(Clone, Copy)]
+pub struct JavaThread {
+    address: usize,
+    layout: &'static Layout,
+}
+
+impl JavaThread {
+    #[inline]
+    pub fn current() -> Option<Self> {
+        let env = Some(thread::existing()?.runtime_words[JVM].get()).filter(|&env| env != 0)?;
+        running().map(|layout| Self { address: env - layout.env, layout })
+    }
+
+    fn state(self) -> u32 {
+        u32::from_ne_bytes(read_array(self.address + self.layout.state))
+    }
+
+    pub fn is_in_native(self) -> bool {
+        self.state() == IN_NATIVE
+    }
+
+    pub fn is_in_java(self) -> bool {
+        self.state() == IN_JAVA
+    }
+
+    /// The stack pointer and the address at which the thread last left Java, if it has Java frames.
+    pub fn exit_from_java(self) -> Option<(usize, usize)> {
+        let sp = peek(self.address + self.layout.last_java_sp);
+        (sp != 0).then(|| (sp, peek(self.address + self.layout.last_java_pc)))
+    }
+
+    pub fn carries_virtual_thread(self) -> bool {
+        self.layout.continuation.is_some_and(|offset| peek(self.address + offset) != 0)
+    }
+
+    pub fn has_pending_references(self) -> bool {
+        // SAFETY: the function takes this thread's `JNIEnv`, and returns a boolean.
+        unsafe { call_address(self.layout.has_pending_references, [self.address + self.layout.env]) as u8 != 0 }
+    }
+
+    /// `AsyncGetCallTrace`, which neither locks nor allocates. It fills in a bytecode index and a method for each
+    /// frame, and returns their number. `top` matters only while the thread runs Java code.
+    pub fn call_trace(self, top: Option<Cursor>, frames: &mut [[usize; 2]]) -> Option<usize> {
+        // SAFETY: zeros are a valid context.
+        let mut context: libc::ucontext_t = unsafe { core::mem::zeroed() };
+        if let Some(Cursor { pc, sp, bp }) = top {
+            for (register, value) in [(libc::REG_RIP, pc), (libc::REG_RSP, sp), (libc::REG_RBP, bp)] {
+                context.uc_mcontext.gregs[register as usize] = value as i64;
+            }
+        }
+        let mut trace = [self.address + self.layout.env, 0, frames.as_mut_ptr() as usize];
+        // SAFETY: the trace is laid out as the function expects, for the calling thread and with this much room.
+        unsafe {
+            call_address(self.layout.call_trace, [&raw mut trace as usize, frames.len(), &raw const context as usize])
+        };
+        usize::try_from(trace[1] as i32).ok()
+    }
+
+    /// The frame in the JVM's library that called the Java code at this stack pointer.
+    pub fn native_caller(self, sp: usize) -> Option<Cursor> {
+        let base = peek(self.address + self.layout.stack_base);
+        let slots = (sp & !7..base).step_by(8).take(1 << 16);
+        slots.filter(|&slot| peek(slot) == self.layout.call_stub_return).find_map(|slot| {
+            // The called method saved the stub's frame pointer. A word left by an earlier call fails these checks.
+            let bp = Some(peek(slot - 8)).filter(|bp| (slot..base).contains(bp))?;
+            let is_entry =
+                (bp..base).contains(&peek(bp - CALL_WRAPPER_SLOT)) && self.layout.library.contains(&peek(bp + 8));
+            is_entry.then(|| Cursor { pc: peek(bp + 8), sp: bp + 16, bp: peek(bp) })
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! The JNI functions that the agent calls. The numbers are their places in the table that the specification fixes.
+
+use alloc::vec::Vec;
+use core::ffi::CStr;
+
+use seamsan_heap::memory::peek;
+
+use crate::hooks::next::call_address;
+use crate::os;
+
+/// The calling thread's `JNIEnv`. Only the JVM makes these.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Env(usize);
+
+/// A reference that the JVM gave out, or null.
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub struct Object(usize);
+
+#[derive(Clone, Copy)]
+pub struct Field(usize);
+
+/// A `JavaVM`.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Vm(usize);
+
+impl Object {
+    pub fn is_null(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn handle(self) -> usize {
+        self.0
+    }
+}
+
+/// Calls a function in the table of a `JNIEnv`, `jvmtiEnv` or `JavaVM`.
+///
+/// # Safety
+/// The function in that slot must expect the interface and then these arguments.
+pub unsafe fn call_slot<const N: usize>(interface: usize, slot: usize, arguments: [usize; N]) -> usize {
+    let mut all = [interface, 0, 0, 0, 0, 0];
+    all[1..=N].copy_from_slice(&arguments);
+    // SAFETY: as the caller promised. The JVM lets nothing unwind out of these functions.
+    unsafe { call_address(peek(peek(interface) + slot * 8), all) }
+}
+
+impl Vm {
+    /// The address of an interface, such as JVMTI's.
+    pub fn interface(self, version: u32) -> Option<usize> {
+        let mut interface = 0usize;
+        // SAFETY: `GetEnv` stores one pointer.
+        let status = unsafe { call_slot(self.0, 6, [&raw mut interface as usize, version as usize]) };
+        (status as i32 == 0).then_some(interface)
+    }
+
+    /// Runs `work` with the calling thread, which the JVM does not know, attached to it.
+    pub fn attached<T>(self, work: impl FnOnce(Env) -> T) -> Option<T> {
+        let mut env = Env(0);
+        // SAFETY: `AttachCurrentThreadAsDaemon` stores one pointer, and `DetachCurrentThread` takes nothing.
+        unsafe {
+            (call_slot(self.0, 7, [&raw mut env as usize, 0]) as i32 == 0).then_some(())?;
+            let result = work(env);
+            call_slot(self.0, 5, []);
+            Some(result)
+        }
+    }
+}
+
+impl Env {
+    pub fn address(self) -> usize {
+        self.0
+    }
+
+    /// Every method below passes what the function in its slot expects.
+    fn call<const N: usize>(self, slot: usize, arguments: [usize; N]) -> usize {
+        // SAFETY: as above, with handles that the JVM made.
+        unsafe { call_slot(self.0, slot, arguments) }
+    }
+
+    /// # Safety
+    /// The function must take a `JNIEnv` and this handle, and return a reference.
+    pub unsafe fn call_native(self, function: usize, argument: usize) -> Object {
+        // SAFETY: as the caller promised.
+        Object(unsafe { call_address(function, [self.0, argument]) })
+    }
+
+    /// Runs `work` with room for this many local references, and then drops them.
+    pub fn with_locals<T>(self, room: usize, work: impl FnOnce() -> T) -> T {
+        let pushed = self.call(19, [room]) as i32 == 0;
+        let result = work();
+        if pushed {
+            self.call(20, [0]);
+        }
+        result
+    }
+
+    /// Makes room for references that JVMTI has handed out, of which `-Xcheck:jni` would warn.
+    pub fn expect_locals(self, count: usize) {
+        self.call(26, [count]);
+    }
+
+    pub fn has_exception(self) -> bool {
+        self.call(228, []) as u8 != 0
+    }
+
+    /// Runs `work` as if no exception were pending.
+    pub fn without_exception(self, work: impl FnOnce()) {
+        let pending = self.call(15, []);
+        if pending != 0 {
+            self.call(17, []);
+        }
+        work();
+        if pending != 0 {
+            self.call(13, [pending]);
+            self.call(23, [pending]);
+        }
+    }
+
+    /// A failed look-up throws, which the program must not see.
+    fn found(self, result: usize) -> Option<usize> {
+        if result == 0 {
+            self.call(17, []);
+        }
+        Some(result).filter(|&result| result != 0)
+    }
+
+    pub fn class(self, name: &CStr) -> Option<Object> {
+        self.found(self.call(6, [name.as_ptr() as usize])).map(Object)
+    }
+
+    pub fn field(self, class: &CStr, name: &CStr, signature: &CStr) -> Option<Field> {
+        self.found(self.call(94, [self.class(class)?.0, name.as_ptr() as usize, signature.as_ptr() as usize]))
+            .map(Field)
+    }
+
+    pub fn object_field(self, object: Object, field: Field) -> Option<Object> {
+        Some(Object(self.call(95, [object.0, field.0]))).filter(|value| !value.is_null())
+    }
+
+    pub fn long_field(self, object: Object, field: Field) -> usize {
+        self.call(101, [object.0, field.0])
+    }
+
+    /// A string in modified UTF-8.
+    pub fn text(self, string: Object) -> Vec<u8> {
+        let mut text = alloc::vec![0u8; self.call(168, [string.0]) as u32 as usize + 1];
+        self.call(221, [string.0, 0, self.call(164, [string.0]), text.as_mut_ptr() as usize]);
+        self.has_exception();
+        os::string_at(text.as_ptr() as usize)
+    }
+
+    pub fn array_length(self, array: Object) -> usize {
+        self.call(171, [array.0]) as u32 as usize
+    }
+
+    /// A copy of an array of strings, without those that have this text.
+    pub fn strings_without(self, strings: Object, unwanted: &[u8]) -> Object {
+        let length = self.array_length(strings);
+        self.expect_locals(length + 8);
+        let all = (0..length).map(|index| Object(self.call(173, [strings.0, index])));
+        let kept: Vec<_> = all.filter(|&string| self.text(string) != unwanted).collect();
+        let Some(class) = self.class(c"java/lang/String") else { return strings };
+        let copy = self.call(172, [kept.len(), class.0, 0]);
+        for (index, string) in kept.iter().enumerate().filter(|_| copy != 0) {
+            self.call(174, [copy, index, string.0]);
+            self.has_exception();
+        }
+        Object(copy)
+    }
+}

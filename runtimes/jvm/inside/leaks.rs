@@ -1,0 +1,116 @@
+//! Finds the native pointers that live Java objects hold, and keeps the JVM's own blocks out of the report.
+//!
+//! Scanning the Java heap as plain memory never misses a pointer, but finds those in garbage too, and so hides leaks.
+//! It is what happens unless a walk of the live objects can be trusted in its place.
+
+use alloc::{boxed::Box, vec::Vec};
+use core::ops::Range;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use once_cell::race::OnceBox;
+use seamsan_heap::Block;
+
+use super::jdk::{self, Code};
+use super::jvmti::Jvmti;
+use super::{hotspot, off_heap};
+use crate::stacks::{self, Path};
+use crate::{allocator, supervisor, thread};
+
+const VISIT_OBJECTS: i32 = 0x100;
+/// Programs keep tags in the top 16 bits of pointers.
+const ADDRESS_MASK: usize = (1 << 48) - 1;
+
+static MAY_HOLD_HANDLES: AtomicBool = AtomicBool::new(false);
+static HAS_VIRTUAL_THREADS: AtomicBool = AtomicBool::new(false);
+static WALK_HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+static WALK_IS_STALE: AtomicBool = AtomicBool::new(false);
+static ROOTS: OnceBox<Vec<usize>> = OnceBox::new();
+
+/// The program has native memory of its own, without which the walk is not worth its time.
+pub fn expect_handles() {
+    if !MAY_HOLD_HANDLES.load(Relaxed) {
+        MAY_HOLD_HANDLES.store(true, Relaxed);
+    }
+}
+
+/// Their stacks lie in the Java heap, and the walk does not see a `long` in those.
+pub fn expect_virtual_threads() {
+    HAS_VIRTUAL_THREADS.store(true, Relaxed);
+}
+
+/// Java code has asked for native memory. Daemon threads go on after the walk, and may store new handles.
+pub fn notice_activity() {
+    if WALK_HAS_BEGUN.load(Relaxed) {
+        WALK_IS_STALE.store(true, Relaxed);
+    }
+}
+
+/// No collection comes first: a Cleaner that has yet to run holds its handle, and would run only because of it.
+pub fn walk_java_heap() {
+    if !supervisor::settings().check_leaks || !MAY_HOLD_HANDLES.load(Relaxed) || !hotspot::is_running() {
+        return;
+    }
+    WALK_HAS_BEGUN.store(true, Relaxed);
+    let mut roots = Vec::new();
+    // SAFETY: the callbacks have those signatures, and take the vector.
+    let walk = || unsafe { Jvmti::get().follow_references(on_field as _, on_array as _, &mut roots) };
+    if thread::current().in_checker(walk).is_some() {
+        let _ = ROOTS.set(Box::new(roots));
+    }
+}
+
+fn consider(word: usize, roots: &mut Vec<usize>) {
+    if allocator::is_ours(word & ADDRESS_MASK) {
+        roots.push(word);
+    }
+}
+
+extern "C" fn on_field(_: i32, _: usize, _: i64, _: usize, value: usize, kind: i32, roots: &mut Vec<usize>) -> i32 {
+    if matches!(kind as u8, b'J' | b'D') {
+        consider(value, roots);
+    }
+    VISIT_OBJECTS
+}
+
+extern "C" fn on_array(
+    _: i64,
+    _: i64,
+    _: usize,
+    count: i32,
+    kind: i32,
+    start: *const u8,
+    roots: &mut Vec<usize>,
+) -> i32 {
+    let width = match kind as u8 {
+        b'J' | b'D' => 8,
+        b'I' => 4,
+        b'B' => 1,
+        _ => return VISIT_OBJECTS,
+    };
+    if count > 0 {
+        // SAFETY: the JVM passes this many elements of this type.
+        let bytes = unsafe { core::slice::from_raw_parts(start, count as usize * width) };
+        for word in bytes.windows(8).step_by(width).filter_map(|word| word.try_into().ok()) {
+            consider(usize::from_le_bytes(word), roots);
+            // The order that a `ByteBuffer` starts with.
+            consider(usize::from_be_bytes(word), roots);
+        }
+    }
+    VISIT_OBJECTS
+}
+
+pub fn roots() -> &'static [usize] {
+    ROOTS.get().map_or(&[], Vec::as_slice)
+}
+
+pub fn walked_heap() -> Option<Range<usize>> {
+    let is_trusted = !WALK_IS_STALE.load(Relaxed) && !HAS_VIRTUAL_THREADS.load(Relaxed);
+    ROOTS.get().filter(|_| is_trusted).and_then(|_| hotspot::java_heap())
+}
+
+/// The JVM hides pointers to its blocks in ways that no scan follows, and does not free them at its end.
+pub fn is_kept_by_jvm(block: &Block) -> bool {
+    let outermost_first = stacks::site_of(Path::from_id(block.alloc_stack)).nodes();
+    let callers = outermost_first.filter_map(|node| node.key().return_address()).map(|pc| jdk::code_at(pc - 1));
+    off_heap::is_managed_by_jdk(block.family) || callers.filter(|&code| code != Code::System).last() == Some(Code::Jdk)
+}

@@ -1,0 +1,78 @@
+//! Chooses the classes to change as they load. The supervisor makes the changes.
+
+use alloc::format;
+use core::ffi::{CStr, c_char};
+
+use super::classes::{self, Class};
+use super::jni::{Env, Object};
+use super::jvmti::{Event, Jvmti};
+use super::request::{Edit, Request};
+use crate::{os, supervisor};
+
+const UNSAFE: &CStr = c"jdk/internal/misc/Unsafe";
+const ARENA_ALLOCATOR: &[u8] = b"jdk/internal/foreign/SegmentFactories";
+const DOWNCALL_CHECKER: &[u8] = b"jdk/internal/foreign/abi/SharedUtils";
+
+/// While class files are reported, the JVM reads those of its shared archive from disk again, so that is kept short.
+pub fn start(env: Env) {
+    let jvmti = Jvmti::get();
+    jvmti.set_enabled(Event::ClassFileLoad, true);
+    if env.class(UNSAFE).and_then(|class| jvmti.retransform(class)).is_none() {
+        report_failure(Edit::ExactUnsafeSizes, UNSAFE.to_bytes());
+    }
+    jvmti.set_enabled(Event::ClassFileLoad, supervisor::settings().gc_stress);
+}
+
+/// Some class of the Foreign Function API's is prepared before its allocator is loaded.
+pub fn notice_class(class: &Class) {
+    if class.name.starts_with(b"java/lang/foreign/") {
+        Jvmti::get().set_enabled(Event::ClassFileLoad, true);
+    }
+}
+
+fn edit_for(name: &[u8], loader: Object) -> Option<Edit> {
+    match name {
+        _ if name == UNSAFE.to_bytes() => Some(Edit::ExactUnsafeSizes),
+        ARENA_ALLOCATOR => Some(Edit::ExactArenaSizes),
+        _ if !supervisor::settings().gc_stress => None,
+        DOWNCALL_CHECKER => Some(Edit::AnnounceDowncalls),
+        // The JDK relies on more than the specification promises.
+        _ if loader.is_null() || classes::has_jdk_name(name) => None,
+        _ => Some(Edit::ClearDeadLocals),
+    }
+}
+
+fn report_failure(edit: Edit, class: &[u8]) {
+    supervisor::unwatched(&match edit {
+        Edit::ExactUnsafeSizes | Edit::ExactArenaSizes => "Java's off-heap sizes were rounded up to 8 bytes".into(),
+        Edit::AnnounceDowncalls => "--gc-stress did not collect at calls through the Foreign Function API".into(),
+        Edit::ClearDeadLocals => format!("--gc-stress left dead locals alive in {}", class.escape_ascii()),
+    });
+}
+
+pub extern "C" fn on_class_file(
+    _jvmti: usize,
+    _env: usize,
+    _redefined: Object,
+    loader: Object,
+    name: *const c_char,
+    _domain: Object,
+    length: i32,
+    bytes: *const u8,
+    new_length: &mut i32,
+    new_bytes: &mut usize,
+) {
+    let name = if name.is_null() { b"a class without a name".into() } else { os::string_at(name as usize) };
+    let Some(edit) = edit_for(&name, loader).filter(|_| length > 0) else { return };
+    // SAFETY: the JVM passes this many bytes.
+    let class = unsafe { core::slice::from_raw_parts(bytes, length as usize) }.to_vec();
+    match super::ask(&Request::Rewrite { edit, class }) {
+        Some(changed) if changed.is_empty() => {}
+        Some(changed) => {
+            if let Some(copy) = Jvmti::get().give(&changed) {
+                (*new_length, *new_bytes) = (changed.len() as i32, copy);
+            }
+        }
+        None => report_failure(edit, &name),
+    }
+}

@@ -1,0 +1,117 @@
+//! Puts Java frames in their places among the native ones.
+
+use alloc::vec::Vec;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use seamsan_heap::memory::peek;
+
+use super::classes::Frame;
+use super::hotspot::{self, JavaThread};
+use super::jdk::{self, Code};
+use super::{leaks, trace};
+use crate::runtime::{Anchor, ManagedStack};
+use crate::stacks::{Cursor, depot};
+
+/// Enough to get past JNA's or the Foreign Function API's frames to their caller.
+pub const POSITION_DEPTH: usize = 16;
+const BLOCK_DEPTH: usize = 96;
+const INCIDENT_DEPTH: usize = 512;
+const MAX_NATIVE_RUN: usize = 128;
+
+/// A Java line costs microseconds to find, so a busy native call gets it for only this many of its blocks.
+const LOOKUPS_PER_CALL_SITE: u32 = 2048;
+static LOOKUPS: [AtomicU32; 1 << 14] = [const { AtomicU32::new(0) }; _];
+
+#[inline]
+pub fn position() -> Option<Frame> {
+    let thread = JavaThread::current().filter(|thread| thread.is_in_native())?;
+    let exit = thread.exit_from_java()?;
+    leaks::notice_activity();
+    let lookups = &LOOKUPS[depot::hash(exit) as usize % LOOKUPS.len()];
+    if lookups.load(Relaxed) >= LOOKUPS_PER_CALL_SITE {
+        return None;
+    }
+    lookups.fetch_add(1, Relaxed);
+    let frames = trace::without_waiting(thread, None, POSITION_DEPTH)?;
+    trace::is_in_program_call(&frames).then(|| trace::responsible(&frames))?
+}
+
+pub fn walk(from: Cursor, stack: &mut ManagedStack) {
+    let Some(thread) = JavaThread::current() else { return };
+    // The JVM allocates for itself in every state, and in some its frames are not fit to be walked.
+    if !thread.is_in_native() && !stack.is_for_incident {
+        return;
+    }
+    let depth = if stack.is_for_incident { INCIDENT_DEPTH } else { BLOCK_DEPTH };
+    let run = NativeRun::starting_at(from);
+    let frames = match run.java {
+        Some(top) if thread.is_in_java() => in_java_code(thread, top, depth),
+        _ if thread.exit_from_java().is_none() => return,
+        // The JDK's own code may hold the JVM's locks.
+        _ if thread.is_in_native() && run.innermost == Code::Program => trace::whole(thread, depth),
+        _ => trace::without_waiting(thread, None, depth).unwrap_or_default(),
+    };
+    // Each of the program's native methods, but for the innermost, has called back into Java.
+    let mut groups = frames.chunk_by(|_, outer| !outer.is_native() || outer.class().is_jdk);
+    let mut java_sp = run.java.map(|top| top.sp);
+    let push = |group: &[Frame], stack: &mut ManagedStack| group.iter().for_each(|frame| _ = stack.push(frame.bits()));
+    while let Some((caller, run)) = java_sp.and_then(|sp| program_caller(thread, sp)) {
+        let Some(group) = groups.next() else { break };
+        push(group, stack);
+        stack.end_group(Anchor::StackAddress(caller.sp - 8));
+        stack.resumptions.push(caller);
+        java_sp = run.java.map(|top| top.sp);
+    }
+    groups.for_each(|group| push(group, stack));
+}
+
+/// Native frames that follow each other.
+struct NativeRun {
+    /// Whose the innermost is, the system's libraries aside.
+    innermost: Code,
+    has_program_code: bool,
+    /// The frame of generated code at which they end.
+    java: Option<Cursor>,
+}
+
+impl NativeRun {
+    fn starting_at(start: Cursor) -> Self {
+        let mut run = Self { innermost: Code::System, has_program_code: false, java: None };
+        for frame in start.frames().take(MAX_NATIVE_RUN) {
+            let code = jdk::code_at(frame.pc - 1);
+            if run.innermost == Code::System {
+                run.innermost = code;
+            }
+            if hotspot::is_generated_code(frame.pc - 1) {
+                run.java = Some(frame);
+                break;
+            }
+            run.has_program_code |= code == Code::Program;
+        }
+        run
+    }
+}
+
+/// The next native frames above a Java frame that are the program's. The JVM calls Java too, as for reflection.
+fn program_caller(thread: JavaThread, mut java_sp: usize) -> Option<(Cursor, NativeRun)> {
+    loop {
+        let caller = thread.native_caller(java_sp)?;
+        let run = NativeRun::starting_at(caller);
+        if run.has_program_code {
+            return Some((caller, run));
+        }
+        java_sp = run.java.filter(|top| top.sp > java_sp)?.sp;
+    }
+}
+
+/// A stub that copies or fills can't be walked from, but its caller can.
+fn in_java_code(thread: JavaThread, top: Cursor, depth: usize) -> Vec<Frame> {
+    let Cursor { pc, sp, bp } = top;
+    let candidates = [
+        Cursor { pc: pc - 1, sp, bp },
+        Cursor { pc: peek(bp.wrapping_add(8)).wrapping_sub(1), sp: bp.wrapping_add(16), bp: peek(bp) },
+        Cursor { pc: peek(sp).wrapping_sub(1), sp: sp + 8, bp },
+    ];
+    let walk = |top| trace::without_waiting(thread, Some(top), depth).filter(|frames| !frames.is_empty());
+    candidates.into_iter().filter(|top| hotspot::is_generated_code(top.pc)).find_map(walk).unwrap_or_default()
+}

@@ -1,0 +1,60 @@
+//! Says what a finding means to someone who writes Java.
+
+use seamsan_report::{Finding, Frame, Kind};
+
+use super::{is_native_method, java_method};
+
+const FENCE: &str = "an object can be collected after its last use, even while one of its methods runs, and a native \
+    address does not keep it alive. Put the call in try { ... } finally { Reference.reachabilityFence(owner); }.";
+const REPEAT: &str = "this depends on when the collector runs. --gc-stress makes it happen on the first call.";
+const MAY_BE_RACE: &str =
+    "if this crash comes and goes, the collector may be freeing memory that the call uses. --gc-stress finds that.";
+
+pub fn in_java_terms(finding: &mut Finding, gc_stress: bool) {
+    let access = &finding.stacks.access;
+    let is_by_java = access.iter().find(|frame| !frame.internal).is_some_and(|frame| java_method(frame).is_some());
+    let is_in_native_call = is_in_native_call(access);
+    if is_by_java
+        && let Some(rest) = ["the runtime ", "compiled code "].iter().find_map(|who| finding.message.strip_prefix(who))
+    {
+        let is_tail_call = access.iter().find(|frame| !frame.internal).is_some_and(is_native_method);
+        finding.message = format!("{} {rest}", if is_tail_call { "native code" } else { "Java code" });
+    }
+    match (finding.kind, finding.stacks.free.iter().find_map(reaper)) {
+        (Kind::UseAfterFree, Some(reaper)) => {
+            let cause = format!("by {reaper}, after its owner had become unreachable");
+            match finding.message.ends_with("freed") {
+                true => finding.message += &format!(" {cause}"),
+                false => finding.message += &format!(", which was freed {cause}"),
+            }
+            finding.help.retain(|help| !help.starts_with("keep the block's owner alive"));
+            finding.help.insert(0, FENCE.into());
+            finding.help.extend((!gc_stress).then(|| REPEAT.into()));
+        }
+        (Kind::DoubleFree, first) => {
+            if let Some(reaper) = first.or_else(|| access.iter().find_map(reaper)) {
+                let help =
+                    format!("{reaper} made one of the two frees. Let close() run the same action, at most once.");
+                finding.help.insert(0, help);
+            }
+        }
+        (Kind::Crash, _) if is_in_native_call && !gc_stress => finding.help.push(MAY_BE_RACE.into()),
+        _ => {}
+    }
+}
+
+/// Native code that is not the JVM's lies above the innermost Java frame.
+fn is_in_native_call(stack: &[Frame]) -> bool {
+    let java = stack.iter().position(|frame| java_method(frame).is_some());
+    java.is_some_and(|java| stack[..java].iter().any(|frame| !frame.internal) || is_native_method(&stack[java]))
+}
+
+/// The loop of a thread that frees for the collector. A Cleaner that the program runs itself has none below it.
+fn reaper(frame: &Frame) -> Option<&'static str> {
+    match java_method(frame)? {
+        "java.lang.ref.Finalizer.runFinalizer" => Some("a finalizer"),
+        "java.lang.ref.Reference.processPendingReferences" | "jdk.internal.ref.CleanerImpl.run" => Some("a Cleaner"),
+        method if method.starts_with("com.sun.jna.internal.Cleaner$") && method.ends_with(".run") => Some("a Cleaner"),
+        _ => None,
+    }
+}

@@ -1,0 +1,28 @@
+//! What the JVM's half in the process asks of its half in the supervisor. Both include this file.
+
+use serde::{Deserialize, Serialize};
+
+pub const RUNTIME_NAME: &str = "jvm";
+/// What the frame of a native method has in place of a file.
+pub const NATIVE_METHOD: &str = "<native method>";
+
+/// `Bytes` is a vector, which the two halves name differently.
+#[derive(Serialize, Deserialize)]
+pub enum Request<Bytes> {
+    /// Answered by the path of the file under `folder` that has this name and declares this package, such as `a/b`.
+    Source { folder: Bytes, package: Bytes, file: Bytes },
+    /// Answered by the changed class file, which is empty if nothing needed changing.
+    Rewrite { edit: Edit, class: Bytes },
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Edit {
+    /// Set each local to null after its last use.
+    ClearDeadLocals,
+    /// Stop `Unsafe` from rounding sizes up.
+    ExactUnsafeSizes,
+    /// The same for the Foreign Function API's arenas.
+    ExactArenaSizes,
+    /// Call the agent before each call through the Foreign Function API.
+    AnnounceDowncalls,
+}
