@@ -117,7 +117,7 @@ fn replace_jdk_native(method: MethodId, function: usize) -> Option<usize> {
         (b"Ljdk/internal/misc/Unsafe;", name) => off_heap::replacement(name),
         (b"Ljdk/internal/misc/VM;", b"getRuntimeArguments")
         | (b"Lsun/management/VMManagementImpl;", b"getVmArguments0") => Some(launch::hide_agent_from(function)),
-        (b"Ljdk/internal/vm/Continuation;", _) => {
+        (b"Ljava/lang/VirtualThread;", _) => {
             leaks::expect_virtual_threads();
             None
         }

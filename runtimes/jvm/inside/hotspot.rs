@@ -8,6 +8,7 @@ use once_cell::race::OnceBox;
 use seamsan_heap::memory::{peek, read_array};
 
 use super::super::JVM;
+use super::jdk::{self, Code};
 use super::jni::Env;
 use crate::hooks::next::call_address;
 use crate::modules::Module;
@@ -22,7 +23,7 @@ const CALL_WRAPPER_SLOT: usize = 48;
 
 struct Layout {
     library: Range<usize>,
-    code_cache: Range<usize>,
+
     java_heap: Option<Range<usize>>,
     /// Where every call from native code into Java returns to.
     call_stub_return: usize,
@@ -39,6 +40,8 @@ struct Layout {
 }
 
 static LAYOUT: OnceBox<Layout> = OnceBox::new();
+/// The addresses of the variables that hold the code cache's bounds.
+static CODE_CACHE: OnceBox<[usize; 2]> = OnceBox::new();
 static HAS_ENDED: AtomicBool = AtomicBool::new(false);
 
 pub fn recognises(module: &Module) -> bool {
@@ -61,6 +64,12 @@ fn field(module: &Module, types: &[&str], name: &str) -> Option<usize> {
     Some(peek(entry + column(if is_static { "Address" } else { "Offset" })?))
 }
 
+/// It must be known before the JVM makes code, since how to unwind from an address is worked out only once.
+pub fn find_code_cache(module: &Module) -> Option<()> {
+    let bound = |name| field(module, &["CodeCache"], name);
+    CODE_CACHE.set(Box::new([bound("_low_bound")?, bound("_high_bound")?])).ok()
+}
+
 /// `java_thread` is the calling thread's `JavaThread`, which holds `env`.
 pub fn learn_layout(module: &Module, env: Env, java_thread: usize) -> Option<()> {
     let of = |type_name, name| field(module, &[type_name], name);
@@ -73,7 +82,7 @@ pub fn learn_layout(module: &Module, env: Env, java_thread: usize) -> Option<()>
     let anchor = of_thread("_anchor")?;
     let layout = Layout {
         library: module.range.clone(),
-        code_cache: peek(of("CodeCache", "_low_bound")?)..peek(of("CodeCache", "_high_bound")?),
+
         java_heap: java_heap(),
         call_stub_return: peek(of("StubRoutines", "_call_stub_return_address")?),
         call_trace: module.export("AsyncGetCallTrace")?,
@@ -96,16 +105,28 @@ pub fn end() {
 }
 
 /// The child of a `fork` has none of the JVM's threads.
-fn running() -> Option<&'static Layout> {
-    LAYOUT.get().filter(|layout| !HAS_ENDED.load(Relaxed) && layout.epoch == process::epoch())
-}
-
 pub fn is_running() -> bool {
-    running().is_some()
+    LAYOUT.get().is_some_and(|layout| !HAS_ENDED.load(Relaxed) && layout.epoch == process::epoch())
 }
 
 pub fn is_generated_code(address: usize) -> bool {
-    LAYOUT.get().is_some_and(|layout| layout.code_cache.contains(&address))
+    CODE_CACHE.get().is_some_and(|&[low, high]| (peek(low)..peek(high)).contains(&address))
+}
+
+/// `SafeFetch` loads from any address, and the JVM's signal handler resumes at code that returns its second argument.
+/// It has no symbol that is sure to be there, so it is known by those instructions.
+pub fn is_safe_fetch(address: usize) -> bool {
+    const FORMS: [&[u8]; 4] = [
+        // In the library: `mov eax, [rdi]; ret; mov eax, esi; ret`, and the same for a word.
+        &[0x8B, 0x07, 0xC3, 0x89, 0xF0, 0xC3],
+        &[0x48, 0x8B, 0x07, 0xC3, 0x48, 0x89, 0xF0, 0xC3],
+        // Generated, by early updates of Java 17: `mov esi, [rdi]; mov rax, rsi; ret`, and the same for a word.
+        &[0x8B, 0x37, 0x48, 0x8B, 0xC6, 0xC3],
+        &[0x48, 0x8B, 0x37, 0x48, 0x8B, 0xC6, 0xC3],
+    ];
+    let code: [u8; 8] = read_array(address);
+    FORMS.iter().any(|form| code.starts_with(form))
+        && (is_generated_code(address) || jdk::code_at(address) == Code::Jdk)
 }
 
 pub fn java_heap() -> Option<Range<usize>> {
@@ -127,8 +148,14 @@ pub struct JavaThread {
 impl JavaThread {
     #[inline]
     pub fn current() -> Option<Self> {
+        Self::even_after_end().filter(|_| is_running())
+    }
+
+    /// Once the JVM has ended it must not be called, and the thread may be gone, but its fields can still be tried.
+    #[inline]
+    pub fn even_after_end() -> Option<Self> {
         let env = Some(thread::existing()?.runtime_words[JVM].get()).filter(|&env| env != 0)?;
-        running().map(|layout| Self { address: env - layout.env, layout })
+        LAYOUT.get().map(|layout| Self { address: env - layout.env, layout })
     }
 
     fn state(self) -> u32 {

@@ -87,6 +87,8 @@ extern "C" fn create(vm: usize, env: usize, given: &Arguments) -> i32 {
     let mut options: Vec<_> = (0..given.count as isize).map(|index| unsafe { *given.options.offset(index) }).collect();
     if is_archiving(&options) {
         without_java_frames("it writes a class archive, which rules out an agent");
+    } else if hotspot::find_code_cache(module).is_none() {
+        without_java_frames("its code cache was not found");
     } else {
         options.push([AGENT_OPTION.as_ptr() as usize, 0]);
     }

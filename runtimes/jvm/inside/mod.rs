@@ -74,6 +74,10 @@ impl Runtime for Jvm {
         hotspot::is_generated_code(address).then_some(Step::End)
     }
 
+    fn is_probe(&self, address: usize) -> bool {
+        hotspot::is_safe_fetch(address)
+    }
+
     fn leak_roots(&self, keep: &mut dyn FnMut(usize)) {
         leaks::roots().iter().copied().for_each(keep);
     }

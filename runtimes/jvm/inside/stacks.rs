@@ -24,11 +24,11 @@ static LOOKUPS: [AtomicU32; 1 << 14] = [const { AtomicU32::new(0) }; _];
 
 #[inline]
 pub fn position() -> Option<Frame> {
-    let thread = JavaThread::current().filter(|thread| thread.is_in_native())?;
+    let thread = JavaThread::even_after_end().filter(|thread| thread.is_in_native())?;
     let exit = thread.exit_from_java()?;
     leaks::notice_activity();
     let lookups = &LOOKUPS[depot::hash(exit) as usize % LOOKUPS.len()];
-    if lookups.load(Relaxed) >= LOOKUPS_PER_CALL_SITE {
+    if lookups.load(Relaxed) >= LOOKUPS_PER_CALL_SITE || !hotspot::is_running() {
         return None;
     }
     lookups.fetch_add(1, Relaxed);

@@ -18,6 +18,7 @@ def test_a_stale_handle_has_both_languages_in_all_stacks(jdk):
     result = jdk.check("app.Bugs", "handle")
     finding = result.error("use-after-free", BUGS, NATIVES, mark="peek")
     assert own_functions(finding["stacks"]["free"])[:2] == ["Java_app_Natives_drop", "app.Bugs.freed"]
+    assert [frame["module"] for frame in finding["stacks"]["free"][1:] if frame["module"]] == []
     assert "peek(freed());" in result.stderr
     assert "Picked up" not in result.stderr
 
@@ -68,8 +69,9 @@ def test_released_array_elements_are_freed_memory(jdk):
     jdk.check("app.Bugs", "elements").error("use-after-free", BUGS, NATIVES, mark="elements")
 
 
-def test_a_crash_in_a_native_call_suggests_gc_stress(jdk, tmp_path):
-    result = jdk.check("app.Bugs", "crash", options=[f"-XX:ErrorFile={tmp_path}/log", "-XX:-CreateCoredumpOnCrash"])
+@pytest.mark.parametrize("ending", ["-XX:+CreateCoredumpOnCrash", "-XX:-CreateCoredumpOnCrash"], ids=["abort", "exit"])
+def test_a_crash_in_a_native_call_suggests_gc_stress(jdk, tmp_path, ending):
+    result = jdk.check("app.Bugs", "crash", options=[ending], cwd=tmp_path)
     assert "--gc-stress" in result.error("crash", BUGS, mark="crash")["help"][-1]
 
 

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from harness import seamsan
+
 PROGRAMS = Path(__file__).parent / "programs"
 STRESS = ["--gc-stress"]
 
@@ -50,6 +52,8 @@ def test_a_daemon_thread_that_is_busy_at_exit_leaks_nothing(jdk):
 
 
 def test_a_jvm_that_writes_an_archive_runs_with_a_notice(jdk, tmp_path):
-    result = jdk.check("app.Races", "loop", "fenced", options=[f"-XX:ArchiveClassesAtExit={tmp_path}/classes.jsa"])
+    result = seamsan(
+        jdk.home / "bin/java", f"-XX:ArchiveClassesAtExit={tmp_path}/classes.jsa", "-version", cwd=tmp_path
+    )
     result.assert_clean()
     assert "class archive" in result.unwatched

@@ -29,12 +29,12 @@ public class Bugs {
     }
 
     static long read(long address) {
-        return UNSAFE.getLong(address); // @access:compiled
+        return sum(address); // @access:compiled
     }
 
     static long sum(long address) {
         long sum = 0;
-        for (int i = 0; i < 8; i++) sum += read(address + 8 * i); // @access:compiled
+        for (int i = 0; i < 8; i++) sum += UNSAFE.getLong(address + 8 * i); // @access:compiled
         return sum;
     }
 
@@ -42,7 +42,7 @@ public class Bugs {
         long live = UNSAFE.allocateMemory(64), stale = UNSAFE.allocateMemory(64); // @alloc:compiled
         UNSAFE.freeMemory(stale); // @free:compiled
         long total = 0;
-        for (int i = 0; i <= 100_000; i++) total += sum(i < 100_000 ? live : stale); // @access:compiled
+        for (int i = 0; i <= 100_000; i++) total += read(i < 100_000 ? live : stale); // @access:compiled
         System.out.println(total);
     }
 
