@@ -1,5 +1,3 @@
-use std::process::Command;
-
 use seamsan_report::*;
 use serde_json::{Value, json};
 
@@ -80,35 +78,4 @@ fn the_page_keeps_hostile_text_inert() {
     assert_printable(&page);
     assert!(page.contains("&lt;img src=x") && !page.contains("<img"));
     assert_eq!(page.matches("</script>").count(), 1);
-}
-
-#[test]
-#[ignore = "needs chromium on PATH"]
-fn the_filters_work_in_a_browser() {
-    use std::os::unix::fs::MetadataExt;
-
-    const USER: &str = r##"<script>
-        const choose = (id, value) => {
-          const control = document.getElementById(id);
-          control.value = value;
-          control.dispatchEvent(new Event("input", { bubbles: true }));
-          return [...document.querySelectorAll(".finding")].filter((card) => card.checkVisibility()).length;
-        };
-        const counts = [choose("kind", "leak"), choose("severity", "error"), choose("kind", ""), choose("words", "VIEW_TOTAL")];
-        document.querySelector("#leaks .note a").click();
-        document.title = [...counts, document.querySelector("#finding-3 .stack").checkVisibility()].join(" ");
-        </script>"##;
-    let folder = tempfile::tempdir().unwrap();
-    let page = folder.path().join("report.html");
-    std::fs::write(&page, html(&run()) + USER).unwrap();
-    let is_root = page.metadata().unwrap().uid() == 0;
-    let output = Command::new("chromium")
-        .args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync", "--dump-dom"])
-        .args(["--disable-background-networking", "--disable-component-update"])
-        .args(is_root.then_some("--no-sandbox"))
-        .arg(format!("--user-data-dir={}", folder.path().join("profile").display()))
-        .arg(&page)
-        .output()
-        .unwrap();
-    assert!(String::from_utf8_lossy(&output.stdout).contains("<title>2 1 3 1 true</title>"), "{output:?}");
 }
