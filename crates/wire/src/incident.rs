@@ -22,6 +22,7 @@ pub type TestHint = Option<Bytes>;
 pub const TEST_VARIABLE: &str = "PYTEST_CURRENT_TEST";
 
 #[derive(Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "an incident is boxed whole")]
 pub enum Cause {
     Signal(Signal),
     /// A C library function was given a range that is not inside a live block.
