@@ -1,7 +1,7 @@
 //! Sets each local to null where it dies. The interpreter keeps a dead local's object alive and compiled code does
 //! not, which is why a missing fence does harm only once a method is hot.
 //!
-//! The verifier accepts null wherever it expects a reference, so a slot is cleared only where it holds one on all paths.
+//! The verifier accepts null wherever it expects a reference, so a slot is cleared only if it holds one on all paths.
 
 use std::collections::BTreeMap;
 
