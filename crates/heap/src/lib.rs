@@ -43,6 +43,9 @@ pub fn check_range(address: usize, length: usize) -> Result<(), Block> {
 
 #[inline(never)]
 fn check_range_closely(address: usize, length: usize) -> Result<(), Block> {
+    if guarded::holds(address, length) {
+        return Ok(());
+    }
     match find(address) {
         Some(block) if length > 0 && !block.holds(address, length) => Err(block),
         _ => Ok(()),

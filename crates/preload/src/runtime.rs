@@ -38,9 +38,15 @@ pub trait Runtime: Sync {
         None
     }
 
-    /// The calling thread's innermost frame. It is asked at every allocation, so it must be cheap and not allocate.
+    /// The calling thread's innermost frame. It must be cheap, and must not allocate.
     fn position(&self) -> Option<u64> {
         None
+    }
+
+    /// A number of 63 bits that stands for the position, or zero if there is none. It is asked at every allocation. A runtime
+    /// that has one cheaper than the frame's calls `forget_cached_sites` before the number means another frame.
+    fn position_token(&self) -> u64 {
+        self.position().map_or(0, |frame| frame | 1 << 62)
     }
 
     fn is_own_frame(&self, _frame: u64) -> bool {
@@ -180,9 +186,14 @@ pub fn active() -> impl Iterator<Item = (usize, &'static dyn Runtime)> {
 }
 
 #[inline(always)]
-pub fn position() -> Option<Position> {
-    if ACTIVE.load(Acquire) == 0 {
-        return None;
+pub fn position_token() -> u64 {
+    #[inline(never)]
+    fn ask() -> u64 {
+        active().fold(0, |token, (_, runtime)| token ^ runtime.position_token())
     }
+    if ACTIVE.load(Acquire) == 0 { 0 } else { ask() }
+}
+
+pub fn position() -> Option<Position> {
     active().find_map(|(number, runtime)| Some(Position { runtime: number, frame: runtime.position()? }))
 }

@@ -15,7 +15,7 @@ use seamsan_wire::counter;
 
 use crate::allocator::Sampler;
 use crate::signals::ThreadSignals;
-use crate::stacks::ManagedMemo;
+use crate::stacks::{ManagedMemo, SiteCache};
 use crate::{os, process, supervisor};
 
 #[derive(Default)]
@@ -32,6 +32,7 @@ pub struct Thread {
     /// Words that runtimes keep for each thread, zero at its start. Each runtime has the one at its number.
     pub runtime_words: [Cell<usize>; crate::runtimes::ALL.len()],
     cache: UnsafeCell<Cache>,
+    pub sites: SiteCache,
     pub memo: RefCell<ManagedMemo>,
     pub signals: ThreadSignals,
     /// Where the stack stood when the thread called `exit`.

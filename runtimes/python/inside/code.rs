@@ -33,7 +33,9 @@ type Source = (Vec<u8>, Vec<u8>, i32, Vec<u8>);
 static DEALLOC: AtomicUsize = AtomicUsize::new(0);
 
 holding!(fn on_dealloc => |call| {
-    depot::value(Table::RuntimeObjects, call.arguments[0] as u64).inspect(|text| text.store(0, Relaxed));
+    if depot::value(Table::RuntimeObjects, call.arguments[0] as u64).is_some_and(|text| text.swap(0, Relaxed) != 0) {
+        crate::stacks::forget_cached_sites();
+    }
     DEALLOC.load(Relaxed)
 });
 

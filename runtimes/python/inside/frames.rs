@@ -48,19 +48,36 @@ impl Interpreter {
         core::iter::successors(Some(self.innermost(state)), previous).take_while(|&frame| frame != 0).take(MAX_STEPS)
     }
 
+    /// The innermost frame that runs Python code, or zero.
     #[inline(always)]
-    pub fn position(&self, state: usize) -> Option<u64> {
+    fn running(&self, state: usize) -> usize {
         match self.innermost(state) {
-            0 => None,
-            frame if self.is_shim(frame) => self.position_under_shim(state),
-            frame => self.number(frame),
+            frame if frame != 0 && self.is_shim(frame) => self.under_shim(state),
+            frame => frame,
         }
     }
 
     /// A function that is returning has left its frame, and frees its locals.
     #[inline(never)]
-    fn position_under_shim(&self, state: usize) -> Option<u64> {
-        self.number(self.frames(state).find(|&frame| !self.is_shim(frame))?)
+    fn under_shim(&self, state: usize) -> usize {
+        self.frames(state).find(|&frame| !self.is_shim(frame)).unwrap_or(0)
+    }
+
+    pub fn position(&self, state: usize) -> Option<u64> {
+        self.number(Some(self.running(state)).filter(|&frame| frame != 0)?)
+    }
+
+    /// Stands for the position for as long as its code object lives.
+    #[inline(always)]
+    pub fn token(&self, state: usize) -> u64 {
+        match (self.running(state), self.layout.instruction) {
+            (0, _) => 0,
+            (frame, Instruction::Pointer { at, .. }) => peek(frame.wrapping_add(at)) as u64,
+            (frame, Instruction::Bytes { at } | Instruction::Units { at }) => {
+                peek(frame.wrapping_add(self.layout.code)) as u64
+                    ^ (peek(frame.wrapping_add(at)) as u32 as u64).rotate_right(19) >> 1
+            }
+        }
     }
 
     pub fn walk(&self, state: usize, stack: &mut ManagedStack) {

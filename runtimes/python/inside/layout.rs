@@ -100,7 +100,13 @@ const V3_13: Layout =
 pub static LAYOUTS: [Layout; 7] = [
     V3_8,
     Layout { minor: 9, ..V3_8 },
-    Layout { minor: 10, instruction: Instruction::Units { at: 96 }, line_table: (120, LineTable::Ranges), arena_size: 1 << 20, ..V3_8 },
+    Layout {
+        minor: 10,
+        instruction: Instruction::Units { at: 96 },
+        line_table: (120, LineTable::Ranges),
+        arena_size: 1 << 20,
+        ..V3_8
+    },
     V3_11,
     V3_12,
     V3_13,

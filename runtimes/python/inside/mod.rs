@@ -60,6 +60,10 @@ impl Runtime for Python {
         interpreter::get().and_then(|interpreter| interpreter.position(interpreter.own_state()))
     }
 
+    fn position_token(&self) -> u64 {
+        interpreter::get().map_or(0, |interpreter| interpreter.token(interpreter.own_state()))
+    }
+
     fn is_own_frame(&self, frame: u64) -> bool {
         code::owner(frame) == code::Owner::User
     }

@@ -8,9 +8,8 @@ use crate::allocator::{Call, DEFAULT_ALIGN};
 use crate::hooks::environment;
 use crate::hooks::next::call_address;
 use crate::hooks::shims::with_caller;
-use crate::runtimes::PYTHON;
-use crate::stacks::{Caller, Position};
-use crate::{supervisor, thread};
+use crate::stacks::Caller;
+use crate::supervisor;
 
 const MEM_DOMAIN: usize = 1;
 const OBJECT_DOMAIN: usize = 2;
@@ -25,8 +24,15 @@ static OWN_MALLOC: AtomicUsize = AtomicUsize::new(0);
 
 #[inline(always)]
 fn call(family: &'static Family, caller: Caller) -> Call {
-    let frame = interpreter::get().and_then(|interpreter| interpreter.position(interpreter.running_state()));
-    Call::at(family, caller, thread::current(), frame.map(|frame| Position { runtime: PYTHON, frame }))
+    Call::with_token(
+        family,
+        caller,
+        interpreter::get().map_or(
+            0,
+            #[inline(always)]
+            |interpreter| interpreter.token(interpreter.running_state()),
+        ),
+    )
 }
 
 /// A `PyMemAllocatorEx`: a context, then malloc, calloc, realloc and free, which each take that context first.

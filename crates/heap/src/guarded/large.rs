@@ -16,7 +16,8 @@ use crate::sys;
 
 /// As in glibc, which returns larger blocks to the kernel.
 const MAX_SPARE: usize = 32 << 20;
-const MAX_SPARE_BYTES: usize = 96 << 20;
+/// The spares together hold this much, or three of the latest if that is more.
+const SPARE_BYTES: usize = 24 << 20;
 /// Blocks that the pooled tier can't hold are served whatever the budget says.
 const ALWAYS_SERVED: usize = 1 << 29;
 
@@ -34,7 +35,7 @@ fn spare_span(spare: usize) -> Option<&'static Span> {
 
 /// Leaves at least a page unmapped on each side.
 fn claim(length: usize, align: usize) -> Option<&'static Span> {
-    spans::claim(align.max(PAGE) + length + PAGE, usize::MAX / 2, 1, false)
+    spans::claim(align.max(PAGE) + length + PAGE, 0, 1, false)
 }
 
 /// Maps `length` bytes, and returns the first page, the record, and whether the pages hold zeros.
@@ -92,7 +93,7 @@ pub fn release(span: &'static Span, pages: Range<usize>) {
     let Some(new) = relocate(span, pages, length) else { return };
     let held = || SPARES.iter().map(|entry| spare_length(entry.load(Relaxed))).sum::<usize>();
     let victim = || &SPARES[NEXT_VICTIM.fetch_add(1, Relaxed) % SPARES.len()];
-    while held() + length > MAX_SPARE_BYTES {
+    while held() + length > SPARE_BYTES.max(3 * length) {
         replace(victim(), 0);
     }
     let entry = SPARES.iter().find(|entry| entry.load(Relaxed) == 0).unwrap_or_else(victim);

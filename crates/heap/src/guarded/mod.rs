@@ -120,6 +120,13 @@ pub fn free(block: &Block, stack: StackId) -> bool {
     true
 }
 
+/// A quick test that is true for a range inside one live block.
+pub(crate) fn holds(address: usize, length: usize) -> bool {
+    spans::at(address)
+        .and_then(|span| span.record_at(address).block())
+        .is_some_and(|block| block.holds(address, length))
+}
+
 pub(crate) fn find(address: usize) -> Option<Block> {
     let span = spans::at(address)?;
     let neighbours = [address, address + PAGE].map(|address| span.record_at(address).block());

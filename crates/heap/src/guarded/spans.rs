@@ -81,7 +81,11 @@ impl Span {
     }
 
     pub fn record_at(&self, address: usize) -> &Record {
-        &self.records[(address.saturating_sub(self.slot_start(0)) / self.stride).min(self.records.len() - 1)]
+        if self.is_large() {
+            return &self.records[0];
+        }
+        let index = address.saturating_sub(self.slot_start(0)) as u32 / self.stride as u32;
+        &self.records[(index as usize).min(self.records.len() - 1)]
     }
 
     /// Counts a slot as done with. True for the last: then the caller unmaps the span and calls [`retire`].

@@ -91,11 +91,38 @@ pub(super) fn repair_redzones(slot: Slot) -> Option<Damage> {
     Some(damage)
 }
 
+/// A test that spares a look at the record, which is seldom in the processor's cache. In a small slot, the canary
+/// covers what follows the block.
+#[inline(always)]
+pub(super) fn looks_live_up_to(slot: Slot, end: usize) -> bool {
+    slot.size() <= MAX_POISONED
+        && end.wrapping_sub(1) < slot.size() - REDZONE
+        && !KEEP_CONTENTS.load(Relaxed)
+        && load(slot.start()) != poison_of(slot)
+        && load(slot.start() + end - 1) as u8 != CANARY
+}
+
 /// The words of a freed slot that are poisoned or summed.
 #[inline(always)]
 fn watched_words(slot: Slot, spare: usize) -> impl Iterator<Item = usize> {
     let start = slot.start();
     (0..(slot.size() - spare).min(MAX_POISONED) / 8).map(move |word| start + word * 8)
+}
+
+/// Covers the poisoned words in pairs, which become vector instructions. Pairs overlap so that there are few branches.
+#[inline(always)]
+fn for_poisoned_pairs(slot: Slot, mut visit: impl FnMut(usize)) {
+    let last = (slot.size() - REDZONE).min(MAX_POISONED) - 16;
+    let mut offset = 0;
+    loop {
+        for step in [0, 16, 32, 48] {
+            visit(slot.start() + (offset + step).min(last));
+        }
+        offset += 64;
+        if offset - 16 >= last {
+            break;
+        }
+    }
 }
 
 #[inline(always)]
@@ -113,7 +140,10 @@ pub(super) fn poison(slot: Slot) {
         store(slot.end() - 2 * REDZONE, seal_of(slot, load));
     } else {
         let poison = poison_of(slot);
-        watched_words(slot, REDZONE).for_each(|word| store(word, poison));
+        for_poisoned_pairs(slot, |address| {
+            store(address, poison);
+            store(address + 8, poison);
+        });
     }
 }
 
@@ -122,8 +152,11 @@ pub(super) fn is_poison_intact(slot: Slot) -> bool {
     if KEEP_CONTENTS.load(Relaxed) {
         return load(slot.end() - 2 * REDZONE) == seal_of(slot, load);
     }
-    let poison = poison_of(slot);
-    watched_words(slot, REDZONE).fold(0, |changed, word| changed | (load(word) ^ poison)) == 0
+    let (poison, mut changed) = (poison_of(slot), [0; 2]);
+    for_poisoned_pairs(slot, |address| {
+        changed = [changed[0] | (load(address) ^ poison), changed[1] | (load(address + 8) ^ poison)];
+    });
+    changed == [0; 2]
 }
 
 #[cold]

@@ -18,6 +18,8 @@ pub use marks::poisoned_block;
 pub use slot::Slot;
 
 const REDZONE: usize = 8;
+/// Room for a pair of poisoned words.
+const MIN_SLOT: usize = 32;
 /// Larger slots give their pages back when they are freed.
 const MAX_RESIDENT_SLOT: usize = 256 << 10;
 
@@ -39,7 +41,7 @@ fn class_for(size: usize, align: usize) -> Option<usize> {
     if size > classes::MAX_SLOT - 2 * REDZONE {
         return None;
     }
-    let smallest = class_of(size + overhead());
+    let smallest = class_of((size + overhead()).max(MIN_SLOT));
     if align <= 16 {
         return Some(smallest);
     }
@@ -105,8 +107,9 @@ pub fn resize(slot: Slot, size: usize, birth: Birth) -> bool {
 /// A quick test that is true for a range inside one live block.
 #[inline(always)]
 pub(crate) fn holds(address: usize, length: usize) -> bool {
-    Slot::at(address)
-        .is_some_and(|slot| slot.is_live() && (address - slot.start()).saturating_add(length) <= slot.block_size())
+    let Some(slot) = Slot::at(address) else { return false };
+    let end = (address - slot.start()).saturating_add(length);
+    marks::looks_live_up_to(slot, end) || slot.is_live() && end <= slot.block_size()
 }
 
 /// The live block whose slot holds an address.

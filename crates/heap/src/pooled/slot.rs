@@ -1,7 +1,7 @@
 //! One slot and its record.
 
 use core::sync::atomic::{
-    AtomicU32,
+    AtomicU32, AtomicU64,
     Ordering::{Acquire, Relaxed, Release},
 };
 
@@ -18,12 +18,29 @@ const MAX_DENSE_SLOT: usize = 4096;
 struct Record {
     /// The family above the allocation's stack; zero if the slot was never used.
     birth: AtomicU32,
-    /// The free's stack; zero while the block is live. If `size` holds a link, above it is the block's slack.
+    /// The free's stack; zero while the block is live.
     death: AtomicU32,
     /// The epoch while the block is live, then the next slot on its list.
     link: AtomicU32,
-    /// The block's size, or in the first slot of a shared batch the next batch.
     size: AtomicU32,
+}
+
+/// How many slots share a word of the bitmap.
+pub(super) const GROUP: u32 = 64;
+
+pub(super) struct Group {
+    pub free: AtomicU64,
+    /// The next group on the stack of those with free slots.
+    pub below: AtomicU32,
+}
+
+/// Each group is stored before its slots' records, in the room of one.
+const GROUP_BYTES: usize = size_of::<Group>() + GROUP as usize * size_of::<Record>();
+
+/// The group must hold a slot that is mapped.
+pub(super) fn group(class: usize, number: u32) -> &'static Group {
+    // SAFETY: it is mapped for good with its first record, and holds only atomics, for which zero is valid.
+    unsafe { &*((RECORDS + (class << RECORDS_SHIFT) + number as usize * GROUP_BYTES) as *const Group) }
 }
 
 static SLOT_REGIONS: [Region; TABLE_SIZE] = [const { Region::new() }; _];
@@ -39,11 +56,12 @@ pub(super) fn map(class: usize, count: usize) -> bool {
     let size = CLASSES[class].slot as usize;
     let (slots, records) = (&SLOT_REGIONS[class], &RECORD_REGIONS[class]);
     // A region grows by up to a sixteenth at a time, and must not reach the next.
-    let mapped = count * size.max(32) <= (7 << SLOTS_SHIFT) / 8
+    let mapped = count * size.max(48) <= (7 << SLOTS_SHIFT) / 8
         && slots.ensure(POOLED.start + (class << SLOTS_SHIFT), count * size, size <= MAX_DENSE_SLOT)
-        && records.ensure(RECORDS + (class << RECORDS_SHIFT), count * size_of::<Record>(), true);
+        && records.ensure(RECORDS + (class << RECORDS_SHIFT), count.div_ceil(GROUP as usize) * GROUP_BYTES, true);
     if mapped {
-        MAPPED[class].fetch_max((slots.mapped() / size).min(records.mapped() / size_of::<Record>()) as u32, Release);
+        MAPPED[class]
+            .fetch_max((slots.mapped() / size).min(records.mapped() / GROUP_BYTES * GROUP as usize) as u32, Release);
     }
     mapped
 }
@@ -71,7 +89,8 @@ impl Slot {
 
     #[inline(always)]
     fn record(self) -> &'static Record {
-        let address = RECORDS + (self.class << RECORDS_SHIFT) + self.index as usize * size_of::<Record>();
+        let place = (self.index + self.index / GROUP + 1) as usize;
+        let address = RECORDS + (self.class << RECORDS_SHIFT) + place * size_of::<Record>();
         // SAFETY: a slot's record is mapped for good, and holds only atomics, for which zero is valid.
         unsafe { &*(address as *const Record) }
     }
@@ -124,7 +143,6 @@ impl Slot {
         (self.record().birth.load(Relaxed) >> STACK_BITS) as Family
     }
 
-    /// The size of the block, while it is live.
     #[inline(always)]
     pub fn block_size(self) -> usize {
         self.record().size.load(Relaxed) as usize
@@ -135,10 +153,10 @@ impl Slot {
         let (birth, death) = (record.birth.load(Relaxed), record.death.load(Acquire));
         (birth != 0).then(|| Block {
             start: self.start(),
-            size: if death < MAX_STACK { self.block_size() } else { self.size() - (death >> STACK_BITS) as usize },
+            size: self.block_size(),
             family: self.family(),
             alloc_stack: birth % MAX_STACK,
-            free_stack: (death != 0).then_some(death % MAX_STACK),
+            free_stack: (death != 0).then_some(death),
             epoch: record.link.load(Relaxed),
             guarded: false,
         })
@@ -165,20 +183,5 @@ impl Slot {
     #[inline(always)]
     pub(super) fn link(self) -> &'static AtomicU32 {
         &self.record().link
-    }
-
-    pub(super) fn next_batch(self) -> u32 {
-        self.record().size.load(Relaxed)
-    }
-
-    /// The link takes the place of the size, which is kept to within what six bits of slack can say.
-    pub(super) fn set_next_batch(self, index: u32) {
-        let record = self.record();
-        let death = record.death.load(Relaxed);
-        if death < MAX_STACK {
-            let slack = (self.size() - self.block_size()).min(63) as u32;
-            record.death.store(slack << STACK_BITS | death, Relaxed);
-        }
-        record.size.store(index, Relaxed);
     }
 }

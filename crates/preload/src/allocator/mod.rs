@@ -41,23 +41,35 @@ pub struct Call {
     family: &'static Family,
     caller: Caller,
     thread: &'static Thread,
-    position: Option<Position>,
+    /// See `Runtime::position_token`.
+    token: u64,
 }
 
 impl Call {
     #[inline(always)]
     pub fn new(family: &'static Family, caller: Caller) -> Self {
         let thread = thread::current();
-        Self { family, caller, thread, position: if thread.is_in_checker() { None } else { runtime::position() } }
+        Self { family, caller, thread, token: if thread.is_in_checker() { 0 } else { runtime::position_token() } }
     }
 
     /// For a runtime that knows its position without being asked.
     #[inline(always)]
     pub fn at(family: &'static Family, caller: Caller, thread: &'static Thread, position: Option<Position>) -> Self {
-        Self { family, caller, thread, position }
+        Self { family, caller, thread, token: position.map_or(0, Position::token) }
     }
 
+    /// For a runtime that knows its position's token without being asked.
     #[inline(always)]
+    pub fn with_token(family: &'static Family, caller: Caller, token: u64) -> Self {
+        Self { family, caller, thread: thread::current(), token }
+    }
+
+    /// The site, if it is a hot one that this thread has met lately.
+    #[inline(always)]
+    fn cached_site(self) -> Option<Path> {
+        if self.thread.once.get() == 0 { self.thread.sites.find(self.caller, self.token) } else { None }
+    }
+
     fn site(self, freeing: bool) -> Path {
         let depth = match (self.family.role, freeing) {
             (Role::Object, true) => 1,
@@ -65,7 +77,7 @@ impl Call {
             (_, true) => 3,
             (_, false) => 4,
         };
-        stacks::site(self.thread, self.caller.cursor(), self.position, depth)
+        self.cached_site().unwrap_or_else(|| stacks::site(self.thread, self.caller, self.token, depth, policy::is_hot))
     }
 
     fn whole_stack(self, site: Path, guarded: bool) -> stacks::WholeStack {
@@ -108,35 +120,42 @@ impl Call {
     fn allocate_block(self, size: usize, align: usize) -> Option<Allocation> {
         // Programs rely on the byte that glibc gives them for an empty block.
         let size = size.max(1);
-        let site = self.site(false);
         self.thread.blocks.set(self.thread.blocks.get() + 1);
         if size <= MAX_SKIPPED.load(Relaxed)
-            && self.thread.sampler.skips(site)
+            && let Some(site) = self.cached_site()
+            && self.thread.sampler.skips()
             && let Some(block) = self.allocate_pooled(size, align, site)
         {
             return Some(block);
         }
-        let (guard, stack) = self.choose(site, size > guarded::MAX_SMALL);
+        self.allocate_slowly(size, align)
+    }
+
+    #[inline(never)]
+    fn allocate_slowly(self, size: usize, align: usize) -> Option<Allocation> {
+        let (guard, stack) = self.choose(size <= MAX_SKIPPED.load(Relaxed), size > guarded::MAX_SMALL);
         self.allocate_chosen(size, align, guard, stack)
     }
 
     #[inline(always)]
     fn allocate_pooled(self, size: usize, align: usize, stack: Path) -> Option<Allocation> {
-        let mut damage = None;
-        let birth = self.birth(stack);
-        let block = self.thread.in_pool(|cache| {
-            let block = pooled::allocate(cache, size, align, birth, |found| damage = Some(found))?;
-            Some(Allocation { start: held(block.start), ..block })
-        });
-        if let Some(damage) = damage {
-            incidents::damage(damage, self.caller.cursor());
-        }
-        block
+        let (birth, caller) = (self.birth(stack), self.caller);
+        self.thread.in_pool(
+            #[inline(always)]
+            |cache| {
+                let block =
+                    pooled::allocate(cache, size, align, birth, |damage| incidents::damage(damage, caller.cursor()))?;
+                Some(Allocation { start: held(block.start), ..block })
+            },
+        )
     }
 
-    /// Whether to guard a block that was not skipped, and its stack.
-    #[inline(never)]
-    fn choose(self, site: Path, is_large: bool) -> (bool, Path) {
+    /// Whether to guard a block, and its stack.
+    fn choose(self, may_skip: bool, is_large: bool) -> (bool, Path) {
+        let site = self.site(false);
+        if may_skip && policy::is_hot(site) && self.thread.sampler.skips() {
+            return (false, site);
+        }
         self.thread.count_blocks();
         if policy::is_always_guarded(site) {
             return (true, self.whole_stack(site, true).path);
@@ -184,15 +203,19 @@ impl Call {
         if let Some(damage) = pooled::check_redzones(slot) {
             incidents::damage(damage, self.caller.cursor());
         }
-        let site = self.site(true);
-        let stack = if policy::is_hot(site) { site } else { self.cold_free_stack(site, slot) };
-        self.thread.in_pool(|cache| pooled::free(cache, slot, stack.id()));
+        let stack = self.cached_site().unwrap_or_else(|| self.free_stack(slot));
+        self.thread.in_pool(
+            #[inline(always)]
+            |cache| pooled::free(cache, slot, stack.id()),
+        );
     }
 
     #[inline(never)]
-    fn cold_free_stack(self, site: Path, slot: Slot) -> Path {
-        Visit::new(site, Role::General);
-        slot.block().map_or(site, |block| self.whole_free_stack(site, &block))
+    fn free_stack(self, slot: Slot) -> Path {
+        let site = self.site(true);
+        let is_wanted =
+            !policy::is_hot(site) && Visit::new(site, Role::General).wants_whole_free_stack(self.family.role);
+        slot.block().filter(|_| is_wanted).map_or(site, |block| self.whole_free_stack(site, &block))
     }
 
     fn whole_free_stack(self, site: Path, block: &Block) -> Path {
@@ -238,16 +261,11 @@ impl Call {
     /// Like `realloc` with a block and a size above zero. A chosen block always moves, so that stale pointers show.
     pub fn reallocate(self, address: usize, size: usize, function: &str) -> usize {
         let Some(old) = self.check_release(address, function) else { return self.allocate(size, DEFAULT_ALIGN) };
-        let site = self.site(false);
         self.thread.blocks.set(self.thread.blocks.get() + 1);
         // A buffer that grows in small steps must not be copied at each, so its size alone does not get it guarded.
         let is_small_step = old.size > guarded::MAX_SMALL && size.abs_diff(old.size) < old.size / 16;
         let is_large = size > guarded::MAX_SMALL && !is_small_step;
-        let (guard, stack) =
-            match size > MAX_SKIPPED.load(Relaxed) && !is_small_step || !self.thread.sampler.skips(site) {
-                true => self.choose(site, is_large),
-                false => (false, site),
-            };
+        let (guard, stack) = self.choose(size <= MAX_SKIPPED.load(Relaxed) || is_small_step, is_large);
         if let Some(slot) = pooled::live_slot(address).filter(|_| !guard) {
             if let Some(damage) = pooled::check_redzones(slot) {
                 incidents::damage(damage, self.caller.cursor());

@@ -25,7 +25,9 @@ const MAX_CREDIT: u32 = 1024 * SAMPLES_PER_GUARD;
 struct Tier {
     /// How many blocks of a site get a whole stack.
     cold: u32,
-    /// How many of them are guarded, at first. That halves each time the tier has guarded `halving` more blocks.
+    /// How many come before those. Most sites of an interpreter's own are passed once or twice, as a module loads.
+    ignored: u32,
+    /// How many of the first are guarded, at first. That halves each time the tier has guarded `halving` more blocks.
     guarded: u32,
     halving: u32,
     /// It never falls below this.
@@ -34,9 +36,9 @@ struct Tier {
 }
 
 static TIERS: [Tier; 3] = [
-    Tier { cold: 256, guarded: 256, halving: 2000, floor: 2, spent: AtomicU32::new(0) },
-    Tier { cold: 16, guarded: 16, halving: 1000, floor: 1, spent: AtomicU32::new(0) },
-    Tier { cold: 2, guarded: 1, halving: 500, floor: 0, spent: AtomicU32::new(0) },
+    Tier { cold: 256, ignored: 0, guarded: 256, halving: 2000, floor: 2, spent: AtomicU32::new(0) },
+    Tier { cold: 16, ignored: 0, guarded: 16, halving: 1000, floor: 1, spent: AtomicU32::new(0) },
+    Tier { cold: 1, ignored: 3, guarded: 1, halving: 500, floor: 0, spent: AtomicU32::new(0) },
 ];
 
 fn tier(whose: Whose) -> &'static Tier {
@@ -66,8 +68,8 @@ impl Sampler {
 
     /// True for most blocks of a hot site: they need no further thought.
     #[inline(always)]
-    pub fn skips(&self, site: Path) -> bool {
-        let skips = is_hot(site) && self.countdown.get() > 0;
+    pub fn skips(&self) -> bool {
+        let skips = self.countdown.get() > 0;
         self.countdown.set(self.countdown.get() - u32::from(skips));
         skips
     }
@@ -111,7 +113,7 @@ impl Visit {
         let (count, is_sample) = (value & COUNT, value & HOT != 0);
         let next = match is_sample {
             true => HOT | (count + 1).min(COUNT),
-            false if count + 1 >= tier(whose).cold => HOT,
+            false if count + 1 >= tier(whose).ignored + tier(whose).cold => HOT,
             false => count + 1,
         };
         site.node().value.store(next | (whose as u32) << WHOSE_SHIFT, Relaxed);
@@ -120,7 +122,15 @@ impl Visit {
 
     /// Some samples keep a whole stack, which tells a leak that starts late where it comes from.
     pub fn wants_whole_stack(&self) -> bool {
-        !self.is_sample || self.count < 32 || self.count.is_multiple_of(32)
+        if self.is_sample {
+            self.count < 32 || self.count.is_multiple_of(32)
+        } else {
+            self.count >= tier(self.whose).ignored
+        }
+    }
+
+    pub fn wants_whole_free_stack(&self, role: Role) -> bool {
+        self.whose != Whose::Machinery || role != Role::Object
     }
 
     /// Whether the block is guarded. `is_setting_up` is asked only if it matters.
@@ -130,7 +140,7 @@ impl Visit {
         }
         let allows = |tier: &Tier| {
             let halvings = tier.spent.load(Relaxed) / tier.halving;
-            self.count < tier.guarded.checked_shr(halvings).unwrap_or(0).max(tier.floor)
+            self.count.wrapping_sub(tier.ignored) < tier.guarded.checked_shr(halvings).unwrap_or(0).max(tier.floor)
         };
         let mut tier = tier(self.whose);
         if self.whose == Whose::Library && allows(tier) && is_setting_up() {

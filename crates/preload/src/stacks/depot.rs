@@ -32,7 +32,7 @@ pub struct Node {
 }
 
 /// A path from the root.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Path(u32);
 
 static REGION: Region = Region::new();
@@ -130,6 +130,7 @@ fn all_nodes() -> impl Iterator<Item = &'static Node> {
 
 /// Ties the module's frames to the module, since another may be loaded at its addresses.
 pub fn module_unloaded(module: &Module) {
+    super::forget_cached_sites();
     for node in all_nodes() {
         if let Some(address) = node.key().return_address().filter(|address| module.range.contains(&(address - 1))) {
             node.key.store(Key::unloaded(module.index, address - module.bias).bits(), Relaxed);

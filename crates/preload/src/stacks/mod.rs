@@ -6,6 +6,7 @@ pub mod depot;
 mod describe;
 pub mod jit;
 mod key;
+mod site_cache;
 mod unwind;
 
 use alloc::vec::Vec;
@@ -18,6 +19,7 @@ use crate::thread::Thread;
 pub use depot::{Path, Text};
 pub use describe::describe;
 use key::{Key, Meaning};
+pub use site_cache::{SiteCache, forget_cached_sites};
 pub use unwind::{Caller, Cursor, Rule, Step};
 
 /// The innermost managed frame of one runtime, which with the native callers makes a site.
@@ -25,6 +27,23 @@ pub use unwind::{Caller, Cursor, Rule, Step};
 pub struct Position {
     pub runtime: usize,
     pub frame: u64,
+}
+
+impl Position {
+    const IN_TOKEN: u64 = 1 << 63;
+
+    /// A token that holds the position itself.
+    pub fn token(self) -> u64 {
+        Self::IN_TOKEN | (self.runtime as u64) << 56 | self.frame
+    }
+
+    fn from_token(token: u64) -> Option<Self> {
+        match token {
+            0 => None,
+            Self::IN_TOKEN.. => Some(Self { runtime: (token >> 56 & 0x3F) as usize, frame: token % (1 << 56) }),
+            _ => runtime::position(),
+        }
+    }
 }
 
 #[inline(always)]
@@ -35,21 +54,25 @@ fn first_path(thread: &Thread) -> Path {
     once::module_in_progress(thread).map_or(Path::ROOT, |module| Path::ROOT.with(Key::once(module)))
 }
 
-/// The site of a call, with `depth` native frames. It is the root only if the depot is full.
-#[inline(always)]
-pub fn site(thread: &Thread, mut cursor: Cursor, position: Option<Position>, depth: u8) -> Path {
+/// The site of a call, with up to four native frames. It is the root only if the depot is full. `is_busy` says whether
+/// it belongs in the thread's cache, where `token` stands for the managed frame.
+#[inline(never)]
+pub fn site(thread: &Thread, caller: Caller, token: u64, depth: usize, is_busy: fn(Path) -> bool) -> Path {
     let mut path = first_path(thread);
-    if let Some(Position { runtime, frame }) = position {
+    if let Some(Position { runtime, frame }) = Position::from_token(token) {
         path = path.with(Key::managed(runtime, frame, false));
     }
-    for remaining in (0..depth).rev() {
-        let Some(child) = path.child(Key::native(cursor.pc)) else { break };
-        path = child;
-        if remaining == 0 {
+    let (mut frames, mut count) = ([caller.cursor(); 4], 0);
+    while let Some(child) = path.child(Key::native(frames[count].pc)) {
+        let cursor = frames[count];
+        (path, count) = (child, count + 1);
+        let Some(outer) = (count < depth).then(|| cursor.step(Rule::of(path.node(), cursor.pc))).flatten() else {
             break;
-        }
-        let Some(caller) = cursor.step(Rule::of(path.node(), cursor.pc)) else { break };
-        cursor = caller;
+        };
+        frames[count] = outer;
+    }
+    if thread.once.get() == 0 && is_busy(path) {
+        thread.sites.remember(caller, token, path, &frames[..count]);
     }
     path
 }
