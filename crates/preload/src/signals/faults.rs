@@ -79,12 +79,17 @@ pub extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: 
     if info as usize == context.wrapping_add(INFO_OFFSET) {
         let delivery = Delivery { context };
         let is_memory_fault = delivery.is_fault() && matches!(signal, libc::SIGSEGV | libc::SIGBUS);
-        if is_memory_fault && (recover_own_read(delivery) || survive_heap_fault(delivery)) {
+        if is_memory_fault && recover_own_read(delivery) {
+            return;
+        }
+        let is_probe = is_memory_fault && runtime::active().any(|(_, runtime)| runtime.is_probe(delivery.pc()));
+        if is_memory_fault && !is_probe && survive_heap_fault(delivery) {
             return;
         }
         match action.handler {
             libc::SIG_IGN if !delivery.is_fault() => return,
             libc::SIG_DFL | libc::SIG_IGN => crash(delivery),
+            _ if is_probe => {}
             _ => {
                 thread::existing().filter(|_| delivery.is_fault()).map_or((), |own| own.signals.forwarded.set(context))
             }
@@ -117,9 +122,6 @@ fn recover_own_read(delivery: Delivery) -> bool {
 /// Reports a fault that is this heap's doing, and returns true if the program is to go on after it.
 fn survive_heap_fault(delivery: Delivery) -> bool {
     let address = delivery.address();
-    if runtime::active().any(|(_, runtime)| runtime.is_probe(delivery.pc())) {
-        return false;
-    }
     if let Some(block) = poisoned_block(delivery) {
         delivery.report(Some(block), || Place::Poison);
         os::exit(seamsan_wire::ERROR_STATUS);
