@@ -156,9 +156,12 @@ fn a_write_to_a_freed_pooled_block_is_noticed_when_its_slot_is_reused() {
         bytes(address, 1)[0] ^= 1;
         let mut noticed = None;
         let birth = Birth { family: 0, stack: 6, epoch: 0 };
-        let again = pooled::allocate(None, size, 16, birth, |damage| noticed = Some(damage)).unwrap();
+        let mut taken = Vec::new();
+        while taken.last() != Some(&block.start) {
+            taken.push(pooled::allocate(None, size, 16, birth, |damage| noticed = Some(damage)).unwrap().start);
+        }
         assert_eq!(noticed.map(|damage| (damage.address, damage.block.alloc_stack)), Some((address, 5)));
-        free(None, &find(again.start).unwrap());
+        taken.into_iter().for_each(|start| free(None, &find(start).unwrap()));
     });
 }
 

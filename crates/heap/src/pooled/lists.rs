@@ -2,9 +2,10 @@
 //!
 //! A thread that frees about as much as it allocates gets its own slots back, which are still in the processor's cache.
 //! What it frees beyond that goes to the bitmaps, from which slots come in the order of their addresses.
+//! Threads prefer what they put there themselves, or their records would come to share cache lines.
 
 use core::sync::atomic::{
-    AtomicU32, AtomicU64,
+    AtomicU32, AtomicU64, AtomicUsize,
     Ordering::{AcqRel, Acquire, Relaxed},
 };
 
@@ -33,59 +34,64 @@ struct Lists {
     ready: u32,
     aging: u32,
     filling: u32,
-    filling_count: u32,
+    filling_count: u16,
+    /// How many runs the thread has carved. Until it has a stock of its own, it takes none from other threads.
+    carved_runs: u16,
     run: Run,
 }
 
 /// One thread's share of the pool.
-pub struct Cache([Lists; TABLE_SIZE]);
+pub struct Cache {
+    lists: [Lists; TABLE_SIZE],
+    shard: usize,
+}
 
 impl Default for Cache {
     fn default() -> Self {
-        Self([Lists::default(); _])
+        static NEXT_SHARD: AtomicUsize = AtomicUsize::new(0);
+        Self { lists: [Lists::default(); _], shard: NEXT_SHARD.fetch_add(1, Relaxed) % SHARDS }
     }
 }
 
-#[repr(align(64))]
-struct Shared {
-    /// A stack of the groups that have free slots: the top one's number plus one, below a count of changes that keeps
-    /// a stale value from comparing equal.
-    groups: AtomicU64,
-    /// The last slot that was handed out.
-    carved: AtomicU32,
-}
+const SHARDS: usize = 8;
+const OWN_STOCK_BYTES: usize = 256 << 10;
 
-static SHARED: [Shared; TABLE_SIZE] = [const { Shared { groups: AtomicU64::new(0), carved: AtomicU32::new(0) } }; _];
+/// For each class, a stack of the groups that have free slots: the top one's number plus one, below a count of changes
+/// that keeps a stale value from comparing equal.
+static STACKS: [[AtomicU64; TABLE_SIZE]; SHARDS] = [const { [const { AtomicU64::new(0) }; _] }; _];
+/// For each class, the last slot that was handed out.
+static CARVED: [AtomicU32; TABLE_SIZE] = [const { AtomicU32::new(0) }; _];
 
 #[inline(always)]
 pub(super) fn take(cache: Option<&mut Cache>, class: usize) -> Option<Slot> {
     let Some(cache) = cache else { return take_shared(class) };
-    let lists = &mut cache.0[class % TABLE_SIZE];
+    let lists = &mut cache.lists[class % TABLE_SIZE];
     if lists.ready != 0 {
         let slot = Slot::new(class, lists.ready);
         lists.ready = slot.link().load(Relaxed);
+        Slot::new(class, lists.ready).prefetch();
         return Some(slot);
     }
     if lists.run.bits == 0 {
-        lists.run = take_run(class, CLASSES[class % TABLE_SIZE].batch.min(GROUP))?;
+        refill(lists, cache.shard, class)?;
     }
     Some(lists.run.take(class))
 }
 
 #[inline(always)]
 pub(super) fn give(cache: Option<&mut Cache>, slot: Slot) {
-    let Some(cache) = cache else { return share(slot.class(), slot.index() / GROUP, 1 << (slot.index() % GROUP)) };
-    let lists = &mut cache.0[slot.class()];
+    let Some(cache) = cache else { return share(0, slot.class(), slot.index() / GROUP, 1 << (slot.index() % GROUP)) };
+    let lists = &mut cache.lists[slot.class()];
     slot.link().store(lists.filling, Relaxed);
     lists.filling = slot.index();
     lists.filling_count += 1;
-    if lists.filling_count >= CLASSES[slot.class()].batch {
-        age(lists, slot.class());
+    if u32::from(lists.filling_count) >= CLASSES[slot.class()].batch {
+        age(lists, cache.shard, slot.class());
     }
 }
 
 #[cold]
-fn age(lists: &mut Lists, class: usize) {
+fn age(lists: &mut Lists, shard: usize, class: usize) {
     let aged = core::mem::replace(&mut lists.aging, core::mem::take(&mut lists.filling));
     lists.filling_count = 0;
     let mut index = core::mem::replace(&mut lists.ready, aged);
@@ -95,32 +101,57 @@ fn age(lists: &mut Lists, class: usize) {
             bits |= 1 << (index % GROUP);
             index = Slot::new(class, index).link().load(Relaxed);
         }
-        share(class, group, bits);
+        share(shard, class, group, bits);
     }
 }
 
 #[cold]
 fn take_shared(class: usize) -> Option<Slot> {
-    let mut run = take_run(class, 1)?;
+    let mut run = steal(class).or_else(|| carve(class))?;
     let slot = run.take(class);
     if run.bits != 0 {
-        share(class, run.first / GROUP, run.bits);
+        share(0, class, run.first / GROUP, run.bits << (run.first % GROUP));
     }
     Some(slot)
 }
 
-/// All the free slots of some group, or else `count` slots that were never used.
 #[inline(never)]
-fn take_run(class: usize, count: u32) -> Option<Run> {
-    let shared = &SHARED[class];
+fn refill(lists: &mut Lists, shard: usize, class: usize) -> Option<()> {
+    let has_stock = (usize::from(lists.carved_runs) + 1) * run_length(class) as usize * CLASSES[class].slot as usize
+        > OWN_STOCK_BYTES;
+    lists.run = match unstack(shard, class).or_else(|| has_stock.then(|| steal(class))?) {
+        Some(run) => run,
+        None => {
+            lists.carved_runs = lists.carved_runs.saturating_add(1);
+            carve(class).or_else(|| steal(class))?
+        }
+    };
+    Some(())
+}
+
+/// All the free slots of some group.
+fn unstack(shard: usize, class: usize) -> Option<Run> {
     let below = |top: u64| Some(retagged(top, slot::group(class, (top as u32).checked_sub(1)?).below.load(Relaxed)));
-    if let Ok(top) = shared.groups.fetch_update(AcqRel, Acquire, below) {
-        let group = top as u32 - 1;
-        return Some(Run { bits: slot::group(class, group).free.swap(0, AcqRel), first: group * GROUP });
-    }
-    let grow = |last: u32| slot::map(class, (last + count) as usize + 1).then_some(last + count);
-    let last = shared.carved.fetch_update(AcqRel, Acquire, grow).ok()?;
-    Some(Run { bits: u64::MAX >> (GROUP - count), first: last + 1 })
+    let group = STACKS[shard][class].fetch_update(AcqRel, Acquire, below).ok()? as u32 - 1;
+    Some(Run { bits: slot::group(class, group).free.swap(0, AcqRel), first: group * GROUP })
+}
+
+fn steal(class: usize) -> Option<Run> {
+    (0..SHARDS).find_map(|shard| unstack(shard, class))
+}
+
+/// A power of two, so that runs do not straddle groups.
+fn run_length(class: usize) -> u32 {
+    CLASSES[class].batch.next_power_of_two().min(GROUP)
+}
+
+/// Slots that were never used.
+fn carve(class: usize) -> Option<Run> {
+    let count = run_length(class);
+    let first = |last: u32| (last + 1).next_multiple_of(count);
+    let grow = |last: u32| slot::map(class, (first(last) + count) as usize).then_some(first(last) + count - 1);
+    let last = CARVED[class].fetch_update(AcqRel, Acquire, grow).ok()?;
+    Some(Run { bits: u64::MAX >> (GROUP - count), first: first(last) })
 }
 
 fn retagged(top: u64, link: u32) -> u64 {
@@ -128,10 +159,10 @@ fn retagged(top: u64, link: u32) -> u64 {
 }
 
 /// Whoever sets a group's first bit stacks it, and only whoever unstacks it clears its bits; so it is stacked once.
-fn share(class: usize, number: u32, bits: u64) {
+fn share(shard: usize, class: usize, number: u32, bits: u64) {
     let group = slot::group(class, number);
     if group.free.fetch_add(bits, AcqRel) == 0 {
-        let _ = SHARED[class].groups.fetch_update(AcqRel, Acquire, |top| {
+        let _ = STACKS[shard][class].fetch_update(AcqRel, Acquire, |top| {
             group.below.store(top as u32, Relaxed);
             Some(retagged(top, number + 1))
         });
@@ -139,5 +170,5 @@ fn share(class: usize, number: u32, bits: u64) {
 }
 
 pub(super) fn carved_slots(class: usize) -> impl Iterator<Item = Slot> {
-    (1..=SHARED[class].carved.load(Acquire)).map(move |index| Slot::new(class, index))
+    (1..=CARVED[class].load(Acquire)).map(move |index| Slot::new(class, index))
 }

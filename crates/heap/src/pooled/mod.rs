@@ -65,6 +65,7 @@ pub fn allocate(
     } else if !marks::is_poison_intact(slot) {
         marks::poison_damage(slot).map(on_damage);
     }
+    slot.hide();
     marks::write_tail(slot, size);
     slot.set_live(size, birth);
     Some(Allocation { start: slot.start(), zeroed })
@@ -79,8 +80,9 @@ pub fn check_redzones(slot: Slot) -> Option<Damage> {
 /// Frees a live block.
 #[inline(always)]
 pub fn free(cache: Option<&mut Cache>, slot: Slot, stack: StackId) {
-    slot.set_freed(stack);
+    let birth = slot.hide();
     marks::poison(slot);
+    slot.set_freed(birth, stack);
     if slot.size() > MAX_RESIDENT_SLOT {
         drop_inner_pages(slot);
     }
@@ -98,6 +100,7 @@ fn drop_inner_pages(slot: Slot) {
 pub fn resize(slot: Slot, size: usize, birth: Birth) -> bool {
     let fits = class_for(size, 16) == Some(slot.class());
     if fits {
+        slot.hide();
         marks::write_tail(slot, size);
         slot.set_live(size, birth);
     }

@@ -2,7 +2,8 @@
 
 use core::sync::atomic::{
     AtomicU32, AtomicU64,
-    Ordering::{Acquire, Relaxed, Release},
+    Ordering::{Acquire, Relaxed, Release, SeqCst},
+    compiler_fence,
 };
 
 use crate::block::STACK_BITS;
@@ -120,6 +121,16 @@ impl Slot {
         self.start() + self.size()
     }
 
+    #[inline(always)]
+    pub(super) fn prefetch(self) {
+        use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 processor has the instruction, and it never faults.
+        unsafe {
+            _mm_prefetch::<_MM_HINT_T0>(self.start() as *const i8);
+            _mm_prefetch::<_MM_HINT_T0>(core::ptr::from_ref(self.record()).cast());
+        }
+    }
+
     pub(super) fn next(self) -> Option<Self> {
         Self::at(self.end())
     }
@@ -162,13 +173,23 @@ impl Slot {
         })
     }
 
+    /// Makes the slot look unused while its bytes change, and returns what [`Slot::set_freed`] needs. Another thread
+    /// may fork at any moment, and the child must not find a block with half its marks.
+    #[inline(always)]
+    pub(super) fn hide(self) -> u32 {
+        let birth = self.record().birth.load(Relaxed);
+        self.record().birth.store(0, Relaxed);
+        compiler_fence(SeqCst);
+        birth
+    }
+
     #[inline(always)]
     pub(super) fn set_live(self, size: usize, birth: Birth) {
         let record = self.record();
         record.size.store(size as u32, Relaxed);
         record.link.store(birth.epoch, Relaxed);
+        record.death.store(0, Relaxed);
         record.birth.store(birth.packed(), Release);
-        record.death.store(0, Release);
     }
 
     pub(crate) fn set_epoch(self, epoch: u32) {
@@ -176,8 +197,9 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub(super) fn set_freed(self, stack: StackId) {
-        self.record().death.store(stack, Release);
+    pub(super) fn set_freed(self, birth: u32, stack: StackId) {
+        self.record().death.store(stack, Relaxed);
+        self.record().birth.store(birth, Release);
     }
 
     #[inline(always)]
