@@ -1,7 +1,7 @@
 //! What each thread keeps for itself. There is no hook at a thread's end, after which it may still call `free`:
 //! a new thread takes over the state of one that the kernel no longer knows.
 
-use alloc::boxed::Box;
+use alloc::alloc::{Layout, alloc_zeroed, handle_alloc_error};
 use core::cell::{Cell, RefCell, UnsafeCell};
 use core::ptr::null_mut;
 use core::sync::atomic::{
@@ -18,7 +18,6 @@ use crate::signals::ThreadSignals;
 use crate::stacks::{ManagedMemo, SiteCache};
 use crate::{os, process, supervisor};
 
-#[derive(Default)]
 #[repr(C, align(64))]
 pub struct Thread {
     /// The pool is being changed, and this thread must not be stopped or enter it again with its cache.
@@ -73,6 +72,7 @@ pub fn current() -> &'static Thread {
 }
 
 #[cold]
+#[inline(never)]
 fn adopt() -> &'static Thread {
     process::start();
     if let Some(thread) = existing() {
@@ -98,6 +98,7 @@ fn all() -> impl Iterator<Item = &'static Thread> {
     core::iter::successors(load(&FIRST), |thread| load(&thread.next))
 }
 
+#[inline(never)]
 fn reclaim() -> Option<&'static Thread> {
     const PROBES: usize = 8;
     let thread = (0..PROBES).take_while(|_| process::owns_memory()).find_map(|_| {
@@ -123,8 +124,21 @@ fn reclaim() -> Option<&'static Thread> {
     Some(thread)
 }
 
+#[inline(never)]
 fn create() -> &'static Thread {
-    let thread: &'static Thread = Box::leak(Box::default());
+    // It is built in place, since it is larger than the smallest stack that a thread can have.
+    let layout = Layout::new::<Thread>();
+    // SAFETY: the fields that are not written here hold only numbers, flags and pointers, for which zero is valid.
+    let thread: &'static Thread = unsafe {
+        let thread = alloc_zeroed(layout).cast::<Thread>();
+        if thread.is_null() {
+            handle_alloc_error(layout);
+        }
+        (&raw mut (*thread).cache).write(UnsafeCell::default());
+        (&raw mut (*thread).memo).write(RefCell::default());
+        (&raw mut (*thread).signals).write(ThreadSignals::default());
+        &*thread
+    };
     thread.tid.store(os::tid(), Relaxed);
     let _ = FIRST.fetch_update(AcqRel, Acquire, |first| {
         thread.next.store(first, Relaxed);

@@ -48,8 +48,11 @@ fn has_section_at(image: usize, address: usize) -> bool {
     (0..usize::from(count)).map(|index| headers.wrapping_add(index * size_of::<libc::Elf64_Shdr>())).any(holds)
 }
 
-/// The frames at an address, and the size of its function's frame in words. The supervisor reads the image.
-fn locate(address: usize) -> Option<(Vec<ManagedFrame>, Option<(u32, u8)>)> {
+/// The words that a function has on the stack, and which of them holds the caller's frame pointer.
+type FrameSize = (u32, u8);
+
+/// The frames at an address, and the size of its function's frame. The supervisor reads the image.
+fn locate(address: usize) -> Option<(Vec<ManagedFrame>, Option<FrameSize>)> {
     let image = image_at(address).filter(|image| image.len() < seamsan_wire::MAX_MESSAGE / 2)?;
     let mut bytes = vec![0; image.len()];
     memory::read(image.start, &mut bytes).then_some(())?;

@@ -10,8 +10,11 @@ use seamsan_wire::ManagedFrame;
 
 use crate::symbols::dwarf;
 
-/// The frames at an address; and how many words its function has on the stack there, and which holds the caller's rbp.
-pub fn locate(image: &[u8], address: u64) -> Option<(Vec<ManagedFrame>, Option<(u32, u8)>)> {
+/// The words that a function has on the stack, and which of them holds the caller's frame pointer.
+type FrameSize = (u32, u8);
+
+/// The frames at an address, and the size of its function's frame there.
+pub fn locate(image: &[u8], address: u64) -> Option<(Vec<ManagedFrame>, Option<FrameSize>)> {
     let file = object::File::parse(image).ok()?;
     let place =
         |symbol: &object::Symbol| Some(start_of(&file, symbol)?..start_of(&file, symbol)?.checked_add(symbol.size())?);
@@ -68,7 +71,7 @@ fn relocated(file: &object::File, section: &object::Section) -> Option<Vec<u8>> 
 }
 
 /// Adds up what the code before an address has put on the stack, up to the first call or return after that.
-fn frame_size(code: &[u8]) -> Option<(u32, u8)> {
+fn frame_size(code: &[u8]) -> Option<FrameSize> {
     let (mut words, mut bp_word) = (1u32, None);
     for instruction in Decoder::new(64, code, DecoderOptions::NONE) {
         let on_stack_pointer = instruction.op0_register() == Register::RSP;

@@ -89,13 +89,18 @@ impl Runtime for Python {
         }
         finding.message = finding.message.replacen("the runtime ", "the interpreter ", 1);
         let through_ffi = stacks.access.iter().take_while(|frame| !is_python(frame)).any(is_foreign_call);
+        // Then Python called `free`, or a function that does, and owned nothing.
+        let was_freed_by_call = block.allocator == "malloc"
+            && stacks.free.iter().take_while(|frame| !is_python(frame)).any(|frame| module_is(frame, &["libffi"]));
         let in_library = stacks
             .access
             .iter()
             .find(|frame| !frame.internal)
             .is_some_and(|frame| module_is(frame, &["_multiarray_umath."]));
         let help = match finding.kind {
-            Kind::UseAfterFree if finding.access.as_ref().is_none_or(|_| !stacks.detected.is_empty()) => return,
+            Kind::UseAfterFree if finding.access.is_none() || !stacks.detected.is_empty() || was_freed_by_call => {
+                return;
+            }
             Kind::UseAfterFree if through_ffi => {
                 "an address does not keep its object alive. Hold the owner in a variable while the address is used; \
                  a temporary's `.ctypes.data` or `addressof` dangles as soon as it is taken."

@@ -47,3 +47,9 @@ def test_an_allocator_that_stays_closed_is_named():
     result = seamsan(venv(*SETS["old"]), "-c", code, env={"ARROW_DEFAULT_MEMORY_POOL": "jemalloc"})
     result.assert_clean()
     assert "jemalloc in libarrow" in result.unwatched
+
+
+def test_onnx_runtimes_arena_is_off_through_its_c_api():
+    interpreter, options = venv(*SETS["new"]), {"cwd": PROGRAMS, "flags": ["--leaks", "off"]}
+    seamsan(interpreter, SCRIPT, "onnx_c_api", "fixed", **options).assert_clean("done\n")
+    seamsan(interpreter, SCRIPT, "onnx_c_api", "bug", **options).error("use-after-free", SCRIPT, mark="onnx_c_api")

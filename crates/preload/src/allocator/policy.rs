@@ -45,7 +45,6 @@ fn tier(whose: Whose) -> &'static Tier {
     &TIERS[whose as usize - Whose::Own as usize]
 }
 
-#[derive(Default)]
 pub struct Sampler {
     countdown: Cell<u32>,
     random: Cell<u64>,

@@ -43,15 +43,16 @@ fn pass_on(name: &str, is_nothrow: bool) -> Outcome {
 }
 
 #[inline(never)]
-fn allocate(family: &'static Family, size: usize, align: usize, caller: Caller) -> usize {
-    Call::new(family, caller).allocate(size, align)
+fn allocate(family: &'static Family, size: usize, align: usize, caller: Caller) -> Done {
+    Done::Allocated(Call::new(family, caller).allocate(size, align))
 }
 
 #[inline(never)]
-fn free(family: &'static Family, address: usize, caller: Caller) {
+fn free(family: &'static Family, address: usize, caller: Caller) -> Done {
     if address != 0 {
         Call::new(family, caller).free(address);
     }
+    Done::Freed
 }
 
 /// The next definition while the operators are replaced. A program that holds the whole C++ library has none.
@@ -100,7 +101,7 @@ macro_rules! operators {
 
 enum Done {
     Allocated(usize),
-    Freed(()),
+    Freed,
 }
 
 impl Outcome {
@@ -109,32 +110,30 @@ impl Outcome {
         match done {
             Done::Allocated(0) => pass_on(name, name.ends_with("nothrow_t")),
             Done::Allocated(result) => Self { result, jump: 0 },
-            Done::Freed(()) => Self { result: 0, jump: 0 },
+            Done::Freed => Self { result: 0, jump: 0 },
         }
     }
 }
 
-use Done::{Allocated, Freed};
-
 operators! {
-    _Znwm: |size, _, caller| Allocated(allocate(&NEW, size, DEFAULT_ALIGN, caller));
-    _Znam: |size, _, caller| Allocated(allocate(&NEW_ARRAY, size, DEFAULT_ALIGN, caller));
-    _ZnwmRKSt9nothrow_t: |size, _, caller| Allocated(allocate(&NEW, size, DEFAULT_ALIGN, caller));
-    _ZnamRKSt9nothrow_t: |size, _, caller| Allocated(allocate(&NEW_ARRAY, size, DEFAULT_ALIGN, caller));
-    _ZnwmSt11align_val_t: |size, align, caller| Allocated(allocate(&NEW, size, align, caller));
-    _ZnamSt11align_val_t: |size, align, caller| Allocated(allocate(&NEW_ARRAY, size, align, caller));
-    _ZnwmSt11align_val_tRKSt9nothrow_t: |size, align, caller| Allocated(allocate(&NEW, size, align, caller));
-    _ZnamSt11align_val_tRKSt9nothrow_t: |size, align, caller| Allocated(allocate(&NEW_ARRAY, size, align, caller));
-    _ZdlPv: |address, _, caller| Freed(free(&NEW, address, caller));
-    _ZdaPv: |address, _, caller| Freed(free(&NEW_ARRAY, address, caller));
-    _ZdlPvm: |address, _, caller| Freed(free(&NEW, address, caller));
-    _ZdaPvm: |address, _, caller| Freed(free(&NEW_ARRAY, address, caller));
-    _ZdlPvRKSt9nothrow_t: |address, _, caller| Freed(free(&NEW, address, caller));
-    _ZdaPvRKSt9nothrow_t: |address, _, caller| Freed(free(&NEW_ARRAY, address, caller));
-    _ZdlPvSt11align_val_t: |address, _, caller| Freed(free(&NEW, address, caller));
-    _ZdaPvSt11align_val_t: |address, _, caller| Freed(free(&NEW_ARRAY, address, caller));
-    _ZdlPvmSt11align_val_t: |address, _, caller| Freed(free(&NEW, address, caller));
-    _ZdaPvmSt11align_val_t: |address, _, caller| Freed(free(&NEW_ARRAY, address, caller));
-    _ZdlPvSt11align_val_tRKSt9nothrow_t: |address, _, caller| Freed(free(&NEW, address, caller));
-    _ZdaPvSt11align_val_tRKSt9nothrow_t: |address, _, caller| Freed(free(&NEW_ARRAY, address, caller));
+    _Znwm: |size, _, caller| allocate(&NEW, size, DEFAULT_ALIGN, caller);
+    _Znam: |size, _, caller| allocate(&NEW_ARRAY, size, DEFAULT_ALIGN, caller);
+    _ZnwmRKSt9nothrow_t: |size, _, caller| allocate(&NEW, size, DEFAULT_ALIGN, caller);
+    _ZnamRKSt9nothrow_t: |size, _, caller| allocate(&NEW_ARRAY, size, DEFAULT_ALIGN, caller);
+    _ZnwmSt11align_val_t: |size, align, caller| allocate(&NEW, size, align, caller);
+    _ZnamSt11align_val_t: |size, align, caller| allocate(&NEW_ARRAY, size, align, caller);
+    _ZnwmSt11align_val_tRKSt9nothrow_t: |size, align, caller| allocate(&NEW, size, align, caller);
+    _ZnamSt11align_val_tRKSt9nothrow_t: |size, align, caller| allocate(&NEW_ARRAY, size, align, caller);
+    _ZdlPv: |address, _, caller| free(&NEW, address, caller);
+    _ZdaPv: |address, _, caller| free(&NEW_ARRAY, address, caller);
+    _ZdlPvm: |address, _, caller| free(&NEW, address, caller);
+    _ZdaPvm: |address, _, caller| free(&NEW_ARRAY, address, caller);
+    _ZdlPvRKSt9nothrow_t: |address, _, caller| free(&NEW, address, caller);
+    _ZdaPvRKSt9nothrow_t: |address, _, caller| free(&NEW_ARRAY, address, caller);
+    _ZdlPvSt11align_val_t: |address, _, caller| free(&NEW, address, caller);
+    _ZdaPvSt11align_val_t: |address, _, caller| free(&NEW_ARRAY, address, caller);
+    _ZdlPvmSt11align_val_t: |address, _, caller| free(&NEW, address, caller);
+    _ZdaPvmSt11align_val_t: |address, _, caller| free(&NEW_ARRAY, address, caller);
+    _ZdlPvSt11align_val_tRKSt9nothrow_t: |address, _, caller| free(&NEW, address, caller);
+    _ZdaPvSt11align_val_tRKSt9nothrow_t: |address, _, caller| free(&NEW_ARRAY, address, caller);
 }

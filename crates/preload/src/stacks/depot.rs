@@ -32,7 +32,7 @@ pub struct Node {
 }
 
 /// A path from the root.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Path(u32);
 
 static REGION: Region = Region::new();

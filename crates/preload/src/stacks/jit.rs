@@ -55,7 +55,7 @@ pub fn register(start: usize) {
 
 pub fn deregister(start: usize) {
     if let Some(mut functions) = FUNCTIONS.lock() {
-        for_each_function(extent(start), |entry| drop(functions.remove(&(entry.initial_address() as usize))));
+        for_each_function(extent(start), |entry| _ = functions.remove(&(entry.initial_address() as usize)));
     }
 }
 

@@ -93,11 +93,6 @@ pub fn site_of(stack: Path) -> Path {
     stack.nodes().take(2).find_map(site).unwrap_or(stack)
 }
 
-/// The return address of the call that a stack was recorded at, unless its module was unloaded.
-pub fn direct_caller(stack: Path) -> Option<usize> {
-    site_of(stack).nodes().filter_map(|node| node.key().return_address()).last()
-}
-
 /// Attaches what a block held to the stack of its free.
 pub fn labelled(stack: Path, label: &str) -> Path {
     Text::new(label.as_bytes()).map_or(stack, |text| stack.with(Key::label(text)))

@@ -18,7 +18,7 @@ pub fn forget_cached_sites() {
     GENERATION.fetch_add(1, Relaxed);
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 #[repr(align(64))]
 struct Entry {
     pc: usize,
@@ -30,13 +30,8 @@ struct Entry {
     site: Path,
 }
 
+/// All zeros is an empty cache.
 pub struct SiteCache([Cell<Entry>; 1 << ENTRIES_BITS]);
-
-impl Default for SiteCache {
-    fn default() -> Self {
-        Self(core::array::from_fn(|_| Cell::default()))
-    }
-}
 
 impl SiteCache {
     /// The stack's depth tells apart most callers of one wrapper.

@@ -96,8 +96,12 @@ impl WatchList {
         let state = self.state();
         let watched = || state.processes.iter().filter(|(_, process)| !process.program.as_os_str().is_empty());
         let silent = state.processes.values().filter_map(|process| process.becoming.as_ref());
-        let silent =
-            silent.map(|program| format!("{} was not checked: it never loaded seamsan's library", program.display()));
+        let silent = silent.map(|program| {
+            format!(
+                "{} was not checked: it ended as it started, or could not load seamsan's library",
+                program.display()
+            )
+        });
         let allocators = state.mappers.iter().filter_map(|&id| {
             let module = modules.get(id)?;
             let name = module.inspect(private_allocator)??;

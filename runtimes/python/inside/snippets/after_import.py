@@ -28,4 +28,4 @@ def after_import(package: str, note_failure: int, open_pools: Callable[..., bool
                 # The importer is looping over the old list.
                 sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
 
-    sys.meta_path = [Observer(), *sys.meta_path]  # type: ignore[list-item]
+    sys.meta_path = [Observer(), *sys.meta_path]

@@ -1,6 +1,8 @@
 """`wheels.py SCENARIO bug|fixed` runs a scenario that needs a package."""
 
 import ctypes
+import glob
+import importlib.util
 import sys
 
 import numpy as np
@@ -45,6 +47,28 @@ def onnx_arena():
     if BUG:
         del outputs  # @free:onnx_arena
     ctypes.string_at(address, 8)  # @access:onnx_arena
+
+
+def onnx_c_api():
+    (folder,) = importlib.util.find_spec("onnxruntime").submodule_search_locations
+    library, word = ctypes.CDLL(glob.glob(f"{folder}/capi/libonnxruntime.so*")[0]), ctypes.c_size_t
+    library.OrtGetApiBase.restype = ctypes.POINTER(ctypes.CFUNCTYPE(ctypes.POINTER(word), ctypes.c_int))
+    api = library.OrtGetApiBase()[0](10)
+
+    def make(slot, *arguments):
+        made = word()
+        assert ctypes.CFUNCTYPE(word)(api[slot])(*arguments, ctypes.byref(made)) == 0
+        return made
+
+    create_env, create_session, run, create_tensor, get_data, get_allocator, release_value = 3, 7, 9, 48, 51, 78, 96
+    session = make(create_session, make(create_env, 3, b"test"), f"{folder}/datasets/mul_1.onnx".encode(), None)
+    feed = make(create_tensor, make(get_allocator), (word * 2)(3, 2), word(2), 1)
+    x, y = (ctypes.byref(ctypes.c_char_p(name)) for name in (b"X", b"Y"))
+    output = make(run, session, None, x, ctypes.byref(feed), word(1), y, word(1))  # @alloc:onnx_c_api
+    address = make(get_data, output).value
+    if BUG:
+        ctypes.CFUNCTYPE(None)(api[release_value])(output)  # @free:onnx_c_api
+    ctypes.string_at(address, 8)  # @access:onnx_c_api
 
 
 def numba_array():
