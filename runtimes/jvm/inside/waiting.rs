@@ -2,13 +2,14 @@
 
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
 use core::ffi::c_void;
-use core::ptr::{null, null_mut};
+use core::ptr::null_mut;
 
 use once_cell::race::OnceBox;
 
 use super::classes::Frame;
 use super::jvmti::Jvmti;
 use super::{collector, hotspot, trace};
+use crate::hooks::next::next;
 use crate::{os, thread};
 
 const DEPTH: usize = 512;
@@ -21,13 +22,15 @@ pub fn frames() -> Vec<Frame> {
     if !hotspot::is_running() || hotspot::JavaThread::current().is_some_and(|thread| !thread.is_in_native()) {
         return Vec::new();
     }
-    let (answer, mut helper) = (Arc::new(Answer::new()), 0);
+    let (answer, mut helper) = (Arc::new(Answer::new()), 0usize);
     // SAFETY: the new thread takes over the second reference, and nothing joins it.
     unsafe {
-        if libc::pthread_create(&mut helper, null(), ask_jvm, Arc::into_raw(answer.clone()) as *mut c_void) != 0 {
+        let start =
+            [&raw mut helper as usize, 0, ask_jvm as *const () as usize, Arc::into_raw(answer.clone()) as usize];
+        if next!(pthread_create).call(start) as i32 != 0 {
             return Vec::new();
         }
-        libc::pthread_detach(helper);
+        next!(pthread_detach).call([helper]);
     }
     (0..PATIENCE_MILLISECONDS).take_while(|_| answer.get().is_none()).for_each(|_| os::sleep(1000));
     answer.get().cloned().unwrap_or_default()
