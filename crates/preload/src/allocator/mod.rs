@@ -3,6 +3,7 @@
 pub mod families;
 mod policy;
 
+use core::cell::LazyCell;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use seamsan_heap::guarded::{self, Shortage};
@@ -80,9 +81,9 @@ impl Call {
         self.cached_site().unwrap_or_else(|| stacks::site(self.thread, self.caller, self.token, depth, policy::is_hot))
     }
 
-    fn whole_stack(self, site: Path, guarded: bool) -> stacks::WholeStack {
+    fn whole_stack(self, site: Path, guarded: bool) -> Path {
         if self.thread.is_in_checker() {
-            return stacks::WholeStack { path: site, setting_up: true };
+            return site;
         }
         let reach = if self.family.role == Role::Object && !guarded { Reach::ToInterpreter } else { Reach::Block };
         stacks::whole(self.thread, self.caller.cursor(), 0, site, reach)
@@ -112,7 +113,7 @@ impl Call {
     /// For a runtime that takes its own sample: the block gets a whole stack, and a guard unless those have run short.
     pub fn allocate_guarded(self, size: usize, align: usize) -> usize {
         self.thread.blocks.set(self.thread.blocks.get() + 1);
-        let stack = self.whole_stack(self.site(false), true).path;
+        let stack = self.whole_stack(self.site(false), true);
         self.allocate_chosen(size.max(1), align, true, stack).map_or(0, |block| block.start)
     }
 
@@ -158,17 +159,15 @@ impl Call {
         }
         self.thread.count_blocks();
         if policy::is_always_guarded(site) {
-            return (true, self.whole_stack(site, true).path);
+            return (true, self.whole_stack(site, true));
         }
         let visit = Visit::new(site, self.family.role);
-        let mut stack = None;
-        let is_setting_up = || stack.insert(self.whole_stack(site, self.family.role != Role::Object)).setting_up;
-        let guard = visit.wants_guard(&self.thread.sampler, is_setting_up) || is_large || THOROUGH.load(Relaxed);
-        match stack {
-            Some(stack) if !guard || self.family.role != Role::Object => (guard, stack.path),
-            _ if guard || visit.wants_whole_stack() => (guard, self.whole_stack(site, guard).path),
-            _ => (false, site),
-        }
+        let is_setting_up = LazyCell::new(|| stacks::is_setting_up(self.thread, self.caller.cursor()));
+        let is_once = self.thread.once.get() != 0;
+        let guard =
+            visit.wants_guard(&self.thread.sampler, is_once, || *is_setting_up) || is_large || THOROUGH.load(Relaxed);
+        let is_whole = guard || visit.wants_whole_stack(|| is_once || *is_setting_up);
+        (guard, if is_whole { self.whole_stack(site, guard) } else { site })
     }
 
     #[inline(never)]
@@ -213,13 +212,14 @@ impl Call {
     #[inline(never)]
     fn free_stack(self, slot: Slot) -> Path {
         let site = self.site(true);
-        let is_wanted =
-            !policy::is_hot(site) && Visit::new(site, Role::General).wants_whole_free_stack(self.family.role);
+        let is_setting_up = || self.thread.once.get() != 0 || stacks::is_setting_up(self.thread, self.caller.cursor());
+        let is_wanted = !policy::is_hot(site)
+            && Visit::new(site, Role::General).wants_whole_free_stack(self.family.role, is_setting_up);
         slot.block().filter(|_| is_wanted).map_or(site, |block| self.whole_free_stack(site, &block))
     }
 
     fn whole_free_stack(self, site: Path, block: &Block) -> Path {
-        let stack = self.whole_stack(site, block.guarded).path;
+        let stack = self.whole_stack(site, block.guarded);
         let label = block.guarded.then(|| runtime::active().find_map(|(_, runtime)| runtime.describe_block(block)));
         label.flatten().map_or(stack, |label| stacks::labelled(stack, &label))
     }

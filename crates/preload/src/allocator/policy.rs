@@ -119,21 +119,22 @@ impl Visit {
         Self { whose, count, is_sample }
     }
 
-    /// Some samples keep a whole stack, which tells a leak that starts late where it comes from.
-    pub fn wants_whole_stack(&self) -> bool {
-        if self.is_sample {
-            self.count < 32 || self.count.is_multiple_of(32)
-        } else {
-            self.count >= tier(self.whose).ignored
-        }
+    /// Whether a block that is not guarded gets a whole stack. Some samples do, which tells where a leak that starts
+    /// late comes from. A library's set-up has very many sites, and what it loses is only a note.
+    pub fn wants_whole_stack(&self, is_setting_up: impl FnOnce() -> bool) -> bool {
+        let is_due = match self.is_sample {
+            true => self.count < 32 || self.count.is_multiple_of(32),
+            false => self.count >= tier(self.whose).ignored,
+        };
+        is_due && (self.whose == Whose::Own || !is_setting_up())
     }
 
-    pub fn wants_whole_free_stack(&self, role: Role) -> bool {
-        self.whose != Whose::Machinery || role != Role::Object
+    pub fn wants_whole_free_stack(&self, role: Role, is_setting_up: impl FnOnce() -> bool) -> bool {
+        self.whose == Whose::Own || (self.whose == Whose::Library || role != Role::Object) && !is_setting_up()
     }
 
-    /// Whether the block is guarded. `is_setting_up` is asked only if it matters.
-    pub fn wants_guard(&self, sampler: &Sampler, is_setting_up: impl FnOnce() -> bool) -> bool {
+    /// Whether the block is guarded. `is_once` is for one-time initialisation; `is_setting_up` is asked only if it matters.
+    pub fn wants_guard(&self, sampler: &Sampler, is_once: bool, is_setting_up: impl FnOnce() -> bool) -> bool {
         if self.is_sample {
             return self.guards_sample(sampler);
         }
@@ -142,7 +143,8 @@ impl Visit {
             self.count.wrapping_sub(tier.ignored) < tier.guarded.checked_shr(halvings).unwrap_or(0).max(tier.floor)
         };
         let mut tier = tier(self.whose);
-        if self.whose == Whose::Library && allows(tier) && is_setting_up() {
+        let is_once_too_often = is_once && tier.spent.load(Relaxed) >= 2 * tier.halving;
+        if self.whose == Whose::Library && allows(tier) && (is_once_too_often || is_setting_up()) {
             tier = self::tier(Whose::Machinery);
         }
         let guarded = allows(tier);

@@ -32,7 +32,7 @@ export_before! {
 
 fn remember(call: &HeldCall, range: Range<usize>) {
     let Some(thread) = thread::existing().filter(|thread| !thread.is_in_checker()) else { return };
-    let stack = stacks::whole(thread, call.caller().cursor(), 0, Path::ROOT, Reach::Block).path;
+    let stack = stacks::whole(thread, call.caller().cursor(), 0, Path::ROOT, Reach::Block);
     let entry = &RECENT[COUNT.fetch_add(1, Relaxed) % RECENT.len()];
     entry.start.store(range.start, Relaxed);
     entry.end.store(range.end, Relaxed);

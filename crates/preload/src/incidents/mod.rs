@@ -34,7 +34,7 @@ pub fn report(block: Option<Block>, cursor: Cursor, context: usize, cause: impl 
         return;
     }
     let thread = thread::current();
-    let stack = stacks::whole(thread, cursor, context, Path::ROOT, Reach::Incident).path;
+    let stack = stacks::whole(thread, cursor, context, Path::ROOT, Reach::Incident);
     let held = thread.in_checker(|| {
         let _guard = REPORTING.lock();
         let history = block.map(|block| (stacks::site_of(Path::from_id(block.alloc_stack)).id(), block.is_live()));

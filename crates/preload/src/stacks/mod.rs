@@ -10,6 +10,7 @@ mod site_cache;
 mod unwind;
 
 use alloc::vec::Vec;
+use core::cell::RefMut;
 
 use crate::hooks::once;
 use crate::modules::{self, Whose};
@@ -111,12 +112,6 @@ pub enum Reach {
     Incident,
 }
 
-pub struct WholeStack {
-    pub path: Path,
-    /// A runtime is importing or compiling, on behalf of no own code inside that.
-    pub setting_up: bool,
-}
-
 /// A thread's buffers for managed frames, and the chain that it last recorded for each runtime.
 #[derive(Default)]
 pub struct ManagedMemo {
@@ -124,36 +119,41 @@ pub struct ManagedMemo {
     chains: [Vec<(Key, Path)>; runtimes::ALL.len()],
 }
 
-/// Records the stack from `cursor` outwards. `context` is the `ucontext_t` of a fault, or zero.
-#[inline(never)]
-pub fn whole(thread: &Thread, cursor: Cursor, context: usize, site: Path, reach: Reach) -> WholeStack {
-    thread.in_checker(|| match thread.memo.try_borrow_mut() {
-        Ok(mut memo) => record(thread, &mut memo, cursor, context, site, reach),
-        // A runtime faulted while it was being walked, or a signal arrived then.
-        Err(_) => {
-            WholeStack { path: native_frames(Path::ROOT, cursor, &[], reach).with(Key::site(site)), setting_up: false }
-        }
-    })
+/// Whether a runtime is importing or compiling, on behalf of no own code inside that.
+pub fn is_setting_up(thread: &Thread, cursor: Cursor) -> bool {
+    let ask = |mut memo: RefMut<ManagedMemo>| {
+        walk_managed(&mut memo, cursor, 0, Reach::Block);
+        memo.stacks.iter().any(|stack| stack.setting_up)
+    };
+    thread.is_in_checker() || thread.in_checker(|| thread.memo.try_borrow_mut().is_ok_and(ask))
 }
 
-fn record(
-    thread: &Thread,
-    memo: &mut ManagedMemo,
-    cursor: Cursor,
-    context: usize,
-    site: Path,
-    reach: Reach,
-) -> WholeStack {
+/// Records the stack from `cursor` outwards. `context` is the `ucontext_t` of a fault, or zero.
+#[inline(never)]
+pub fn whole(thread: &Thread, cursor: Cursor, context: usize, site: Path, reach: Reach) -> Path {
+    let path = thread.in_checker(|| match thread.memo.try_borrow_mut() {
+        Ok(mut memo) => record(thread, &mut memo, cursor, context, reach),
+        // A runtime faulted while it was being walked, or a signal arrived then.
+        Err(_) => native_frames(Path::ROOT, cursor, &[], reach),
+    });
+    path.with(Key::site(site))
+}
+
+fn walk_managed(memo: &mut ManagedMemo, cursor: Cursor, context: usize, reach: Reach) {
     for (number, runtime) in runtime::active() {
         memo.stacks[number].clear();
         memo.stacks[number].is_for_incident = matches!(reach, Reach::Incident);
         runtime.walk(cursor, context, &mut memo.stacks[number]);
     }
+}
+
+fn record(thread: &Thread, memo: &mut ManagedMemo, cursor: Cursor, context: usize, reach: Reach) -> Path {
+    walk_managed(memo, cursor, context, reach);
     let mut path = native_frames(first_path(thread), cursor, &memo.stacks, reach);
     for (number, _) in runtime::active().filter(|&(number, _)| !memo.stacks[number].frames.is_empty()) {
         path = path.with(Key::chain(number, chain(number, &memo.stacks[number], &mut memo.chains[number])));
     }
-    WholeStack { path: path.with(Key::site(site)), setting_up: memo.stacks.iter().any(|stack| stack.setting_up) }
+    path
 }
 
 fn native_frames(mut path: Path, mut cursor: Cursor, managed: &[ManagedStack], reach: Reach) -> Path {
