@@ -1,9 +1,10 @@
 """Compiles the tests' C and C++ programs."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
-from harness.toolchains import cached
+from harness.toolchains import cached, unavailable
 
 
 def compile_c(source, *flags, name=None):
@@ -12,6 +13,9 @@ def compile_c(source, *flags, name=None):
     output = name or source.stem
     compiler = ["c++", "-std=c++17"] if source.suffix == ".cpp" else ["cc", "-D_GNU_SOURCE"]
     options = ["-g", "-O1", "-w", "-fno-builtin", "-fomit-frame-pointer", "-U_FORTIFY_SOURCE", "-pthread"]
+
+    if not shutil.which(compiler[0]):
+        unavailable(f"{compiler[0]} is not installed")
 
     def build(folder):
         folder.mkdir()
