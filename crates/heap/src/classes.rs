@@ -1,39 +1,81 @@
 //! The sizes of pooled slots: steps of 16 bytes up to 256, then four steps to each doubling.
 
+use crate::layout::{PAGE, POOLED, RECORDS};
+
+/// Room for a pair of poisoned words.
+pub const MIN_SLOT: usize = 32;
 /// The largest slot.
 pub const MAX_SLOT: usize = 1 << 30;
 pub const COUNT: usize = class_of(MAX_SLOT) + 1;
 /// Every class number that an address can yield.
 pub const TABLE_SIZE: usize = 128;
+/// Room for the rings of all classes.
+pub const RINGS_LENGTH: usize = 8192;
 
-/// About how many bytes of a class a thread frees before it passes them on. Two such batches are its quarantine,
-/// small enough that the busy classes together stay in the processor's cache.
-const BATCH_BYTES: usize = 16 << 10;
+/// A thread holds back this many bytes of the slots that it freed in each class. That is little enough for the busy
+/// classes together to stay in the processor's cache.
+const QUARANTINE_BYTES: usize = 16 << 10;
+
+/// Each class has this many bits of addresses for its slots, and half as many addresses for their records.
+pub const RANGE_BITS: u32 = 36;
 
 #[derive(Clone, Copy)]
+#[repr(align(64))]
 pub struct Class {
     /// Divides by the slot size when multiplied.
     reciprocal: u64,
+    /// Where the slots start, and their records.
+    pub slots: usize,
+    pub records: usize,
     pub slot: u32,
-    pub batch: u32,
+    /// How many freed slots a thread holds back.
+    pub quarantine: u32,
+    /// Where the class's ring of freed slots starts among a thread's.
+    pub ring_start: u32,
+    /// One less than the ring's length, which is a power of two.
+    pub ring_mask: u32,
 }
 
 impl Class {
+    const NONE: Self =
+        Self { reciprocal: 0, slots: 0, records: 0, slot: 0, quarantine: 0, ring_start: 0, ring_mask: 0 };
+
+    const fn new(number: usize, ring_start: u32) -> Self {
+        let slot: usize = if number < 16 { (number + 1) * 16 } else { (5 + number % 4) << (number / 4 + 2) };
+        let quarantine = if slot < MIN_SLOT { 1 } else { QUARANTINE_BYTES.div_ceil(slot) as u32 };
+        let align = 1 << slot.trailing_zeros();
+        Self {
+            reciprocal: u64::MAX / slot as u64 + 1,
+            slots: POOLED.start + (number << RANGE_BITS) + stagger(2 * number) / align * align,
+            records: RECORDS + (number << (RANGE_BITS - 1)) + stagger(2 * number + 1),
+            slot: slot as u32,
+            quarantine,
+            ring_start,
+            ring_mask: (quarantine + quarantine.div_ceil(2)).next_power_of_two() - 1,
+        }
+    }
+
+    /// For an address below the first slot, it is beyond any real index.
     #[inline(always)]
-    pub fn index_at(&self, offset: usize) -> usize {
-        ((offset as u128 * u128::from(self.reciprocal)) >> 64) as usize
+    pub fn index_at(&self, address: usize) -> usize {
+        ((address.wrapping_sub(self.slots) as u128 * u128::from(self.reciprocal)) >> 64) as usize
     }
 }
 
+/// How far a range starts from its round address. Ranges with equal low bits would compete for the same places in the
+/// processor's caches of data and of pages, which makes each access several times slower.
+const fn stagger(range: usize) -> usize {
+    (range << 21) + range * 157 % 256 * PAGE
+}
+
 pub static CLASSES: [Class; TABLE_SIZE] = {
-    let mut classes = [Class { reciprocal: 0, slot: 0, batch: 0 }; TABLE_SIZE];
-    let mut class = 0;
-    while class < COUNT {
-        let slot = if class < 16 { (class + 1) * 16 } else { (5 + class % 4) << (class / 4 + 2) };
-        let batch = BATCH_BYTES.div_ceil(slot) as u32;
-        classes[class] = Class { reciprocal: u64::MAX / slot as u64 + 1, slot: slot as u32, batch };
-        class += 1;
+    let (mut classes, mut number, mut ring_start) = ([Class::NONE; TABLE_SIZE], 0, 0);
+    while number < COUNT {
+        classes[number] = Class::new(number, ring_start);
+        ring_start += classes[number].ring_mask + 1;
+        number += 1;
     }
+    assert!(ring_start as usize <= RINGS_LENGTH);
     classes
 };
 
@@ -58,7 +100,8 @@ mod tests {
         for (number, class) in CLASSES[..COUNT].iter().enumerate() {
             let slot = class.slot as usize;
             assert_eq!((class_of(previous + 1), class_of(slot)), (number, number));
-            assert_eq!((class.index_at(7 * slot - 9), class.index_at(7 * slot)), (6, 7));
+            assert_eq!([7 * slot - 9, 7 * slot].map(|offset| class.index_at(class.slots + offset)), [6, 7]);
+            assert!(class.index_at(class.slots - 1) > u32::MAX as usize);
             previous = slot;
         }
         assert_eq!(previous, MAX_SLOT);

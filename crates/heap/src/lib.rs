@@ -35,17 +35,21 @@ pub fn find(address: usize) -> Option<Block> {
 /// Checks that `length` bytes at `address` lie in one live block, if they are in this heap at all.
 #[inline]
 pub fn check_range(address: usize, length: usize) -> Result<(), Block> {
-    if !layout::BLOCKS.contains(&address) || pooled::holds(address, length) {
-        return Ok(());
+    if is_range_fine(address, length) { Ok(()) } else { check_range_closely(address, length) }
+}
+
+/// The usual case of [`check_range`], which calls no function.
+#[inline(always)]
+pub fn is_range_fine(address: usize, length: usize) -> bool {
+    if layout::POOLED.contains(&address) {
+        pooled::holds(address, length)
+    } else {
+        !layout::GUARDED.contains(&address) || guarded::holds(address, length)
     }
-    check_range_closely(address, length)
 }
 
 #[inline(never)]
 fn check_range_closely(address: usize, length: usize) -> Result<(), Block> {
-    if guarded::holds(address, length) {
-        return Ok(());
-    }
     match find(address) {
         Some(block) if length > 0 && !block.holds(address, length) => Err(block),
         _ => Ok(()),

@@ -18,6 +18,14 @@ pub fn peek(address: usize) -> usize {
     word
 }
 
+/// The nodes of a list that each point to the next at `link`. It never follows a null pointer: a fault costs thousands
+/// of reads.
+#[inline]
+pub fn list(first: usize, link: usize) -> impl Iterator<Item = usize> {
+    let node = |address: usize| (address != 0).then_some(address);
+    core::iter::successors(node(first), move |address| node(peek(address.wrapping_add(link))))
+}
+
 /// Fills `buffer` from an address as far as that can be read, and returns how far that was.
 pub fn read_some(address: usize, buffer: &mut [u8]) -> usize {
     let left: usize;

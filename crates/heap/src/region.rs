@@ -37,7 +37,8 @@ impl Region {
             }
             // The step depends only on the size so far. So threads that race ask for the same range, and the one
             // that finds it taken knows that it is mapped.
-            let step = if mapped < HUGE_PAGE { SMALL_STEP } else { (mapped / 16).next_multiple_of(HUGE_PAGE) };
+            let huge_step = (start + mapped + mapped / 16).next_multiple_of(HUGE_PAGE) - (start + mapped);
+            let step = if mapped < HUGE_PAGE { SMALL_STEP } else { huge_step };
             let range = start + mapped..start + mapped + step;
             match sys::map_at(range.clone(), sys::READ_WRITE, libc::MAP_NORESERVE) {
                 Ok(()) if dense && mapped >= HUGE_PAGE => {

@@ -10,6 +10,7 @@ use crate::{allocator, hooks, leaks, modules, os, signals, supervisor, thread};
 
 static STARTED: AtomicBool = AtomicBool::new(false);
 static PID: AtomicU32 = AtomicU32::new(0);
+#[unsafe(link_section = ".data.hot")]
 static EPOCH: AtomicU32 = AtomicU32::new(0);
 static FIRST_EPOCH: AtomicU32 = AtomicU32::new(0);
 

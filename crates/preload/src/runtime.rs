@@ -53,6 +53,11 @@ pub trait Runtime: Sync {
         false
     }
 
+    /// Whether the calling thread is importing or compiling, on behalf of no own code inside that.
+    fn is_setting_up(&self) -> bool {
+        false
+    }
+
     /// Adds the calling thread's frames. `context` is the `ucontext_t` of a fault, or zero.
     fn walk(&self, _from: Cursor, _context: usize, _stack: &mut ManagedStack) {}
 
@@ -142,8 +147,6 @@ pub struct ManagedStack {
     pub resumptions: Vec<Cursor>,
     /// The stack is for a report, and so is worth more cost or risk than a block's.
     pub is_for_incident: bool,
-    /// The runtime is importing or compiling, on behalf of no own code inside that.
-    pub setting_up: bool,
 }
 
 impl ManagedStack {
@@ -153,7 +156,6 @@ impl ManagedStack {
         self.frames.clear();
         self.anchors.clear();
         self.resumptions.clear();
-        self.setting_up = false;
     }
 
     /// False when no more frames are wanted.
@@ -171,6 +173,7 @@ impl ManagedStack {
     }
 }
 
+#[unsafe(link_section = ".data.hot")]
 static ACTIVE: AtomicU32 = AtomicU32::new(0);
 
 /// `number` is the runtime's place in `runtimes::ALL`.

@@ -15,7 +15,7 @@ use seamsan_wire::counter;
 
 use crate::allocator::Sampler;
 use crate::signals::ThreadSignals;
-use crate::stacks::{ManagedMemo, SiteCache};
+use crate::stacks::ManagedMemo;
 use crate::{os, process, supervisor};
 
 #[repr(C, align(64))]
@@ -31,7 +31,6 @@ pub struct Thread {
     /// Words that runtimes keep for each thread, zero at its start. Each runtime has the one at its number.
     pub runtime_words: [Cell<usize>; crate::runtimes::ALL.len()],
     cache: UnsafeCell<Cache>,
-    pub sites: SiteCache,
     pub memo: RefCell<ManagedMemo>,
     pub signals: ThreadSignals,
     /// Where the stack stood when the thread called `exit`.
@@ -112,7 +111,7 @@ fn reclaim() -> Option<&'static Thread> {
     // SAFETY: the state is now this thread's, and nothing borrows from it. The old values are abandoned.
     unsafe {
         if thread.in_pool.take() {
-            thread.cache.get().write(Cache::default());
+            thread.cache.get().write_bytes(0, 1);
         }
         if thread.in_checker.take() {
             core::ptr::from_ref(&thread.memo).cast_mut().write(RefCell::default());
@@ -134,7 +133,6 @@ fn create() -> &'static Thread {
         if thread.is_null() {
             handle_alloc_error(layout);
         }
-        (&raw mut (*thread).cache).write(UnsafeCell::default());
         (&raw mut (*thread).memo).write(RefCell::default());
         (&raw mut (*thread).signals).write(ThreadSignals::default());
         &*thread

@@ -72,9 +72,8 @@ impl Request {
     /// The request of one of the functions that are now calling `posix_memalign`.
     fn take(rounded: usize, caller: Caller) -> Option<Self> {
         let requests = &per_thread::current().requests;
-        let frames = core::iter::successors(Some(caller.bp), |&frame| Some(peek(frame)));
-        frames
-            .take_while(|&frame| frame > caller.sp)
+        let is_above = |frame: &usize| *frame > caller.sp;
+        core::iter::successors(Some(caller.bp).filter(is_above), |&frame| Some(peek(frame)).filter(is_above))
             .take(3)
             .find_map(|frame| {
                 let slot = &requests[(frame + 8) % requests.len()];

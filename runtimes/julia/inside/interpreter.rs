@@ -6,7 +6,7 @@ use core::sync::atomic::{
     Ordering::{Acquire, Relaxed, Release},
 };
 
-use seamsan_heap::memory::{peek, read_array};
+use seamsan_heap::memory::{self, peek, read_array};
 use seamsan_wire::ManagedFrame;
 
 use super::versions::{Layout, Lines, SYMBOL_NAME};
@@ -53,8 +53,7 @@ pub fn walk(stack: &mut ManagedStack) {
         0 => per_thread::existing().map_or(0, |thread| thread.crashed_at.get()),
         frame => frame,
     };
-    let gc_frames = core::iter::successors(Some(first), |&frame| Some(field(frame, 1)));
-    for gc_frame in gc_frames.take_while(|&frame| frame != 0).take(MAX_GC_FRAMES) {
+    for gc_frame in memory::list(first, 8).take(MAX_GC_FRAMES) {
         // The word below stays zero until the state is filled in.
         if field(gc_frame, 0) & 3 != INTERPRETER_MARK || peek(gc_frame - 8) == 0 {
             continue;

@@ -8,7 +8,7 @@ use seamsan_heap::memory::{self, peek, read_array};
 use seamsan_wire::ManagedFrame;
 use seamsan_wire::ownership::Origin;
 
-use super::interpreter::Interpreter;
+use super::interpreter::{self, Interpreter};
 use super::layout::{BYTES_DATA, Layout, OBJECT_SIZE, OBJECT_TYPE, STRING_STATE, TYPE_DEALLOC};
 use super::lines;
 use crate::hooks::shims::holding;
@@ -33,8 +33,9 @@ type Source = (Vec<u8>, Vec<u8>, i32, Vec<u8>);
 static DEALLOC: AtomicUsize = AtomicUsize::new(0);
 
 holding!(fn on_dealloc => |call| {
-    if depot::value(Table::RuntimeObjects, call.arguments[0] as u64).is_some_and(|text| text.swap(0, Relaxed) != 0) {
-        crate::stacks::forget_cached_sites();
+    let code = call.arguments[0];
+    if depot::value(Table::RuntimeObjects, code as u64).is_some_and(|text| text.swap(0, Relaxed) != 0) {
+        interpreter::get().inspect(|interpreter| crate::stacks::forget_cached_sites(interpreter.layout.tokens_of(code)));
     }
     DEALLOC.load(Relaxed)
 });

@@ -1,22 +1,23 @@
 //! Walks a thread's Python frames with plain loads. It takes no GIL, and survives frames that are being changed.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
-use seamsan_heap::memory::{peek, read_array};
+use seamsan_heap::memory::{self, peek, read_array};
 use seamsan_wire::ManagedFrame;
 
 use super::code::{self, Owner};
 use super::interpreter::Interpreter;
-use super::layout::{Entry, Instruction, NEXT_THREAD};
+use super::layout::{Entry, Instruction, Layout, NEXT_THREAD, OBJECT_SIZE};
 use crate::runtime::{Anchor, ManagedStack};
 
 /// Stops a walk through memory that is no longer frames.
 const MAX_STEPS: usize = 2048;
 
-impl Interpreter {
+impl Layout {
     #[inline(always)]
     fn innermost(&self, state: usize) -> usize {
-        match self.layout.innermost {
+        match self.innermost {
             _ if state == 0 => 0,
             (first, None) => peek(state + first),
             (first, Some(second)) => peek(peek(state + first).wrapping_add(second)),
@@ -24,28 +25,12 @@ impl Interpreter {
     }
 
     #[inline(always)]
-    fn number(&self, frame: usize) -> Option<u64> {
-        // From 3.14 on, the low bits are a tag.
-        let code = peek(frame.wrapping_add(self.layout.code)) & !3;
-        let count_at = |at| i32::from_ne_bytes(read_array(frame.wrapping_add(at))) as isize;
-        let unit = match self.layout.instruction {
-            Instruction::Pointer { at, first } => {
-                peek(frame.wrapping_add(at)).wrapping_sub(code).wrapping_sub(first) as isize >> 1
-            }
-            Instruction::Bytes { at } => count_at(at) >> 1,
-            Instruction::Units { at } => count_at(at),
-        };
-        code::frame_number(self, code, unit)
-    }
-
-    #[inline(always)]
     fn is_shim(&self, frame: usize) -> bool {
-        matches!(self.layout.entry, Entry::Shim { at } if read_array::<1>(frame.wrapping_add(at))[0] >= 3)
+        matches!(self.entry, Entry::Shim { at } if read_array::<1>(frame.wrapping_add(at))[0] >= 3)
     }
 
     fn frames(&self, state: usize) -> impl Iterator<Item = usize> {
-        let previous = |&frame: &usize| (frame != 0).then(|| peek(frame.wrapping_add(self.layout.previous)));
-        core::iter::successors(Some(self.innermost(state)), previous).take_while(|&frame| frame != 0).take(MAX_STEPS)
+        memory::list(self.innermost(state), self.previous).take(MAX_STEPS)
     }
 
     /// The innermost frame that runs Python code, or zero.
@@ -63,36 +48,65 @@ impl Interpreter {
         self.frames(state).find(|&frame| !self.is_shim(frame)).unwrap_or(0)
     }
 
-    pub fn position(&self, state: usize) -> Option<u64> {
-        self.number(Some(self.running(state)).filter(|&frame| frame != 0)?)
-    }
-
     /// Stands for the position for as long as its code object lives.
     #[inline(always)]
     pub fn token(&self, state: usize) -> u64 {
-        match (self.running(state), self.layout.instruction) {
+        match (self.running(state), self.instruction) {
             (0, _) => 0,
             (frame, Instruction::Pointer { at, .. }) => peek(frame.wrapping_add(at)) as u64,
             (frame, Instruction::Bytes { at } | Instruction::Units { at }) => {
-                peek(frame.wrapping_add(self.layout.code)) as u64
+                peek(frame.wrapping_add(self.code)) as u64
                     ^ (peek(frame.wrapping_add(at)) as u32 as u64).rotate_right(19) >> 1
             }
         }
     }
 
+    /// The tokens that a code object's frames can have, but for their high bits.
+    pub fn tokens_of(&self, code: usize) -> Range<u64> {
+        let length = match self.instruction {
+            Instruction::Pointer { first, .. } => first + 2 * peek(code + OBJECT_SIZE),
+            _ => 1,
+        };
+        code as u64..(code + length) as u64
+    }
+}
+
+impl Interpreter {
+    #[inline(always)]
+    fn number(&self, frame: usize) -> Option<u64> {
+        // From 3.14 on, the low bits are a tag.
+        let code = peek(frame.wrapping_add(self.layout.code)) & !3;
+        let count_at = |at| i32::from_ne_bytes(read_array(frame.wrapping_add(at))) as isize;
+        let unit = match self.layout.instruction {
+            Instruction::Pointer { at, first } => {
+                peek(frame.wrapping_add(at)).wrapping_sub(code).wrapping_sub(first) as isize >> 1
+            }
+            Instruction::Bytes { at } => count_at(at) >> 1,
+            Instruction::Units { at } => count_at(at),
+        };
+        code::frame_number(self, code, unit)
+    }
+
+    pub fn position(&self, state: usize) -> Option<u64> {
+        self.number(Some(self.layout.running(state)).filter(|&frame| frame != 0)?)
+    }
+
+    pub fn is_importing(&self, state: usize) -> bool {
+        self.numbers(state).map(code::owner).find(|&owner| owner != Owner::Library) == Some(Owner::Importer)
+    }
+
+    fn numbers(&self, state: usize) -> impl Iterator<Item = u64> {
+        self.layout.frames(state).filter(|&frame| !self.layout.is_shim(frame)).map_while(|frame| self.number(frame))
+    }
+
     pub fn walk(&self, state: usize, stack: &mut ManagedStack) {
         let mut c_frame = if state == 0 { 0 } else { peek(state + self.layout.innermost.0) };
-        let mut seen_user = false;
-        for frame in self.frames(state) {
-            if self.is_shim(frame) {
+        for frame in self.layout.frames(state) {
+            if self.layout.is_shim(frame) {
                 stack.end_group(Anchor::StackAddress(frame));
                 continue;
             }
             let Some(number) = self.number(frame) else { return };
-            if !seen_user && !stack.setting_up {
-                seen_user = code::owner(number) == Owner::User;
-                stack.setting_up = code::owner(number) == Owner::Importer;
-            }
             if !stack.push(number) {
                 return;
             }
@@ -115,17 +129,13 @@ impl Interpreter {
             let main = self.call("PyInterpreterState_Main", []).filter(|&main| main != 0);
             main.and_then(|main| self.call("PyInterpreterState_ThreadHead", [main]))
         };
-        let states = core::iter::successors(newest, |&state| Some(peek(state.wrapping_add(NEXT_THREAD))));
-        let describe = |state| {
-            let numbers =
-                self.frames(state).filter(|&frame| !self.is_shim(frame)).map_while(|frame| self.number(frame));
-            numbers.filter_map(|number| code::describe(self.layout, number)).collect::<Vec<_>>()
-        };
+        let states = memory::list(newest.unwrap_or(0), NEXT_THREAD);
+        let describe = |state| self.numbers(state).filter_map(|number| code::describe(self.layout, number)).collect();
         let is_busy = |frames: &Vec<ManagedFrame>| {
             let idle_files = ["/threading.py", "/queue.py", "/selectors.py", "/connection.py", "/futures/thread.py"];
             let file = frames.first().and_then(|frame| frame.file.as_ref());
             file.is_some_and(|file| !idle_files.iter().any(|idle| file.ends_with(idle.as_bytes())))
         };
-        states.take_while(|&state| state != 0).take(MAX_STEPS).map(describe).filter(is_busy).last().unwrap_or_default()
+        states.take(MAX_STEPS).map(describe).filter(is_busy).last().unwrap_or_default()
     }
 }

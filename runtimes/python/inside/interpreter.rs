@@ -19,9 +19,9 @@ pub struct Interpreter {
     pub int_type: usize,
     pub frame_type: usize,
     own_state: usize,
-    running_state: usize,
 }
 
+#[unsafe(link_section = ".data.hot")]
 static INTERPRETER: OnceBox<Interpreter> = OnceBox::new();
 
 #[inline(always)]
@@ -45,7 +45,8 @@ pub fn recognise(module: &'static Module) -> Option<&'static Interpreter> {
     // Layouts change up to the first release candidate. `Py_TRACE_REFS` adds two words to every object.
     let is_odd =
         version.contains(['a', 'b']) || module.export("PyModule_Create2TraceRefs").is_some() || is_free_threaded;
-    let layout = LAYOUTS.iter().find(|layout| !is_odd && version.starts_with(&format!("3.{}.", layout.minor)));
+    let layouts: &[Layout] = &LAYOUTS;
+    let layout = layouts.iter().find(|layout| !is_odd && version.starts_with(&format!("3.{}.", layout.minor)));
     let interpreter = layout.and_then(|layout| Interpreter::new(module, layout));
     if interpreter.is_none_or(|interpreter| INTERPRETER.set(Box::new(interpreter)).is_err()) {
         let build = if is_free_threaded { "free-threaded " } else { "" };
@@ -69,9 +70,6 @@ impl Interpreter {
             int_type: module.export("PyLong_Type")?,
             frame_type: module.export("PyFrame_Type")?,
             own_state: module.export("PyGILState_GetThisThreadState")?,
-            running_state: module
-                .export("PyThreadState_GetUnchecked")
-                .or(module.export("_PyThreadState_UncheckedGet"))?,
         })
     }
 
@@ -80,13 +78,6 @@ impl Interpreter {
     pub fn own_state(&self) -> usize {
         // SAFETY: the function only reads a thread-specific value, at any time.
         unsafe { call_address(self.own_state, []) }
-    }
-
-    /// The same, faster, for a caller that holds the GIL.
-    #[inline(always)]
-    pub fn running_state(&self) -> usize {
-        // SAFETY: the function only reads a variable, at any time.
-        unsafe { call_address(self.running_state, []) }
     }
 
     /// Calls a function of the C API. None if the interpreter does not have it.

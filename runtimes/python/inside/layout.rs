@@ -97,7 +97,7 @@ const V3_12: Layout = Layout {
 const V3_13: Layout =
     Layout { minor: 13, innermost: (72, None), instruction: Instruction::Pointer { at: 56, first: 200 }, ..V3_12 };
 
-pub static LAYOUTS: [Layout; 7] = [
+pub const LAYOUTS: [Layout; 7] = [
     V3_8,
     Layout { minor: 9, ..V3_8 },
     Layout {

@@ -61,11 +61,15 @@ impl Runtime for Python {
     }
 
     fn position_token(&self) -> u64 {
-        interpreter::get().map_or(0, |interpreter| interpreter.token(interpreter.own_state()))
+        interpreter::get().map_or(0, |interpreter| interpreter.layout.token(interpreter.own_state()))
     }
 
     fn is_own_frame(&self, frame: u64) -> bool {
         code::owner(frame) == code::Owner::User
+    }
+
+    fn is_setting_up(&self) -> bool {
+        interpreter::get().is_some_and(|interpreter| interpreter.is_importing(interpreter.own_state()))
     }
 
     fn walk(&self, _: Cursor, _: usize, stack: &mut ManagedStack) {

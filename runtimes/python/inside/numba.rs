@@ -34,11 +34,8 @@ fn image_at(address: usize) -> Option<Range<usize>> {
     };
     let descriptor =
         DESCRIPTOR.get_or_init(|| find().unwrap_or(1).try_into().unwrap_or(core::num::NonZeroUsize::MIN)).get();
-    let entries = core::iter::successors(Some(peek(descriptor + 16)), |&entry| Some(peek(entry)));
-    let images = entries
-        .take_while(|&entry| entry != 0)
-        .take(1 << 20)
-        .map(|entry| peek(entry + 16)..peek(entry + 16).saturating_add(peek(entry + 24)));
+    let entries = seamsan_heap::memory::list(peek(descriptor + 16), 0);
+    let images = entries.take(1 << 20).map(|entry| peek(entry + 16)..peek(entry + 16).saturating_add(peek(entry + 24)));
     images.into_iter().find(|image| has_section_at(image.start, address))
 }
 

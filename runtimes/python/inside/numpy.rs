@@ -1,10 +1,15 @@
 //! Opens NumPy's two caches of small freed blocks: one for arrays' data, one for their shapes.
 
+use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use seamsan_heap::layout::{GUARDED, page_ceil, page_floor};
+use seamsan_heap::sys;
 
 use super::pymalloc::{Allocator, allocator};
 use crate::allocator::families::{Family, Role};
 use crate::allocator::{Call, DEFAULT_ALIGN};
+use crate::hooks::environment;
 use crate::hooks::shims::with_caller;
 use crate::modules::patch::JUMP_LENGTH;
 use crate::modules::{self, Module};
@@ -41,6 +46,27 @@ fn divert(module: &Module, function: &str, target: Option<usize>) -> bool {
     function.zip(target).is_some_and(|(function, target)| unsafe { module.divert(function.start, target) })
 }
 
+#[inline(always)]
+fn call(_context: usize, caller: Caller) -> Call {
+    Call::new(&DATA, caller)
+}
+
+/// NumPy's own allocator asks for them too, and large arrays are much slower without.
+#[inline(always)]
+fn with_huge_pages(address: usize, size: usize) -> usize {
+    #[cold]
+    fn advise(pages: Range<usize>) {
+        if environment::value(environment::current(), "NUMPY_MADVISE_HUGEPAGE").is_none_or(|choice| choice != b"0") {
+            // SAFETY: this advice drops nothing.
+            let _ = unsafe { sys::advise(pages, libc::MADV_HUGEPAGE) };
+        }
+    }
+    if size >= 4 << 20 && GUARDED.contains(&address) {
+        advise(page_floor(address)..page_ceil(address + size));
+    }
+    address
+}
+
 fn replace_handler(module: &Module) -> bool {
     let is_handler = |&address: &usize| {
         // SAFETY: the address is at least a handler's length before the end of a readable segment.
@@ -48,12 +74,12 @@ fn replace_handler(module: &Module) -> bool {
         head.starts_with(HANDLER_NAME) && head[HANDLER_HEAD - 1] == 1
     };
     let writable = module.segments.iter().filter(|(_, protection)| protection & libc::PROT_WRITE != 0);
-    let places = |range: &core::ops::Range<usize>| {
+    let places = |range: &Range<usize>| {
         (range.start.next_multiple_of(8)..range.end.saturating_sub(HANDLER_HEAD + size_of::<Allocator>())).step_by(8)
     };
     let Some(handler) = writable.flat_map(|(range, _)| places(range)).find(is_handler) else { return false };
     DATA.register();
-    let functions: Allocator = allocator!(|caller| Call::new(&DATA, caller));
+    let functions: Allocator = allocator!(call, with_huge_pages);
     for (index, function) in functions.into_iter().enumerate() {
         // SAFETY: the word is one of the handler's, which is writable and not yet in use.
         unsafe { AtomicUsize::from_ptr((handler + HANDLER_HEAD + index * 8) as *mut usize) }.store(function, Relaxed);

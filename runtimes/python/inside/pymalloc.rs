@@ -3,6 +3,7 @@
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::interpreter::{self, Interpreter};
+use super::layout::LAYOUTS;
 use crate::allocator::families::{Family, Role};
 use crate::allocator::{Call, DEFAULT_ALIGN};
 use crate::hooks::environment;
@@ -14,7 +15,9 @@ use crate::supervisor;
 const MEM_DOMAIN: usize = 1;
 const OBJECT_DOMAIN: usize = 2;
 
+#[unsafe(link_section = ".data.hot")]
 static MEM: Family = Family::new("PyMem_Malloc", "PyMem_Free", "a block of Python's memory", Role::Object);
+#[unsafe(link_section = ".data.hot")]
 pub static OBJECT: Family =
     Family::new("PyObject_Malloc", "PyObject_Free", "a block of Python's object memory", Role::Object);
 
@@ -22,37 +25,40 @@ pub static OBJECT: Family =
 static MAP_ARENA: AtomicUsize = AtomicUsize::new(0);
 static OWN_MALLOC: AtomicUsize = AtomicUsize::new(0);
 
+/// The function that gives the state of the thread which holds the GIL.
+#[unsafe(link_section = ".data.hot")]
+static RUNNING_STATE: AtomicUsize = AtomicUsize::new(0);
+
+/// `VERSION` is a place in [`LAYOUTS`]. Each has its own copy of the hooks, with its offsets as constants.
 #[inline(always)]
-fn call(family: &'static Family, caller: Caller) -> Call {
-    Call::with_token(
-        family,
-        caller,
-        interpreter::get().map_or(
-            0,
-            #[inline(always)]
-            |interpreter| interpreter.token(interpreter.running_state()),
-        ),
-    )
+fn call<const VERSION: usize>(family: usize, caller: Caller) -> Call {
+    // SAFETY: the function only reads a variable, at any time. `open` made the context the address of a family.
+    let (state, family) = unsafe { (call_address(RUNNING_STATE.load(Relaxed), []), &*(family as *const Family)) };
+    Call::for_object(family, caller, const { &LAYOUTS[VERSION] }.token(state))
 }
 
 /// A `PyMemAllocatorEx`: a context, then malloc, calloc, realloc and free, which each take that context first.
 pub type Allocator = [usize; 5];
 
-/// An [`Allocator`] whose functions make their [`Call`] with `$call`.
+/// An [`Allocator`] whose functions make their [`Call`] with `$call`, from the context and the caller.
+/// `$prepare` sees the address and size of each block from its malloc, and returns the address.
 macro_rules! allocator {
-    ($call:expr) => {{
-        extern "C" fn on_malloc(_: usize, size: usize, caller: Caller) -> usize {
-            $call(caller).allocate(size, DEFAULT_ALIGN)
+    ($call:expr) => {
+        $crate::runtimes::python::pymalloc::allocator!($call, |address, _| address)
+    };
+    ($call:expr, $prepare:expr) => {{
+        extern "C" fn on_malloc(context: usize, size: usize, caller: Caller) -> usize {
+            $prepare($call(context, caller).allocate(size, DEFAULT_ALIGN), size)
         }
-        extern "C" fn on_calloc(_: usize, count: usize, size: usize, caller: Caller) -> usize {
-            $call(caller).allocate_zeroed(count.saturating_mul(size), DEFAULT_ALIGN)
+        extern "C" fn on_calloc(context: usize, count: usize, size: usize, caller: Caller) -> usize {
+            $call(context, caller).allocate_zeroed(count.saturating_mul(size), DEFAULT_ALIGN)
         }
-        extern "C" fn on_realloc(_: usize, address: usize, size: usize, caller: Caller) -> usize {
-            if address == 0 { on_malloc(0, size, caller) } else { $call(caller).reallocate(address, size.max(1), "realloc") }
+        extern "C" fn on_realloc(context: usize, address: usize, size: usize, caller: Caller) -> usize {
+            if address == 0 { on_malloc(context, size, caller) } else { $call(context, caller).reallocate(address, size.max(1), "realloc") }
         }
-        extern "C" fn on_free(_: usize, address: usize, caller: Caller) {
+        extern "C" fn on_free(context: usize, address: usize, caller: Caller) {
             if address != 0 {
-                $call(caller).free(address);
+                $call(context, caller).free(address);
             }
         }
         with_caller!(fn malloc(2) => on_malloc);
@@ -68,13 +74,25 @@ pub(super) use allocator;
 
 /// The interpreter must not have started.
 pub fn open(interpreter: &Interpreter) {
-    [&MEM, &OBJECT].into_iter().for_each(Family::register);
-    let ours: [(usize, Allocator); 2] = [
-        (MEM_DOMAIN, allocator!(|caller| call(&MEM, caller))),
-        (OBJECT_DOMAIN, allocator!(|caller| call(&OBJECT, caller))),
+    let names = ["PyThreadState_GetUnchecked", "_PyThreadState_UncheckedGet"];
+    let Some(running_state) = names.iter().find_map(|name| interpreter.module.export(name)) else {
+        return supervisor::unwatched("Python's small objects went unwatched, because it lacks a function");
+    };
+    RUNNING_STATE.store(running_state, Relaxed);
+    let by_version: [Allocator; LAYOUTS.len()] = [
+        allocator!(call::<0>),
+        allocator!(call::<1>),
+        allocator!(call::<2>),
+        allocator!(call::<3>),
+        allocator!(call::<4>),
+        allocator!(call::<5>),
+        allocator!(call::<6>),
     ];
-    OWN_MALLOC.store(ours[1].1[1], Relaxed);
-    for (domain, allocator) in ours {
+    let mut allocator = by_version[(interpreter.layout.minor - LAYOUTS[0].minor) as usize];
+    OWN_MALLOC.store(allocator[1], Relaxed);
+    for (domain, family) in [(MEM_DOMAIN, &MEM), (OBJECT_DOMAIN, &OBJECT)] {
+        family.register();
+        allocator[0] = core::ptr::from_ref(family) as usize;
         // SAFETY: the function copies the structure, and no block of the old allocator exists.
         unsafe { interpreter.call("PyMem_SetAllocator", [domain, allocator.as_ptr() as usize]) };
     }

@@ -16,14 +16,18 @@ use crate::sys;
 
 /// As in glibc, which returns larger blocks to the kernel.
 const MAX_SPARE: usize = 32 << 20;
-/// The spares together hold this much, or three of the latest if that is more.
+/// The spares together hold this much more than live blocks are below their peak, and at least three of the latest.
 const SPARE_BYTES: usize = 24 << 20;
+const MAX_SPARE_BYTES: usize = 256 << 20;
 /// Blocks that the pooled tier can't hold are served whatever the budget says.
 const ALWAYS_SERVED: usize = 1 << 29;
 
 /// Each is a span's number above a length in pages, or zero.
-static SPARES: [AtomicUsize; 16] = [const { AtomicUsize::new(0) }; _];
+static SPARES: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; _];
 static NEXT_VICTIM: AtomicUsize = AtomicUsize::new(0);
+/// The bytes in live blocks that could become spares, and the most that they have been.
+static LIVE: AtomicUsize = AtomicUsize::new(0);
+static PEAK: AtomicUsize = AtomicUsize::new(0);
 
 fn spare_length(spare: usize) -> usize {
     spare as u32 as usize * PAGE
@@ -40,6 +44,14 @@ fn claim(length: usize, align: usize) -> Option<&'static Span> {
 
 /// Maps `length` bytes, and returns the first page, the record, and whether the pages hold zeros.
 pub fn take(length: usize, align: usize) -> Result<(usize, &'static Record, bool), Shortage> {
+    let taken = take_pages(length, align)?;
+    if length <= MAX_SPARE {
+        PEAK.fetch_max(LIVE.fetch_add(length, Relaxed) + length, Relaxed);
+    }
+    Ok(taken)
+}
+
+fn take_pages(length: usize, align: usize) -> Result<(usize, &'static Record, bool), Shortage> {
     if let Some(span) = (align <= PAGE).then(|| take_spare(length)).flatten() {
         return Ok((span.slot_start(0), &span.records[0], false));
     }
@@ -86,14 +98,18 @@ fn relocate(old: &'static Span, pages: Range<usize>, length: usize) -> Option<&'
 
 pub fn release(span: &'static Span, pages: Range<usize>) {
     let length = pages.len();
+    if length > MAX_SPARE {
+        return discard(span);
+    }
+    let below_peak = PEAK.load(Relaxed).saturating_sub(LIVE.fetch_sub(length, Relaxed) - length);
     // SAFETY: this only adds access, to pages that the program may have protected.
-    if length > MAX_SPARE || unsafe { sys::protect(pages.clone(), sys::READ_WRITE) }.is_err() {
+    if unsafe { sys::protect(pages.clone(), sys::READ_WRITE) }.is_err() {
         return discard(span);
     }
     let Some(new) = relocate(span, pages, length) else { return };
     let held = || SPARES.iter().map(|entry| spare_length(entry.load(Relaxed))).sum::<usize>();
     let victim = || &SPARES[NEXT_VICTIM.fetch_add(1, Relaxed) % SPARES.len()];
-    while held() + length > SPARE_BYTES.max(3 * length) {
+    while held() + length > (below_peak + SPARE_BYTES).clamp(3 * length, MAX_SPARE_BYTES) {
         replace(victim(), 0);
     }
     let entry = SPARES.iter().find(|entry| entry.load(Relaxed) == 0).unwrap_or_else(victim);

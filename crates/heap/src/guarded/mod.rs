@@ -121,10 +121,9 @@ pub fn free(block: &Block, stack: StackId) -> bool {
 }
 
 /// A quick test that is true for a range inside one live block.
+#[inline(always)]
 pub(crate) fn holds(address: usize, length: usize) -> bool {
-    spans::at(address)
-        .and_then(|span| span.record_at(address).block())
-        .is_some_and(|block| block.holds(address, length))
+    spans::at(address).is_some_and(|span| span.record_at(address).holds(address, length))
 }
 
 pub(crate) fn find(address: usize) -> Option<Block> {

@@ -14,6 +14,7 @@ use crate::layout::{GUARDED, PAGE};
 use crate::{Birth, Block, Family, MAX_STACK, StackId};
 
 pub const SPAN: usize = 2 << 20;
+const FRACTION_BITS: u32 = 24;
 const COUNT: usize = (GUARDED.end - GUARDED.start) / SPAN;
 
 static TABLE: [AtomicPtr<Span>; COUNT] = [const { AtomicPtr::new(null_mut()) }; _];
@@ -47,6 +48,13 @@ impl Record {
         self.death.compare_exchange(0, stack, AcqRel, Acquire).is_ok()
     }
 
+    #[inline(always)]
+    pub fn holds(&self, address: usize, length: usize) -> bool {
+        let is_live = self.birth.load(Acquire) != 0 && self.death.load(Acquire) == 0;
+        let room = self.size.load(Relaxed).checked_sub(address.wrapping_sub(self.start.load(Relaxed)));
+        is_live && room.is_some_and(|room| length <= room)
+    }
+
     pub fn block(&self) -> Option<Block> {
         let (birth, death) = (self.birth.load(Acquire), self.death.load(Acquire));
         (birth != 0).then(|| Block {
@@ -64,7 +72,9 @@ impl Record {
 /// A guard page, then slots of equal size that each end in a guard page; or several spans' room for one large block.
 pub struct Span {
     pub range: Range<usize>,
-    pub stride: usize,
+    stride: usize,
+    /// A fraction, to spare a division.
+    slots_per_page: usize,
     pub uses_mprotect: bool,
     pub records: Box<[Record]>,
     /// Slots that are live or not handed out yet.
@@ -80,12 +90,12 @@ impl Span {
         self.range.start + PAGE + index * self.stride
     }
 
+    #[inline(always)]
     pub fn record_at(&self, address: usize) -> &Record {
-        if self.is_large() {
-            return &self.records[0];
-        }
-        let index = address.saturating_sub(self.slot_start(0)) as u32 / self.stride as u32;
-        &self.records[(index as usize).min(self.records.len() - 1)]
+        let pages = address.saturating_sub(self.slot_start(0)) / PAGE;
+        let index = ((pages * self.slots_per_page) >> FRACTION_BITS).min(self.records.len() - 1);
+        // SAFETY: `claim` gives each span at least one record.
+        unsafe { self.records.get_unchecked(index) }
     }
 
     /// Counts a slot as done with. True for the last: then the caller unmaps the span and calls [`retire`].
@@ -98,12 +108,14 @@ impl Span {
     }
 }
 
+#[inline(always)]
 fn load(entry: &AtomicPtr<Span>) -> Option<&'static Span> {
     // SAFETY: an entry points to a span until that leaves the history, thousands of spans after its last block was
     // freed. Only the look-up of a pointer that has dangled that long can race with it.
     unsafe { entry.load(Acquire).as_ref() }
 }
 
+#[inline(always)]
 pub fn at(address: usize) -> Option<&'static Span> {
     load(TABLE.get(address.wrapping_sub(GUARDED.start) / SPAN)?)
 }
@@ -129,8 +141,9 @@ pub fn claim(length: usize, stride: usize, slots: usize, uses_mprotect: bool) ->
     let span = Box::leak(Box::new(Span {
         range: start..start + count * SPAN,
         stride,
+        slots_per_page: (PAGE << FRACTION_BITS).checked_div(stride).map_or(0, |fraction| fraction + 1),
         uses_mprotect,
-        records: (0..slots).map(|_| Record::default()).collect(),
+        records: (0..slots.max(1)).map(|_| Record::default()).collect(),
         remaining: AtomicUsize::new(slots),
     }));
     span.entries().iter().for_each(|entry| entry.store(span, Release));

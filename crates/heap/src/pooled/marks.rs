@@ -1,5 +1,9 @@
 //! The bytes that the pool writes into slots in order to find them changed: canaries and poison.
 
+use core::arch::x86_64::{
+    __m128i, _mm_and_si128, _mm_cmpeq_epi8, _mm_loadu_si128, _mm_movemask_epi8, _mm_set1_epi8, _mm_set1_epi64x,
+    _mm_storeu_si128,
+};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -25,6 +29,7 @@ fn store(address: usize, word: u64) {
     unsafe { (address as *mut u64).write_unaligned(word) }
 }
 
+#[inline(always)]
 pub(super) fn write_edges(slot: Slot) {
     store(slot.start() - REDZONE, CANARY_WORD);
     store(slot.end() - REDZONE, CANARY_WORD);
@@ -109,19 +114,20 @@ fn watched_words(slot: Slot, spare: usize) -> impl Iterator<Item = usize> {
     (0..(slot.size() - spare).min(MAX_POISONED) / 8).map(move |word| start + word * 8)
 }
 
-/// Covers the poisoned words in pairs, which become vector instructions. Pairs overlap so that there are few branches.
+/// Covers the poisoned words in pairs. Pairs overlap so that small slots need no branch.
 #[inline(always)]
-fn for_poisoned_pairs(slot: Slot, mut visit: impl FnMut(usize)) {
+fn for_poisoned_pairs(slot: Slot, mut visit: impl FnMut(*mut __m128i)) {
     let last = (slot.size() - REDZONE).min(MAX_POISONED) - 16;
-    let mut offset = 0;
-    loop {
-        for step in [0, 16, 32, 48] {
-            visit(slot.start() + (offset + step).min(last));
-        }
-        offset += 64;
-        if offset - 16 >= last {
-            break;
-        }
+    let pair = |offset| (slot.start() + offset) as *mut __m128i;
+    visit(pair(0));
+    visit(pair(last.min(16)));
+    visit(pair(last - last.min(16)));
+    visit(pair(last));
+    let mut middle = 32;
+    while middle + 16 < last {
+        visit(pair(middle));
+        visit(pair(middle + 16));
+        middle += 32;
     }
 }
 
@@ -130,6 +136,7 @@ fn poison_of(slot: Slot) -> u64 {
     (POISON_BITS | slot.start()) as u64
 }
 
+#[inline(always)]
 fn seal_of(slot: Slot, read: impl Fn(usize) -> u64) -> u64 {
     watched_words(slot, 2 * REDZONE).fold(poison_of(slot), |sum, word| sum.rotate_left(7).wrapping_add(read(word)))
 }
@@ -139,11 +146,8 @@ pub(super) fn poison(slot: Slot) {
     if KEEP_CONTENTS.load(Relaxed) {
         store(slot.end() - 2 * REDZONE, seal_of(slot, load));
     } else {
-        let poison = poison_of(slot);
-        for_poisoned_pairs(slot, |address| {
-            store(address, poison);
-            store(address + 8, poison);
-        });
+        // SAFETY: every x86-64 processor has these instructions, and the pairs lie in a slot that nobody owns.
+        for_poisoned_pairs(slot, |pair| unsafe { _mm_storeu_si128(pair, _mm_set1_epi64x(poison_of(slot) as i64)) });
     }
 }
 
@@ -152,11 +156,12 @@ pub(super) fn is_poison_intact(slot: Slot) -> bool {
     if KEEP_CONTENTS.load(Relaxed) {
         return load(slot.end() - 2 * REDZONE) == seal_of(slot, load);
     }
-    let (poison, mut changed) = (poison_of(slot), [0; 2]);
-    for_poisoned_pairs(slot, |address| {
-        changed = [changed[0] | (load(address) ^ poison), changed[1] | (load(address + 8) ^ poison)];
-    });
-    changed == [0; 2]
+    // SAFETY: as in `poison`.
+    unsafe {
+        let (poison, mut same) = (_mm_set1_epi64x(poison_of(slot) as i64), _mm_set1_epi8(-1));
+        for_poisoned_pairs(slot, |pair| same = _mm_and_si128(same, _mm_cmpeq_epi8(_mm_loadu_si128(pair), poison)));
+        _mm_movemask_epi8(same) == 0xFFFF
+    }
 }
 
 #[cold]

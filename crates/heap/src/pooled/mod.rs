@@ -4,25 +4,25 @@
 //! the slots, where no overflow reaches them. A block starts its slot; the slot's last eight bytes always hold the
 //! canary, and are the redzone before the next block.
 
-mod lists;
+mod cache;
 mod marks;
+mod shared;
 mod slot;
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::classes::{self, CLASSES, class_of};
+use crate::classes::{self, CLASSES, MIN_SLOT, class_of};
 use crate::layout::{PAGE, page_ceil, page_floor};
 use crate::{Allocation, Birth, Block, Damage, StackId, sys};
-pub use lists::Cache;
+pub use cache::Cache;
 pub use marks::poisoned_block;
 pub use slot::Slot;
 
 const REDZONE: usize = 8;
-/// Room for a pair of poisoned words.
-const MIN_SLOT: usize = 32;
 /// Larger slots give their pages back when they are freed.
 const MAX_RESIDENT_SLOT: usize = 256 << 10;
 
+#[unsafe(link_section = ".data.hot")]
 static KEEP_CONTENTS: AtomicBool = AtomicBool::new(false);
 
 /// From now on freed blocks are sealed with a checksum and not poisoned. Call it before the first allocation.
@@ -33,7 +33,7 @@ pub fn keep_freed_contents() {
 /// The bytes that a slot needs besides its block: the redzone, and room for the checksum.
 #[inline(always)]
 fn overhead() -> usize {
-    REDZONE << usize::from(KEEP_CONTENTS.load(Relaxed))
+    REDZONE + REDZONE * usize::from(KEEP_CONTENTS.load(Relaxed))
 }
 
 #[inline(always)]
@@ -50,7 +50,6 @@ fn class_for(size: usize, align: usize) -> Option<usize> {
 
 /// Allocates `size` bytes, at least one. Without a cache it is slower. `on_damage` hears of a write after free
 /// to the slot's previous block.
-#[inline(always)]
 pub fn allocate(
     cache: Option<&mut Cache>,
     size: usize,
@@ -58,35 +57,72 @@ pub fn allocate(
     birth: Birth,
     on_damage: impl FnOnce(Damage),
 ) -> Option<Allocation> {
-    let slot = lists::take(cache, class_for(size, align)?)?;
+    let class = class_for(size, align)?;
+    let slot = cache.map_or_else(|| shared::take_one(class), |cache| cache.take(class))?;
     let zeroed = slot.is_unused();
+    if !zeroed && !marks::is_poison_intact(slot) {
+        marks::poison_damage(slot).map(on_damage);
+    }
+    Some(occupy(slot, zeroed, size, birth))
+}
+
+/// The usual case of [`allocate`], which calls no function. In any other case it changes nothing.
+#[inline(always)]
+pub fn try_allocate(cache: &mut Cache, size: usize, birth: Birth) -> Option<Allocation> {
+    let turn = cache.next(class_for(size, 16)?)?;
+    let zeroed = !turn.is_queued && turn.slot.is_unused();
+    if !zeroed && !marks::is_poison_intact(turn.slot) {
+        return None;
+    }
+    cache.take_next(turn);
+    Some(occupy(turn.slot, zeroed, size, birth))
+}
+
+#[inline(always)]
+fn occupy(slot: Slot, zeroed: bool, size: usize, birth: Birth) -> Allocation {
     if zeroed {
         marks::write_edges(slot);
-    } else if !marks::is_poison_intact(slot) {
-        marks::poison_damage(slot).map(on_damage);
     }
     slot.hide();
     marks::write_tail(slot, size);
     slot.set_live(size, birth);
-    Some(Allocation { start: slot.start(), zeroed })
+    Allocation { start: slot.start(), zeroed }
 }
 
 /// Checks the bytes on both sides of a live block.
-#[inline(always)]
 pub fn check_redzones(slot: Slot) -> Option<Damage> {
     if marks::are_redzones_intact(slot) { None } else { marks::repair_redzones(slot) }
 }
 
 /// Frees a live block.
-#[inline(always)]
 pub fn free(cache: Option<&mut Cache>, slot: Slot, stack: StackId) {
-    let birth = slot.hide();
-    marks::poison(slot);
-    slot.set_freed(birth, stack);
+    vacate(slot, stack);
     if slot.size() > MAX_RESIDENT_SLOT {
         drop_inner_pages(slot);
     }
-    lists::give(cache, slot);
+    let Some(cache) = cache else { return shared::give_one(slot) };
+    if !cache.has_room(slot) {
+        cache.make_room(slot.class());
+    }
+    cache.queue(slot);
+}
+
+/// The usual case of [`check_redzones`] and [`free`], which calls no function. In any other case it changes nothing.
+#[inline(always)]
+pub fn try_free(cache: &mut Cache, slot: Slot, stack: StackId) -> bool {
+    let is_usual = slot.size() <= MAX_RESIDENT_SLOT && cache.has_room(slot) && marks::are_redzones_intact(slot);
+    if is_usual {
+        cache.queue(slot);
+        vacate(slot, stack);
+    }
+    is_usual
+}
+
+#[inline(always)]
+fn vacate(slot: Slot, stack: StackId) {
+    let birth = slot.hide();
+    marks::poison(slot);
+    slot.set_freed(birth, stack);
 }
 
 #[cold]
@@ -100,9 +136,7 @@ fn drop_inner_pages(slot: Slot) {
 pub fn resize(slot: Slot, size: usize, birth: Birth) -> bool {
     let fits = class_for(size, 16) == Some(slot.class());
     if fits {
-        slot.hide();
-        marks::write_tail(slot, size);
-        slot.set_live(size, birth);
+        occupy(slot, false, size, birth);
     }
     fits
 }
@@ -129,7 +163,7 @@ pub(crate) fn find(address: usize) -> Option<Block> {
 
 pub(crate) fn for_each_block(visit: &mut impl FnMut(Block)) {
     for class in 0..classes::COUNT {
-        lists::carved_slots(class).filter_map(Slot::block).for_each(&mut *visit);
+        shared::carved_slots(class).filter_map(Slot::block).for_each(&mut *visit);
     }
 }
 

@@ -7,12 +7,11 @@ use core::sync::atomic::{
 };
 
 use crate::block::STACK_BITS;
-use crate::classes::{CLASSES, TABLE_SIZE};
-use crate::layout::{POOLED, RECORDS};
+use crate::classes::{CLASSES, RANGE_BITS, TABLE_SIZE};
+use crate::layout::POOLED;
 use crate::{Birth, Block, Family, MAX_STACK, Region, StackId};
 
-const SLOTS_SHIFT: u32 = 36;
-const RECORDS_SHIFT: u32 = 35;
+const CACHE_LINE: usize = 64;
 /// Huge pages would make the untouched parts of larger slots resident.
 const MAX_DENSE_SLOT: usize = 4096;
 
@@ -21,8 +20,7 @@ struct Record {
     birth: AtomicU32,
     /// The free's stack; zero while the block is live.
     death: AtomicU32,
-    /// The epoch while the block is live, then the next slot on its list.
-    link: AtomicU32,
+    epoch: AtomicU32,
     size: AtomicU32,
 }
 
@@ -41,12 +39,28 @@ const GROUP_BYTES: usize = size_of::<Group>() + GROUP as usize * size_of::<Recor
 /// The group must hold a slot that is mapped.
 pub(super) fn group(class: usize, number: u32) -> &'static Group {
     // SAFETY: it is mapped for good with its first record, and holds only atomics, for which zero is valid.
-    unsafe { &*((RECORDS + (class << RECORDS_SHIFT) + number as usize * GROUP_BYTES) as *const Group) }
+    unsafe { &*((CLASSES[class].records + number as usize * GROUP_BYTES) as *const Group) }
+}
+
+pub(super) fn prefetch_group(class: usize, number: u32) {
+    let first = Slot::new(class, number * GROUP);
+    for line in 0..4 {
+        prefetch(first.start() + line * first.size());
+        prefetch(first.record_address() - size_of::<Group>() + line * CACHE_LINE);
+    }
+}
+
+#[inline(always)]
+fn prefetch(address: usize) {
+    use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    // SAFETY: every x86-64 processor has the instruction, and it never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
 }
 
 static SLOT_REGIONS: [Region; TABLE_SIZE] = [const { Region::new() }; _];
 static RECORD_REGIONS: [Region; TABLE_SIZE] = [const { Region::new() }; _];
 /// For each class, how many slots are mapped together with their records.
+#[unsafe(link_section = ".data.hot")]
 static MAPPED: [AtomicU32; TABLE_SIZE] = [const { AtomicU32::new(0) }; _];
 
 /// Maps the first `count` slots of a class.
@@ -57,9 +71,9 @@ pub(super) fn map(class: usize, count: usize) -> bool {
     let size = CLASSES[class].slot as usize;
     let (slots, records) = (&SLOT_REGIONS[class], &RECORD_REGIONS[class]);
     // A region grows by up to a sixteenth at a time, and must not reach the next.
-    let mapped = count * size.max(48) <= (7 << SLOTS_SHIFT) / 8
-        && slots.ensure(POOLED.start + (class << SLOTS_SHIFT), count * size, size <= MAX_DENSE_SLOT)
-        && records.ensure(RECORDS + (class << RECORDS_SHIFT), count.div_ceil(GROUP as usize) * GROUP_BYTES, true);
+    let mapped = count * size.max(48) <= (7 << RANGE_BITS) / 8
+        && slots.ensure(CLASSES[class].slots, count * size, size <= MAX_DENSE_SLOT)
+        && records.ensure(CLASSES[class].records, count.div_ceil(GROUP as usize) * GROUP_BYTES, true);
     if mapped {
         MAPPED[class]
             .fetch_max((slots.mapped() / size).min(records.mapped() / GROUP_BYTES * GROUP as usize) as u32, Release);
@@ -67,38 +81,46 @@ pub(super) fn map(class: usize, count: usize) -> bool {
     mapped
 }
 
-/// A slot that is mapped. Slot 0 of a class is never used: it ends lists, and holds the redzone before slot 1.
+/// A slot that is mapped. Slot 0 of a class is never used: it holds the redzone before slot 1.
 #[derive(Clone, Copy)]
 pub struct Slot {
     class: usize,
     index: u32,
+    size: usize,
+    start: usize,
 }
 
 impl Slot {
     /// The index must be below a count that [`map`] accepted.
     #[inline(always)]
     pub(super) fn new(class: usize, index: u32) -> Self {
-        Self { class: class % TABLE_SIZE, index }
+        let class = class % TABLE_SIZE;
+        let size = CLASSES[class].slot as usize;
+        Self { class, index, size, start: CLASSES[class].slots + index as usize * size }
     }
 
     #[inline(always)]
     pub fn at(address: usize) -> Option<Self> {
-        let class = address.wrapping_sub(POOLED.start) >> SLOTS_SHIFT;
-        let index = CLASSES.get(class)?.index_at(address % (1 << SLOTS_SHIFT));
+        let class = address.wrapping_sub(POOLED.start) >> RANGE_BITS;
+        let index = CLASSES.get(class)?.index_at(address);
         (index < MAPPED[class].load(Acquire) as usize).then(|| Self::new(class, index as u32))
     }
 
     #[inline(always)]
-    fn record(self) -> &'static Record {
+    fn record_address(self) -> usize {
         let place = (self.index + self.index / GROUP + 1) as usize;
-        let address = RECORDS + (self.class << RECORDS_SHIFT) + place * size_of::<Record>();
+        CLASSES[self.class()].records + place * size_of::<Record>()
+    }
+
+    #[inline(always)]
+    fn record(self) -> &'static Record {
         // SAFETY: a slot's record is mapped for good, and holds only atomics, for which zero is valid.
-        unsafe { &*(address as *const Record) }
+        unsafe { &*(self.record_address() as *const Record) }
     }
 
     #[inline(always)]
     pub(super) fn class(self) -> usize {
-        self.class
+        self.class % TABLE_SIZE
     }
 
     #[inline(always)]
@@ -108,12 +130,12 @@ impl Slot {
 
     #[inline(always)]
     pub(super) fn size(self) -> usize {
-        CLASSES[self.class].slot as usize
+        self.size
     }
 
     #[inline(always)]
     pub fn start(self) -> usize {
-        POOLED.start + (self.class << SLOTS_SHIFT) + self.index as usize * self.size()
+        self.start
     }
 
     #[inline(always)]
@@ -122,13 +144,18 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub(super) fn prefetch(self) {
-        use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 processor has the instruction, and it never faults.
-        unsafe {
-            _mm_prefetch::<_MM_HINT_T0>(self.start() as *const i8);
-            _mm_prefetch::<_MM_HINT_T0>(core::ptr::from_ref(self.record()).cast());
-        }
+    pub fn prefetch(self) {
+        prefetch(self.start() - 8);
+        prefetch(self.start() + self.size().min(4 * CACHE_LINE) / 2);
+        prefetch(self.start() + self.size().min(4 * CACHE_LINE) - 8);
+        prefetch(self.record_address());
+    }
+
+    /// For slots that are taken in the order of their addresses.
+    #[inline(always)]
+    pub(super) fn prefetch_followers(self) {
+        prefetch(self.start() + 4 * self.size());
+        prefetch(self.record_address() + 2 * CACHE_LINE);
     }
 
     pub(super) fn next(self) -> Option<Self> {
@@ -168,7 +195,7 @@ impl Slot {
             family: self.family(),
             alloc_stack: birth % MAX_STACK,
             free_stack: (death != 0).then_some(death),
-            epoch: record.link.load(Relaxed),
+            epoch: record.epoch.load(Relaxed),
             guarded: false,
         })
     }
@@ -187,23 +214,18 @@ impl Slot {
     pub(super) fn set_live(self, size: usize, birth: Birth) {
         let record = self.record();
         record.size.store(size as u32, Relaxed);
-        record.link.store(birth.epoch, Relaxed);
+        record.epoch.store(birth.epoch, Relaxed);
         record.death.store(0, Relaxed);
         record.birth.store(birth.packed(), Release);
     }
 
     pub(crate) fn set_epoch(self, epoch: u32) {
-        self.record().link.store(epoch, Relaxed);
+        self.record().epoch.store(epoch, Relaxed);
     }
 
     #[inline(always)]
     pub(super) fn set_freed(self, birth: u32, stack: StackId) {
         self.record().death.store(stack, Relaxed);
         self.record().birth.store(birth, Release);
-    }
-
-    #[inline(always)]
-    pub(super) fn link(self) -> &'static AtomicU32 {
-        &self.record().link
     }
 }

@@ -24,6 +24,7 @@ pub const DEFAULT_ALIGN: usize = 0;
 static THOROUGH: AtomicBool = AtomicBool::new(false);
 static GUARDED_ALIGN: AtomicUsize = AtomicUsize::new(16);
 /// Larger blocks are guarded whatever their site.
+#[unsafe(link_section = ".data.hot")]
 static MAX_SKIPPED: AtomicUsize = AtomicUsize::new(guarded::MAX_SMALL);
 
 pub fn configure(settings: &Settings) {
@@ -44,41 +45,49 @@ pub struct Call {
     thread: &'static Thread,
     /// See `Runtime::position_token`.
     token: u64,
+    /// See [`Call::for_object`].
+    is_object: bool,
 }
 
 impl Call {
     #[inline(always)]
     pub fn new(family: &'static Family, caller: Caller) -> Self {
         let thread = thread::current();
-        Self { family, caller, thread, token: if thread.is_in_checker() { 0 } else { runtime::position_token() } }
+        let token = if thread.is_in_checker() { 0 } else { runtime::position_token() };
+        Self { family, caller, thread, token, is_object: false }
     }
 
     /// For a runtime that knows its position without being asked.
     #[inline(always)]
     pub fn at(family: &'static Family, caller: Caller, thread: &'static Thread, position: Option<Position>) -> Self {
-        Self { family, caller, thread, token: position.map_or(0, Position::token) }
+        Self { family, caller, thread, token: position.map_or(0, Position::token), is_object: false }
     }
 
-    /// For a runtime that knows its position's token without being asked.
+    /// For a family whose role is [`Role::Object`], with the token of the runtime's position. Saying so here, and not
+    /// only in the family, lets the compiler leave out the code for longer sites.
     #[inline(always)]
-    pub fn with_token(family: &'static Family, caller: Caller, token: u64) -> Self {
-        Self { family, caller, thread: thread::current(), token }
+    pub fn for_object(family: &'static Family, caller: Caller, token: u64) -> Self {
+        Self { family, caller, thread: thread::current(), token, is_object: true }
     }
 
-    /// The site, if it is a hot one that this thread has met lately.
+    /// The slow paths take a call in parts, which keeps it in registers in the usual case.
+    fn from_parts(family: &'static Family, caller: Caller, token: u64) -> Self {
+        Self { family, caller, thread: thread::current(), token, is_object: family.role == Role::Object }
+    }
+
+    /// How many native frames make a site.
     #[inline(always)]
-    fn cached_site(self) -> Option<Path> {
-        if self.thread.once.get() == 0 { self.thread.sites.find(self.caller, self.token) } else { None }
+    fn depth(self, freeing: bool) -> usize {
+        (if self.is_object { 2 } else { 4 }) - usize::from(freeing)
+    }
+
+    #[inline(always)]
+    fn hot_site(self, freeing: bool) -> Option<Path> {
+        stacks::hot_site(self.thread, self.caller, self.token, self.depth(freeing))
     }
 
     fn site(self, freeing: bool) -> Path {
-        let depth = match (self.family.role, freeing) {
-            (Role::Object, true) => 1,
-            (Role::Object, false) => 2,
-            (_, true) => 3,
-            (_, false) => 4,
-        };
-        self.cached_site().unwrap_or_else(|| stacks::site(self.thread, self.caller, self.token, depth, policy::is_hot))
+        stacks::site(self.thread, self.caller, self.token, self.depth(freeing), policy::is_hot)
     }
 
     fn whole_stack(self, site: Path, guarded: bool) -> Path {
@@ -123,38 +132,43 @@ impl Call {
         let size = size.max(1);
         self.thread.blocks.set(self.thread.blocks.get() + 1);
         if size <= MAX_SKIPPED.load(Relaxed)
-            && let Some(site) = self.cached_site()
-            && self.thread.sampler.skips()
-            && let Some(block) = self.allocate_pooled(size, align, site)
+            && align <= 16
+            && let Some(site) = self.hot_site(false)
+            && self.thread.sampler.would_skip()
+            && let Some(block) = self.thread.in_pool(
+                #[inline(always)]
+                |cache| Some(held_block(pooled::try_allocate(cache?, size, self.birth(site))?)),
+            )
         {
+            self.thread.sampler.skip();
             return Some(block);
         }
-        self.allocate_slowly(size, align)
+        Self::allocate_slowly(self.family, self.caller, self.token, size, align)
     }
 
     #[inline(never)]
-    fn allocate_slowly(self, size: usize, align: usize) -> Option<Allocation> {
-        let (guard, stack) = self.choose(size <= MAX_SKIPPED.load(Relaxed), size > guarded::MAX_SMALL);
-        self.allocate_chosen(size, align, guard, stack)
+    fn allocate_slowly(
+        family: &'static Family,
+        caller: Caller,
+        token: u64,
+        size: usize,
+        align: usize,
+    ) -> Option<Allocation> {
+        let call = Self::from_parts(family, caller, token);
+        let (guard, stack) = call.choose(size <= MAX_SKIPPED.load(Relaxed), size > guarded::MAX_SMALL);
+        call.allocate_chosen(size, align, guard, stack)
     }
 
-    #[inline(always)]
     fn allocate_pooled(self, size: usize, align: usize, stack: Path) -> Option<Allocation> {
-        let (birth, caller) = (self.birth(stack), self.caller);
-        self.thread.in_pool(
-            #[inline(always)]
-            |cache| {
-                let block =
-                    pooled::allocate(cache, size, align, birth, |damage| incidents::damage(damage, caller.cursor()))?;
-                Some(Allocation { start: held(block.start), ..block })
-            },
-        )
+        let on_damage = |damage| incidents::damage(damage, self.caller.cursor());
+        self.thread.in_pool(|cache| pooled::allocate(cache, size, align, self.birth(stack), on_damage).map(held_block))
     }
 
     /// Whether to guard a block, and its stack.
     fn choose(self, may_skip: bool, is_large: bool) -> (bool, Path) {
         let site = self.site(false);
-        if may_skip && policy::is_hot(site) && self.thread.sampler.skips() {
+        if may_skip && policy::is_hot(site) && self.thread.sampler.would_skip() {
+            self.thread.sampler.skip();
             return (false, site);
         }
         self.thread.count_blocks();
@@ -162,7 +176,7 @@ impl Call {
             return (true, self.whole_stack(site, true));
         }
         let visit = Visit::new(site, self.family.role);
-        let is_setting_up = LazyCell::new(|| stacks::is_setting_up(self.thread, self.caller.cursor()));
+        let is_setting_up = LazyCell::new(|| stacks::is_setting_up(self.thread));
         let is_once = self.thread.once.get() != 0;
         let guard =
             visit.wants_guard(&self.thread.sampler, is_once, || *is_setting_up) || is_large || THOROUGH.load(Relaxed);
@@ -190,31 +204,49 @@ impl Call {
 
     #[inline(always)]
     pub fn free(self, address: usize) {
-        match pooled::live_slot(address) {
-            Some(slot) if slot.start() == address && slot.family() == self.family.number() => self.free_pooled(slot),
-            _ => self.free_rarely(address),
+        if let Some(slot) = Slot::at(address).inspect(|slot| slot.prefetch())
+            && let Some(stack) = self.hot_site(true)
+            && self.may_free(slot, address)
+            && self.thread.in_pool(
+                #[inline(always)]
+                |cache| if let Some(cache) = cache { pooled::try_free(cache, slot, stack.id()) } else { false },
+            )
+        {
+            held(address);
+            return;
+        }
+        Self::free_slowly(self.family, self.caller, self.token, address);
+    }
+
+    /// Whether an address is that of the slot's block, which is live and of this family.
+    #[inline(always)]
+    fn may_free(self, slot: Slot, address: usize) -> bool {
+        slot.start() == address && slot.is_live() && slot.family() == self.family.number()
+    }
+
+    #[inline(never)]
+    fn free_slowly(family: &'static Family, caller: Caller, token: u64, address: usize) {
+        let call = Self::from_parts(family, caller, token);
+        if let Some(slot) = Slot::at(address).filter(|&slot| call.may_free(slot, address)) {
+            call.free_pooled(slot);
+        } else if let Some(block) = call.check_release(address, family.releaser) {
+            call.free_checked(&block, family.releaser);
         }
         held(address);
     }
 
-    #[inline(always)]
     fn free_pooled(self, slot: Slot) {
         if let Some(damage) = pooled::check_redzones(slot) {
             incidents::damage(damage, self.caller.cursor());
         }
-        let stack = self.cached_site().unwrap_or_else(|| self.free_stack(slot));
-        self.thread.in_pool(
-            #[inline(always)]
-            |cache| pooled::free(cache, slot, stack.id()),
-        );
+        let stack = self.free_stack(slot);
+        self.thread.in_pool(|cache| pooled::free(cache, slot, stack.id()));
     }
 
-    #[inline(never)]
     fn free_stack(self, slot: Slot) -> Path {
         let site = self.site(true);
-        let is_setting_up = || self.thread.once.get() != 0 || stacks::is_setting_up(self.thread, self.caller.cursor());
-        let is_wanted = !policy::is_hot(site)
-            && Visit::new(site, Role::General).wants_whole_free_stack(self.family.role, is_setting_up);
+        let is_setting_up = || self.thread.once.get() != 0 || stacks::is_setting_up(self.thread);
+        let is_wanted = policy::wants_whole_free_stack(site, self.family.role, is_setting_up);
         slot.block().filter(|_| is_wanted).map_or(site, |block| self.whole_free_stack(site, &block))
     }
 
@@ -222,13 +254,6 @@ impl Call {
         let stack = self.whole_stack(site, block.guarded);
         let label = block.guarded.then(|| runtime::active().find_map(|(_, runtime)| runtime.describe_block(block)));
         label.flatten().map_or(stack, |label| stacks::labelled(stack, &label))
-    }
-
-    #[inline(never)]
-    fn free_rarely(self, address: usize) {
-        if let Some(block) = self.check_release(address, self.family.releaser) {
-            self.free_checked(&block, self.family.releaser);
-        }
     }
 
     /// The block that may be released at `address`. Anything else is reported.
@@ -290,6 +315,11 @@ fn held(mut address: usize) -> usize {
     // SAFETY: there is no instruction.
     unsafe { core::arch::asm!("/* {} */", inout(reg) address, options(nostack, preserves_flags)) };
     address
+}
+
+#[inline(always)]
+fn held_block(block: Allocation) -> Allocation {
+    Allocation { start: held(block.start), ..block }
 }
 
 /// Whether an address is this heap's to judge. A runtime passes any other on to the allocator that it replaced.

@@ -23,23 +23,33 @@ const SAMPLES_PER_GUARD: u32 = 8;
 const MAX_CREDIT: u32 = 1024 * SAMPLES_PER_GUARD;
 
 struct Tier {
-    /// How many blocks of a site get a whole stack.
-    cold: u32,
-    /// How many come before those. Most sites of an interpreter's own are passed once or twice, as a module loads.
-    ignored: u32,
-    /// How many of the first are guarded, at first. That halves each time the tier has guarded `halving` more blocks.
-    guarded: u32,
+    /// How many of a site's first blocks are guarded. That halves each time the tier has guarded `halving` more.
+    first: u32,
     halving: u32,
     /// It never falls below this.
     floor: u32,
+    /// At least so many get a whole stack.
+    whole: u32,
+    /// How many come before those. Most sites of an interpreter's own are passed once or twice, as a module loads.
+    ignored: u32,
     spent: AtomicU32,
 }
 
 static TIERS: [Tier; 3] = [
-    Tier { cold: 256, ignored: 0, guarded: 256, halving: 2000, floor: 2, spent: AtomicU32::new(0) },
-    Tier { cold: 16, ignored: 0, guarded: 16, halving: 1000, floor: 1, spent: AtomicU32::new(0) },
-    Tier { cold: 1, ignored: 3, guarded: 1, halving: 500, floor: 0, spent: AtomicU32::new(0) },
+    Tier { first: 256, halving: 2000, floor: 2, whole: 64, ignored: 0, spent: AtomicU32::new(0) },
+    Tier { first: 16, halving: 1000, floor: 1, whole: 4, ignored: 0, spent: AtomicU32::new(0) },
+    Tier { first: 1, halving: 500, floor: 0, whole: 1, ignored: 3, spent: AtomicU32::new(0) },
 ];
+
+impl Tier {
+    fn guarded(&self) -> u32 {
+        self.first.checked_shr(self.spent.load(Relaxed) / self.halving).unwrap_or(0).max(self.floor)
+    }
+
+    fn cold(&self) -> u32 {
+        self.guarded().max(self.whole)
+    }
+}
 
 fn tier(whose: Whose) -> &'static Tier {
     &TIERS[whose as usize - Whose::Own as usize]
@@ -67,10 +77,13 @@ impl Sampler {
 
     /// True for most blocks of a hot site: they need no further thought.
     #[inline(always)]
-    pub fn skips(&self) -> bool {
-        let skips = self.countdown.get() > 0;
-        self.countdown.set(self.countdown.get() - u32::from(skips));
-        skips
+    pub fn would_skip(&self) -> bool {
+        self.countdown.get() > 0
+    }
+
+    #[inline(always)]
+    pub fn skip(&self) {
+        self.countdown.set(self.countdown.get().saturating_sub(1));
     }
 }
 
@@ -86,6 +99,22 @@ pub fn is_always_guarded(site: Path) -> bool {
     let is_named =
         |pc: usize| modules::at(pc - 1).is_some_and(|module| calls.contains(&((pc - 1 - module.bias) as u64)));
     !calls.is_empty() && site.nodes().filter_map(|node| node.key().return_address()).any(is_named)
+}
+
+/// Whether the free of a pooled block gets a whole stack.
+pub fn wants_whole_free_stack(site: Path, role: Role, is_setting_up: impl FnOnce() -> bool) -> bool {
+    if is_hot(site) {
+        return false;
+    }
+    match Visit::new(site, Role::General).whose {
+        Whose::Own => true,
+        Whose::Machinery if role == Role::Object => {
+            // No later visit would want one either.
+            site.node().value.store(HOT | (Whose::Machinery as u32) << WHOSE_SHIFT, Relaxed);
+            false
+        }
+        _ => !is_setting_up(),
+    }
 }
 
 /// One block that was not skipped.
@@ -112,7 +141,7 @@ impl Visit {
         let (count, is_sample) = (value & COUNT, value & HOT != 0);
         let next = match is_sample {
             true => HOT | (count + 1).min(COUNT),
-            false if count + 1 >= tier(whose).ignored + tier(whose).cold => HOT,
+            false if count + 1 >= tier(whose).ignored + tier(whose).cold() => HOT,
             false => count + 1,
         };
         site.node().value.store(next | (whose as u32) << WHOSE_SHIFT, Relaxed);
@@ -123,14 +152,10 @@ impl Visit {
     /// late comes from. A library's set-up has very many sites, and what it loses is only a note.
     pub fn wants_whole_stack(&self, is_setting_up: impl FnOnce() -> bool) -> bool {
         let is_due = match self.is_sample {
-            true => self.count < 32 || self.count.is_multiple_of(32),
+            true => self.count < tier(self.whose).first.clamp(4, 32) || self.count.is_multiple_of(32),
             false => self.count >= tier(self.whose).ignored,
         };
         is_due && (self.whose == Whose::Own || !is_setting_up())
-    }
-
-    pub fn wants_whole_free_stack(&self, role: Role, is_setting_up: impl FnOnce() -> bool) -> bool {
-        self.whose == Whose::Own || (self.whose == Whose::Library || role != Role::Object) && !is_setting_up()
     }
 
     /// Whether the block is guarded. `is_once` is for one-time initialisation; `is_setting_up` is asked only if it matters.
@@ -138,10 +163,7 @@ impl Visit {
         if self.is_sample {
             return self.guards_sample(sampler);
         }
-        let allows = |tier: &Tier| {
-            let halvings = tier.spent.load(Relaxed) / tier.halving;
-            self.count.wrapping_sub(tier.ignored) < tier.guarded.checked_shr(halvings).unwrap_or(0).max(tier.floor)
-        };
+        let allows = |tier: &Tier| self.count.wrapping_sub(tier.ignored) < tier.guarded();
         let mut tier = tier(self.whose);
         let is_once_too_often = is_once && tier.spent.load(Relaxed) >= 2 * tier.halving;
         if self.whose == Whose::Library && allows(tier) && (is_once_too_often || is_setting_up()) {

@@ -30,10 +30,13 @@ impl Next {
 
     #[inline(always)]
     pub fn address(&self) -> usize {
-        match self.address.load(Relaxed) {
-            0 => self.resolve(),
-            address => address,
-        }
+        self.known().unwrap_or_else(|| self.resolve())
+    }
+
+    /// The address, if it has been looked up.
+    #[inline(always)]
+    pub fn known(&self) -> Option<usize> {
+        Some(self.address.load(Relaxed)).filter(|&address| address != 0)
     }
 
     #[cold]

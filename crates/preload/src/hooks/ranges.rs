@@ -3,10 +3,10 @@
 
 use seamsan_heap::layout::{GUARDED, PAGE, page_floor};
 use seamsan_heap::memory::peek;
-use seamsan_heap::{Block, guarded};
+use seamsan_heap::{Block, guarded, is_range_fine};
 use seamsan_wire::Cause;
 
-use super::next::next;
+use super::next::{Next, call_address, next};
 use super::shims::{HeldCall, export_before, export_with_caller};
 use crate::allocator::is_ours;
 use crate::incidents;
@@ -71,13 +71,25 @@ macro_rules! copies {
     ($($name:ident, $hook:ident, reads: $reads:literal;)*) => {
         export_with_caller! { $($name(3) => $hook;)* }
         $(extern "C" fn $hook(to: usize, from: usize, length: usize, caller: Caller) -> usize {
-            let checker = Checker { function: stringify!($name), caller };
-            if $reads {
-                checker.check(from, length, false);
+            #[inline(never)]
+            extern "C" fn closely(to: usize, from: usize, length: usize, caller: Caller) -> usize {
+                let checker = Checker { function: stringify!($name), caller };
+                if $reads {
+                    checker.check(from, length, false);
+                }
+                checker.check(to, length, true);
+                // SAFETY: the program's own call is passed on.
+                unsafe { NEXT.call([to, from, length]) }
             }
-            checker.check(to, length, true);
-            // SAFETY: the program's own call is passed on.
-            unsafe { next!($name).call([to, from, length]) }
+            #[unsafe(link_section = ".data.hot")]
+            static NEXT: Next = Next::new(stringify!($name));
+            match NEXT.known() {
+                // SAFETY: as above.
+                Some(next) if (!$reads || is_range_fine(from, length)) && is_range_fine(to, length) => unsafe {
+                    call_address(next, [to, from, length])
+                },
+                _ => closely(to, from, length, caller),
+            }
         })*
     };
 }

@@ -27,7 +27,9 @@ pub struct Lost {
     pub indirect_bytes: u64,
 }
 
+#[derive(Default)]
 struct Marker {
+    page_copy: Vec<u8>,
     pending: Vec<Range<usize>>,
     /// The lost block from which the search started. A cycle must not mark it as reached.
     origin: usize,
@@ -63,20 +65,32 @@ impl Marker {
         }
     }
 
-    /// The range lies within one page, which the program may have protected.
+    fn scan_words(&mut self, range: Range<usize>) {
+        (range.start..range.end.saturating_sub(7)).step_by(8).for_each(|address| self.consider(memory::peek(address)));
+    }
+
+    /// The range lies within one page, which the program may have protected. A copy of it can be searched with vector
+    /// instructions.
     fn scan_page(&mut self, range: Range<usize>) {
-        if range.len() < PAGE / 8 || memory::read(range.start, &mut [0]) {
-            (range.start..range.end.saturating_sub(7))
-                .step_by(8)
-                .for_each(|address| self.consider(memory::peek(address)));
+        const STRIDE: usize = 128;
+        let mut copy = core::mem::take(&mut self.page_copy);
+        copy.resize(PAGE, 0);
+        let length = memory::read_some(range.start, &mut copy[..range.len()]);
+        for (bytes, start) in copy[..length].chunks(STRIDE).zip(range.step_by(STRIDE)) {
+            // The sixth byte of a word decides.
+            let may_point = |word: &[u8; 8]| BLOCKS.contains(&(usize::from(word[5]) << 40));
+            if bytes.as_chunks().0.iter().fold(false, |any, word| any | may_point(word)) {
+                self.scan_words(start..start + bytes.len());
+            }
         }
+        self.page_copy = copy;
     }
 
     fn finish(&mut self, pages: &mut PageMap) {
         while let Some(range) = self.pending.pop() {
             // `--align` may start a block at an odd address; its pointers are then as odd.
-            if range.len() < PAGE / 8 || !range.start.is_multiple_of(8) {
-                self.scan_page(range);
+            if range.len() < PAGE / 8 || !range.start.is_multiple_of(8) && memory::read(range.start, &mut [0]) {
+                self.scan_words(range);
             } else {
                 pages.for_each_used(range, |part| self.scan_page(part));
             }
@@ -91,8 +105,7 @@ pub fn find_lost(
     is_judged: fn(u32) -> bool,
 ) -> Result<Vec<Lost>, &'static str> {
     let mut pages = PageMap::open();
-    let mut marker =
-        Marker { pending: roots::find(live_stack, threads)?, origin: 0, is_cycle: false, reached_bytes: 0 };
+    let mut marker = Marker { pending: roots::find(live_stack, threads)?, ..Marker::default() };
     threads.iter().chain([&StoppedThread::here(0)]).for_each(|thread| marker.consider(thread.hidden_pointer));
     runtime::active().for_each(|(_, runtime)| runtime.leak_roots(&mut |word| marker.consider(word)));
     marker.finish(&mut pages);

@@ -42,9 +42,7 @@ impl LinkMap {
     /// This module and those that were loaded after it.
     pub fn onwards(self) -> impl Iterator<Item = Self> {
         // A map that is freed under the walk may lead anywhere, even in a circle.
-        core::iter::successors(Some(self), |map| Some(Self(peek(map.0 + 24))))
-            .take_while(|map| map.0 != 0)
-            .take(1 << 16)
+        seamsan_heap::memory::list(self.0, 24).map(Self).take(1 << 16)
     }
 
     /// What is added to the addresses in the module's file.

@@ -17,7 +17,7 @@ use super::key::Key;
 use crate::modules::Module;
 
 /// Half a gibibyte of nodes. Past it, new stacks are cut short.
-const MAX_NODES: u32 = 1 << 24;
+const MAX_NODES: u32 = 1 << Path::BITS;
 
 #[repr(C, align(32))]
 pub struct Node {
@@ -38,20 +38,31 @@ pub struct Path(u32);
 static REGION: Region = Region::new();
 static USED: AtomicU32 = AtomicU32::new(0);
 static ROOT_CHILDREN: [AtomicU32; 1 << ROOT_BITS] = [const { AtomicU32::new(0) }; _];
-const ROOT_BITS: u32 = 15;
+const ROOT_BITS: u32 = 16;
 
 impl Path {
     pub const ROOT: Self = Self(0);
+    pub const BITS: u32 = 24;
+
+    pub(super) fn bits(self) -> u64 {
+        self.0.into()
+    }
+
+    /// Undoes [`Path::bits`]. None if a higher bit is set.
+    #[inline(always)]
+    pub(super) fn from_bits(bits: u64) -> Option<Self> {
+        (bits < MAX_NODES.into()).then_some(Self(bits as u32))
+    }
 
     /// For an id that [`Path::id`] gave.
     pub fn from_id(id: StackId) -> Self {
-        Self(if id <= USED.load(Acquire) { id } else { 0 })
+        Self(id.checked_sub(1).filter(|&index| index <= USED.load(Acquire)).unwrap_or(0))
     }
 
     /// Never zero, which the heap keeps for itself.
     #[inline(always)]
     pub fn id(self) -> StackId {
-        if self == Self::ROOT { MAX_NODES } else { self.0 }
+        self.0 + 1
     }
 
     /// The last node. The root has none.
@@ -130,7 +141,8 @@ fn all_nodes() -> impl Iterator<Item = &'static Node> {
 
 /// Ties the module's frames to the module, since another may be loaded at its addresses.
 pub fn module_unloaded(module: &Module) {
-    super::forget_cached_sites();
+    super::forget_cached_sites(0..u64::MAX);
+    super::Rule::forget_cached();
     for node in all_nodes() {
         if let Some(address) = node.key().return_address().filter(|address| module.range.contains(&(address - 1))) {
             node.key.store(Key::unloaded(module.index, address - module.bias).bits(), Relaxed);

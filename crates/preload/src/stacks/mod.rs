@@ -10,7 +10,6 @@ mod site_cache;
 mod unwind;
 
 use alloc::vec::Vec;
-use core::cell::RefMut;
 
 use crate::hooks::once;
 use crate::modules::{self, Whose};
@@ -20,7 +19,8 @@ use crate::thread::Thread;
 pub use depot::{Path, Text};
 pub use describe::describe;
 use key::{Key, Meaning};
-pub use site_cache::{SiteCache, forget_cached_sites};
+use site_cache::SiteHash;
+pub use site_cache::forget_cached_sites;
 pub use unwind::{Caller, Cursor, Rule, Step};
 
 /// The innermost managed frame of one runtime, which with the native callers makes a site.
@@ -55,27 +55,23 @@ fn first_path(thread: &Thread) -> Path {
     once::module_in_progress(thread).map_or(Path::ROOT, |module| Path::ROOT.with(Key::once(module)))
 }
 
-/// The site of a call, with up to four native frames. It is the root only if the depot is full. `is_busy` says whether
-/// it belongs in the thread's cache, where `token` stands for the managed frame.
+/// The site of a call, if it is a hot one that was met lately. `token` stands for the managed frame.
+#[inline(always)]
+pub fn hot_site(thread: &Thread, caller: Caller, token: u64, depth: usize) -> Option<Path> {
+    if thread.once.get() == 0 { SiteHash::try_new(caller, token, depth)?.hot_site() } else { None }
+}
+
+/// The site of a call, with up to `depth` native frames. It is the root only if the depot is full.
 #[inline(never)]
-pub fn site(thread: &Thread, caller: Caller, token: u64, depth: usize, is_busy: fn(Path) -> bool) -> Path {
-    let mut path = first_path(thread);
-    if let Some(Position { runtime, frame }) = Position::from_token(token) {
-        path = path.with(Key::managed(runtime, frame, false));
-    }
-    let (mut frames, mut count) = ([caller.cursor(); 4], 0);
-    while let Some(child) = path.child(Key::native(frames[count].pc)) {
-        let cursor = frames[count];
-        (path, count) = (child, count + 1);
-        let Some(outer) = (count < depth).then(|| cursor.step(Rule::of(path.node(), cursor.pc))).flatten() else {
-            break;
-        };
-        frames[count] = outer;
-    }
-    if thread.once.get() == 0 && is_busy(path) {
-        thread.sites.remember(caller, token, path, &frames[..count]);
-    }
-    path
+pub fn site(thread: &Thread, caller: Caller, token: u64, depth: usize, is_hot: fn(Path) -> bool) -> Path {
+    let hash = (thread.once.get() == 0).then(|| SiteHash::new(caller, token, depth));
+    let site = hash.and_then(SiteHash::site).unwrap_or_else(|| {
+        let position = Position::from_token(token).map(|at| Key::managed(at.runtime, at.frame, false));
+        let frames = caller.cursor().frames().take(depth).map(|frame| Key::native(frame.pc));
+        position.into_iter().chain(frames).fold(first_path(thread), Path::with)
+    });
+    hash.inspect(|hash| hash.remember(site, is_hot(site)));
+    site
 }
 
 /// The most interesting owner of any of a site's frames.
@@ -120,12 +116,8 @@ pub struct ManagedMemo {
 }
 
 /// Whether a runtime is importing or compiling, on behalf of no own code inside that.
-pub fn is_setting_up(thread: &Thread, cursor: Cursor) -> bool {
-    let ask = |mut memo: RefMut<ManagedMemo>| {
-        walk_managed(&mut memo, cursor, 0, Reach::Block);
-        memo.stacks.iter().any(|stack| stack.setting_up)
-    };
-    thread.is_in_checker() || thread.in_checker(|| thread.memo.try_borrow_mut().is_ok_and(ask))
+pub fn is_setting_up(thread: &Thread) -> bool {
+    thread.is_in_checker() || thread.in_checker(|| runtime::active().any(|(_, runtime)| runtime.is_setting_up()))
 }
 
 /// Records the stack from `cursor` outwards. `context` is the `ucontext_t` of a fault, or zero.
@@ -139,16 +131,12 @@ pub fn whole(thread: &Thread, cursor: Cursor, context: usize, site: Path, reach:
     path.with(Key::site(site))
 }
 
-fn walk_managed(memo: &mut ManagedMemo, cursor: Cursor, context: usize, reach: Reach) {
+fn record(thread: &Thread, memo: &mut ManagedMemo, cursor: Cursor, context: usize, reach: Reach) -> Path {
     for (number, runtime) in runtime::active() {
         memo.stacks[number].clear();
         memo.stacks[number].is_for_incident = matches!(reach, Reach::Incident);
         runtime.walk(cursor, context, &mut memo.stacks[number]);
     }
-}
-
-fn record(thread: &Thread, memo: &mut ManagedMemo, cursor: Cursor, context: usize, reach: Reach) -> Path {
-    walk_managed(memo, cursor, context, reach);
     let mut path = native_frames(first_path(thread), cursor, &memo.stacks, reach);
     for (number, _) in runtime::active().filter(|&(number, _)| !memo.stacks[number].frames.is_empty()) {
         path = path.with(Key::chain(number, chain(number, &memo.stacks[number], &mut memo.chains[number])));

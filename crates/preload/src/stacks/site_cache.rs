@@ -1,69 +1,95 @@
-//! A thread's busiest sites. Finding a site in the depot is a chain of loads that each wait for the last; checking that
-//! the same return addresses lie at the same places on the stack is a few that don't.
+//! The sites that were met lately. Finding a site in the depot is a long chain of loads that miss the processor's cache;
+//! here it is one, by a hash of the site's frames. Each entry is one word, so threads and signal handlers share them.
 
-use core::cell::Cell;
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use core::ops::Range;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use seamsan_heap::memory::peek;
+use super::{Caller, Cursor, Path, Rule};
 
-use super::{Caller, Path};
+const ENTRIES_BITS: u32 = 15;
+/// An entry holds the rest of the hash, above this flag and the site.
+const COLD: u64 = 1 << Path::BITS;
+const MIXER: u64 = 0x9E37_79B9_7F4A_7C15;
+/// So many neighbouring tokens share a seed.
+const TOKENS_PER_SEED: u64 = 4096;
 
-const ENTRIES_BITS: u32 = 8;
-const OUTER_FRAMES: usize = 3;
+static ENTRIES: [AtomicU64; 1 << ENTRIES_BITS] = [const { AtomicU64::new(0) }; _];
+/// Changing a seed changes its tokens' tags, so their entries are found no more.
+#[unsafe(link_section = ".data.hot")]
+static SEEDS: [AtomicU64; 64] = [const { AtomicU64::new(0) }; _];
 
-static GENERATION: AtomicU32 = AtomicU32::new(0);
-
-/// Call this when a return address or a runtime's token may come to mean other code.
-pub fn forget_cached_sites() {
-    GENERATION.fetch_add(1, Relaxed);
+#[inline(always)]
+fn seed(token: u64) -> &'static AtomicU64 {
+    &SEEDS[(token / TOKENS_PER_SEED) as usize % SEEDS.len()]
 }
 
+/// Call this before tokens come to mean other code. All of them, if return addresses may.
+pub fn forget_cached_sites(tokens: Range<u64>) {
+    let groups = tokens.start / TOKENS_PER_SEED..tokens.end.div_ceil(TOKENS_PER_SEED);
+    groups.take(SEEDS.len()).for_each(|group| _ = seed(group * TOKENS_PER_SEED).fetch_add(MIXER, Relaxed));
+}
+
+/// Stands for a site.
 #[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Entry {
-    pc: usize,
-    token: u64,
-    outer_pcs: [usize; OUTER_FRAMES],
-    /// Where each lies, from the caller's stack pointer. A site with fewer frames repeats its first.
-    offsets: [u32; OUTER_FRAMES],
-    generation: u32,
-    site: Path,
+pub struct SiteHash {
+    hash: u64,
+    /// It stays out of the hash, so that the entry can be loaded without waiting for it.
+    seed: u64,
 }
 
-/// All zeros is an empty cache.
-pub struct SiteCache([Cell<Entry>; 1 << ENTRIES_BITS]);
-
-impl SiteCache {
-    /// The stack's depth tells apart most callers of one wrapper.
-    #[inline(always)]
-    fn entry(&self, caller: Caller, token: u64) -> &Cell<Entry> {
-        let mixed = (caller.cursor().pc as u64 ^ token ^ (caller.sp as u64) << 20).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        &self.0[(mixed >> (64 - ENTRIES_BITS)) as usize]
+impl SiteHash {
+    /// Hashes a token and up to `depth` frames.
+    pub fn new(caller: Caller, token: u64, depth: usize) -> Self {
+        caller.cursor().frames().take(depth).fold(Self::of_token(token), Self::with)
     }
 
+    /// The usual case of [`SiteHash::new`], which calls no function.
     #[inline(always)]
-    pub fn find(&self, caller: Caller, token: u64) -> Option<Path> {
-        // SAFETY: only this thread uses the cache. If a signal handler rewrites the entry meanwhile, the worst result
-        // is another site.
-        let entry = unsafe { &*self.entry(caller, token).as_ptr() };
-        let is_in_place = |frame: usize| peek(caller.sp + entry.offsets[frame] as usize) == entry.outer_pcs[frame];
-        let is_same_call = entry.pc == caller.cursor().pc && entry.token == token;
-        (is_same_call
-            && entry.generation == GENERATION.load(Relaxed)
-            && is_in_place(0)
-            && is_in_place(1)
-            && is_in_place(2))
-        .then_some(entry.site)
-    }
-
-    /// `frames` are those of the site, innermost first.
-    pub fn remember(&self, caller: Caller, token: u64, site: Path, frames: &[super::Cursor]) {
-        let (pc, generation) = (caller.cursor().pc, GENERATION.load(Relaxed));
-        let mut entry = Entry { pc, token, outer_pcs: [pc; _], offsets: [0; _], generation, site };
-        for (index, frame) in frames.iter().skip(1).enumerate() {
-            let Ok(offset) = u32::try_from(frame.sp.wrapping_sub(8).wrapping_sub(caller.sp)) else { return };
-            (entry.outer_pcs[index], entry.offsets[index]) = (frame.pc, offset);
+    pub fn try_new(caller: Caller, token: u64, depth: usize) -> Option<Self> {
+        let mut frame = caller.cursor();
+        let mut hash = Self::of_token(token).with(frame);
+        for _ in 1..depth {
+            frame = frame.step_plainly(Rule::cached(frame.pc)?)?;
+            hash = hash.with(frame);
         }
-        self.entry(caller, token).set(entry);
+        Some(hash)
+    }
+
+    #[inline(always)]
+    fn of_token(token: u64) -> Self {
+        Self { hash: token.wrapping_mul(MIXER), seed: seed(token).load(Relaxed) }
+    }
+
+    #[inline(always)]
+    fn with(self, frame: Cursor) -> Self {
+        Self { hash: (self.hash ^ frame.pc as u64).wrapping_mul(MIXER), ..self }
+    }
+
+    #[inline(always)]
+    fn entry(self) -> &'static AtomicU64 {
+        &ENTRIES[(self.hash >> (64 - ENTRIES_BITS)) as usize]
+    }
+
+    #[inline(always)]
+    fn tag(self) -> u64 {
+        (self.hash << ENTRIES_BITS ^ self.seed) & !(2 * COLD - 1)
+    }
+
+    /// The site, if it was remembered as a hot one.
+    #[inline(always)]
+    pub fn hot_site(self) -> Option<Path> {
+        Path::from_bits(self.entry().load(Relaxed) ^ self.tag())
+    }
+
+    pub fn site(self) -> Option<Path> {
+        Path::from_bits((self.entry().load(Relaxed) ^ self.tag()) & !COLD).filter(|&site| site != Path::ROOT)
+    }
+
+    pub fn remember(self, site: Path, is_hot: bool) {
+        let entry = self.tag() | if is_hot { 0 } else { COLD } | site.bits();
+        // A needless write would take the line from other processors.
+        if self.entry().load(Relaxed) != entry {
+            self.entry().store(entry, Relaxed);
+        }
     }
 }

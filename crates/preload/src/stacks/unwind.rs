@@ -1,7 +1,7 @@
 //! Steps from a native frame to its caller, by a rule that is worked out once for each return address.
 
 use core::mem::offset_of;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use seamsan_heap::memory::peek;
 
@@ -63,6 +63,8 @@ pub enum Step {
 #[derive(Clone, Copy)]
 pub struct Rule(u32);
 
+static RECENT_RULES: [AtomicU64; 1 << 15] = [const { AtomicU64::new(0) }; _];
+
 impl Rule {
     const WORDS_SHIFT: u32 = 13;
 
@@ -118,13 +120,38 @@ impl Rule {
         rule
     }
 
-    /// The root's child for a return address holds its rule for all the other nodes with that address.
+    #[inline(always)]
     pub fn at(pc: usize) -> Self {
+        Self::cached(pc).unwrap_or_else(|| Self::look_up(pc))
+    }
+
+    /// The entry for a return address, and the half of it that names the address.
+    #[inline(always)]
+    fn cache_entry(pc: usize) -> (&'static AtomicU64, u32) {
+        (&RECENT_RULES[pc % RECENT_RULES.len()], !(pc / RECENT_RULES.len()) as u32)
+    }
+
+    #[inline(always)]
+    pub fn cached(pc: usize) -> Option<Self> {
+        let (entry, tag) = Self::cache_entry(pc);
+        let entry = entry.load(Relaxed);
+        ((entry >> 32) as u32 == tag).then_some(Self(entry as u32))
+    }
+
+    pub fn forget_cached() {
+        RECENT_RULES.iter().filter(|entry| entry.load(Relaxed) != 0).for_each(|entry| entry.store(0, Relaxed));
+    }
+
+    /// The root's child for a return address holds its rule for all the other nodes with that address.
+    #[inline(never)]
+    fn look_up(pc: usize) -> Self {
         let Some(shared) = Path::ROOT.child(Key::native(pc)).map(Path::node) else { return Self::work_out(pc) };
         if shared.rule.load(Relaxed) == 0 {
             shared.rule.store(Self::work_out(pc).0, Relaxed);
         }
-        Self(shared.rule.load(Relaxed))
+        let ((entry, tag), rule) = (Self::cache_entry(pc), shared.rule.load(Relaxed));
+        entry.store(u64::from(tag) << 32 | u64::from(rule), Relaxed);
+        Self(rule)
     }
 
     fn work_out(pc: usize) -> Self {
@@ -142,6 +169,10 @@ impl Rule {
     }
 }
 
+fn is_code(address: usize) -> bool {
+    (4096..1 << 47).contains(&address)
+}
+
 impl Cursor {
     /// The frame that a signal interrupted, from the address of its `ucontext_t`.
     pub fn interrupted(context: usize) -> Self {
@@ -152,19 +183,30 @@ impl Cursor {
     /// The caller's frame. None at the end of the stack, or where the stack makes no sense.
     #[inline(always)]
     pub fn step(self, rule: Rule) -> Option<Self> {
-        let (sp, saved_bp) = match rule.step() {
-            Step::FromSp { words, saved_bp } => (self.sp + words as usize * 8, saved_bp),
-            Step::FromBp { words, saved_bp } => (self.bp.wrapping_add(words as usize * 8), saved_bp),
-            step => return self.step_rarely(step),
-        };
-        let bp = if saved_bp == 0 { self.bp } else { peek(sp.wrapping_sub(usize::from(saved_bp) * 8)) };
-        Self::returning_to(sp, bp)
+        match self.step_plainly(rule) {
+            Some(caller) => is_code(caller.pc).then_some(caller),
+            None => self.step_rarely(rule.step()),
+        }
+    }
+
+    /// The usual case of [`Cursor::step`], which neither branches nor asks whether the result makes sense.
+    #[inline(always)]
+    pub fn step_plainly(self, Rule(rule): Rule) -> Option<Self> {
+        const FROM_BP: u32 = 1 << 8;
+        const OTHER_STEPS: u32 = 6 << 8;
+        if rule & OTHER_STEPS != 0 {
+            return None;
+        }
+        let base = if rule & FROM_BP == 0 { self.sp } else { self.bp };
+        let (sp, saved_bp) = (base.wrapping_add((rule >> Rule::WORDS_SHIFT) as usize * 8), rule as u8);
+        let word_below = |words: u8| peek(sp.wrapping_sub(usize::from(words) * 8));
+        let bp = core::hint::select_unpredictable(saved_bp == 0, self.bp, word_below(saved_bp));
+        Some(Self { pc: word_below(1), sp, bp })
     }
 
     #[inline(always)]
     fn returning_to(sp: usize, bp: usize) -> Option<Self> {
-        let pc = peek(sp.wrapping_sub(8));
-        (4096..1 << 47).contains(&pc).then_some(Self { pc, sp, bp })
+        Some(Self { pc: peek(sp.wrapping_sub(8)), sp, bp }).filter(|caller| is_code(caller.pc))
     }
 
     #[inline(never)]
@@ -184,6 +226,11 @@ impl Cursor {
 
     /// This frame and its callers.
     pub fn frames(self) -> impl Iterator<Item = Self> {
-        core::iter::successors(Some(self), |cursor| cursor.step(Rule::at(cursor.pc)))
+        // Each step is taken only when its frame is asked for.
+        let (mut first, mut last) = (Some(self), None::<Self>);
+        core::iter::from_fn(move || {
+            last = first.take().or_else(|| last?.step(Rule::at(last?.pc)));
+            last
+        })
     }
 }

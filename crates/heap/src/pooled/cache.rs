@@ -1,0 +1,135 @@
+//! One thread's share of the pool.
+//!
+//! The slots that it frees queue in a ring, which is the quarantine. A thread that frees about as much as it allocates
+//! gets the oldest of them back, which are still in the processor's cache. What it frees beyond that is shared.
+
+use super::shared::{self, Run};
+use super::slot::{GROUP, Slot};
+use crate::classes::{CLASSES, RINGS_LENGTH, TABLE_SIZE};
+
+/// Until a thread has carved this much of a class, it takes no slots from other threads.
+const OWN_STOCK_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy, Default)]
+#[repr(align(32))]
+struct Supply {
+    /// How many slots have left the ring and entered it. Both wrap around.
+    left: u32,
+    entered: u32,
+    run: Run,
+    carved_runs: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Turn {
+    pub slot: Slot,
+    /// It comes from the ring, and so has been used.
+    pub is_queued: bool,
+}
+
+/// All zeros is an empty cache.
+#[repr(C)]
+pub struct Cache {
+    supplies: [Supply; TABLE_SIZE],
+    /// Zero until the thread first meets the shared slots.
+    shard: usize,
+    rings: [u32; RINGS_LENGTH],
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self { supplies: [Supply::default(); _], shard: 0, rings: [0; _] }
+    }
+}
+
+impl Cache {
+    #[inline(always)]
+    fn ring_entry(&mut self, class: usize, count: u32) -> &mut u32 {
+        let class = &CLASSES[class];
+        &mut self.rings[(class.ring_start + (count & class.ring_mask)) as usize % RINGS_LENGTH]
+    }
+
+    #[inline(always)]
+    fn queued(&self, class: usize) -> u32 {
+        self.supplies[class].entered.wrapping_sub(self.supplies[class].left)
+    }
+
+    /// The slot that is next in turn, if the thread has one at hand.
+    #[inline(always)]
+    pub(super) fn next(&mut self, class: usize) -> Option<Turn> {
+        let class = class % TABLE_SIZE;
+        let Supply { left, run, .. } = self.supplies[class];
+        if self.queued(class) > CLASSES[class].quarantine {
+            Some(Turn { slot: Slot::new(class, *self.ring_entry(class, left)), is_queued: true })
+        } else {
+            Some(Turn { slot: Slot::new(class, run.first()?), is_queued: false })
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn take_next(&mut self, Turn { slot, is_queued }: Turn) {
+        let supply = &mut self.supplies[slot.class()];
+        if is_queued {
+            let left = supply.left.wrapping_add(1);
+            supply.left = left;
+            Slot::new(slot.class(), *self.ring_entry(slot.class(), left.wrapping_add(1))).prefetch();
+        } else {
+            supply.run = supply.run.rest();
+            slot.prefetch_followers();
+        }
+    }
+
+    pub(super) fn take(&mut self, class: usize) -> Option<Slot> {
+        if self.next(class).is_none() {
+            self.supplies[class].run = self.new_run(class)?;
+        }
+        self.next(class).inspect(|&turn| self.take_next(turn)).map(|turn| turn.slot)
+    }
+
+    fn new_run(&mut self, class: usize) -> Option<Run> {
+        let (shard, carved_runs) = (self.shard(), &mut self.supplies[class].carved_runs);
+        let run_bytes = shared::run_length(class) as usize * CLASSES[class].slot as usize;
+        let has_stock = (*carved_runs as usize + 1) * run_bytes > OWN_STOCK_BYTES;
+        shared::unstack(shard, class).or_else(|| has_stock.then(|| shared::steal(class))?).or_else(|| {
+            *carved_runs = carved_runs.saturating_add(1);
+            shared::carve(class).or_else(|| shared::steal(class))
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn has_room(&self, slot: Slot) -> bool {
+        self.queued(slot.class()) <= CLASSES[slot.class()].ring_mask
+    }
+
+    /// There must be room.
+    #[inline(always)]
+    pub(super) fn queue(&mut self, slot: Slot) {
+        let entered = self.supplies[slot.class()].entered;
+        *self.ring_entry(slot.class(), entered) = slot.index();
+        self.supplies[slot.class()].entered = entered.wrapping_add(1);
+    }
+
+    /// Shares the slots that have served their quarantine, with one write for all neighbours.
+    pub(super) fn make_room(&mut self, class: usize) {
+        let (shard, left) = (self.shard(), self.supplies[class].left);
+        let count = self.queued(class).saturating_sub(CLASSES[class].quarantine);
+        let (mut group, mut bits) = (0, 0);
+        for offset in 0..count {
+            let index = *self.ring_entry(class, left.wrapping_add(offset));
+            if index / GROUP != group {
+                shared::give(shard, class, group, core::mem::take(&mut bits));
+                group = index / GROUP;
+            }
+            bits |= 1 << (index % GROUP);
+        }
+        shared::give(shard, class, group, bits);
+        self.supplies[class].left = left.wrapping_add(count);
+    }
+
+    fn shard(&mut self) -> usize {
+        if self.shard == 0 {
+            self.shard = shared::next_shard() + 1;
+        }
+        self.shard - 1
+    }
+}
