@@ -1,0 +1,1 @@
+"""Measures what seamsan costs and what it catches. Run it with scripts/bench."""
