@@ -11,6 +11,7 @@ use seamsan_heap::pooled::{self, Slot};
 use seamsan_heap::{Allocation, Birth, Block, layout};
 use seamsan_wire::{FreeProblem, Settings, counter};
 
+use crate::modules::Whose;
 use crate::stacks::{self, Caller, Path, Position, Reach};
 use crate::thread::{self, Thread};
 use crate::{incidents, os, process, runtime, supervisor};
@@ -90,11 +91,13 @@ impl Call {
         stacks::site(self.thread, self.caller, self.token, self.depth(freeing), policy::is_hot)
     }
 
-    fn whole_stack(self, site: Path, guarded: bool) -> Path {
+    /// An interpreter's object gets the outer native frames only if it is notable: guarded, and not just because
+    /// `--thorough` guards even those of the interpreter's busiest sites.
+    fn whole_stack(self, site: Path, is_notable: bool) -> Path {
         if self.thread.is_in_checker() {
             return site;
         }
-        let reach = if self.family.role == Role::Object && !guarded { Reach::ToInterpreter } else { Reach::Block };
+        let reach = if self.is_object && !is_notable { Reach::ToInterpreter } else { Reach::Block };
         stacks::whole(self.thread, self.caller.cursor(), 0, site, reach)
     }
 
@@ -181,7 +184,7 @@ impl Call {
         let guard =
             visit.wants_guard(&self.thread.sampler, is_once, || *is_setting_up) || is_large || THOROUGH.load(Relaxed);
         let is_whole = guard || visit.wants_whole_stack(|| is_once || *is_setting_up);
-        (guard, if is_whole { self.whole_stack(site, guard) } else { site })
+        (guard, if is_whole { self.whole_stack(site, guard && !policy::is_busy_machinery(site)) } else { site })
     }
 
     #[inline(never)]
@@ -251,7 +254,9 @@ impl Call {
     }
 
     fn whole_free_stack(self, site: Path, block: &Block) -> Path {
-        let stack = self.whole_stack(site, block.guarded);
+        let birthplace = stacks::site_of(Path::from_id(block.alloc_stack));
+        let is_routine = policy::is_busy_machinery(birthplace) && stacks::whose_site(site) == Whose::Machinery;
+        let stack = self.whole_stack(site, block.guarded && !is_routine);
         let label = block.guarded.then(|| runtime::active().find_map(|(_, runtime)| runtime.describe_block(block)));
         label.flatten().map_or(stack, |label| stacks::labelled(stack, &label))
     }

@@ -92,6 +92,10 @@ pub fn is_hot(site: Path) -> bool {
     site == Path::ROOT || site.node().value.load(Relaxed) & HOT != 0
 }
 
+pub fn is_busy_machinery(site: Path) -> bool {
+    site != Path::ROOT && site.node().value.load(Relaxed) & !COUNT == HOT | (Whose::Machinery as u32) << WHOSE_SHIFT
+}
+
 /// Whether `--guard-site` names one of the site's calls. Such a site is never visited, so it stays cold.
 /// A call at the same offset in another module matches too, which only guards a few blocks more.
 pub fn is_always_guarded(site: Path) -> bool {
