@@ -11,12 +11,14 @@ mod classes;
 pub mod guarded;
 pub mod layout;
 pub mod memory;
+mod moving;
 pub mod pooled;
 mod region;
 mod scratch;
 pub mod sys;
 
 pub use block::*;
+pub use moving::move_contents;
 pub use region::Region;
 pub use scratch::Scratch;
 

@@ -176,6 +176,33 @@ fn a_freed_guarded_block_opens_with_its_contents() {
     });
 }
 
+fn resident_pages(block: &Block) -> usize {
+    let pages = guarded::pages_of(block);
+    let mut states = vec![0u8; pages.len() / 4096];
+    // SAFETY: the call fills in one byte for each page.
+    unsafe { sys::call(libc::SYS_mincore, [pages.start, pages.len(), states.as_mut_ptr() as usize]) }.unwrap();
+    states.iter().filter(|&state| state & 1 != 0).count()
+}
+
+#[test]
+fn a_huge_block_moves_without_a_second_copy_or_filling_its_untouched_pages() {
+    run(3, (70_000_000..80_000_000usize, 1..30_000_000usize), |(size, place)| {
+        configure(false, false);
+        let birth = Birth { family: 0, stack: 1, epoch: 0 };
+        let [old, new] = [size, 2 * size].map(|size| guarded::allocate(size, 16, birth).unwrap());
+        let written = [0, place, 2 * place, size - 1];
+        written.iter().for_each(|offset| bytes(old.start + offset, 1)[0] = 9);
+        // SAFETY: both blocks are live and long enough.
+        unsafe { seamsan_heap::move_contents(old.start, new, size) };
+        let [old, new] = [old, new].map(|allocation| find(allocation.start).unwrap());
+        // Each write may have brought in a huge page.
+        assert!(resident_pages(&old) < 10 && resident_pages(&new) <= 6 * 512);
+        assert!(written.iter().all(|offset| bytes(new.start + offset, 1) == [9]));
+        assert_eq!(inspect(&old), None);
+        [old, new].iter().for_each(|block| free(None, block));
+    });
+}
+
 #[test]
 fn threads_free_each_others_blocks() {
     run(1, Just(()), |()| {

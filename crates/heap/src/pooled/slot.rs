@@ -146,8 +146,7 @@ impl Slot {
     #[inline(always)]
     pub fn prefetch(self) {
         prefetch(self.start() - 8);
-        prefetch(self.start() + self.size().min(4 * CACHE_LINE) / 2);
-        prefetch(self.start() + self.size().min(4 * CACHE_LINE) - 8);
+        prefetch(self.end() - 8);
         prefetch(self.record_address());
     }
 

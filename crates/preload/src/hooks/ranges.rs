@@ -83,12 +83,20 @@ macro_rules! copies {
             }
             #[unsafe(link_section = ".data.hot")]
             static NEXT: Next = Next::new(stringify!($name));
+            // Each step saves fewer registers than the next.
+            #[inline(never)]
+            extern "C" fn quickly(to: usize, from: usize, length: usize, caller: Caller) -> usize {
+                let is_fine = (!$reads || is_range_fine(from, length)) && is_range_fine(to, length);
+                match NEXT.known() {
+                    // SAFETY: as above.
+                    Some(next) if is_fine => unsafe { call_address(next, [to, from, length]) },
+                    _ => closely(to, from, length, caller),
+                }
+            }
             match NEXT.known() {
                 // SAFETY: as above.
-                Some(next) if (!$reads || is_range_fine(from, length)) && is_range_fine(to, length) => unsafe {
-                    call_address(next, [to, from, length])
-                },
-                _ => closely(to, from, length, caller),
+                Some(next) if !is_ours(to) && !($reads && is_ours(from)) => unsafe { call_address(next, [to, from, length]) },
+                _ => quickly(to, from, length, caller),
             }
         })*
     };

@@ -55,10 +55,22 @@ fn first_path(thread: &Thread) -> Path {
     once::module_in_progress(thread).map_or(Path::ROOT, |module| Path::ROOT.with(Key::once(module)))
 }
 
+/// How hard [`hot_site`] tries.
+#[derive(Clone, Copy)]
+pub enum Effort {
+    /// It calls no function, and gives up at a frame that goes by the frame pointer.
+    Least,
+    Full,
+}
+
 /// The site of a call, if it is a hot one that was met lately. `token` stands for the managed frame.
 #[inline(always)]
-pub fn hot_site(thread: &Thread, caller: Caller, token: u64, depth: usize) -> Option<Path> {
-    if thread.once.get() == 0 { SiteHash::try_new(caller, token, depth)?.hot_site() } else { None }
+pub fn hot_site(thread: &Thread, caller: Caller, token: u64, depth: usize, effort: Effort) -> Option<Path> {
+    match effort {
+        _ if thread.once.get() != 0 => None,
+        Effort::Least => SiteHash::by_frame_sizes(caller, token, depth)?.hot_site(),
+        Effort::Full => SiteHash::new(caller, token, depth).hot_site(),
+    }
 }
 
 /// The site of a call, with up to `depth` native frames. It is the root only if the depot is full.

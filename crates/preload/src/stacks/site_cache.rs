@@ -2,11 +2,13 @@
 //! here it is one, by a hash of the site's frames. Each entry is one word, so threads and signal handlers share them.
 
 use core::ops::Range;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use super::{Caller, Cursor, Path, Rule};
+use seamsan_heap::memory::peek;
 
-const ENTRIES_BITS: u32 = 15;
+use super::{Caller, Path, Rule};
+
+const ENTRIES_BITS: u32 = 14;
 /// An entry holds the rest of the hash, above this flag and the site.
 const COLD: u64 = 1 << Path::BITS;
 const MIXER: u64 = 0x9E37_79B9_7F4A_7C15;
@@ -29,6 +31,25 @@ pub fn forget_cached_sites(tokens: Range<u64>) {
     groups.take(SEEDS.len()).for_each(|group| _ = seed(group * TOKENS_PER_SEED).fetch_add(MIXER, Relaxed));
 }
 
+/// Each is a return address above the words in its frame.
+static FRAME_SIZES: [AtomicUsize; 1 << 14] = [const { AtomicUsize::new(0) }; _];
+const SIZE_BITS: u32 = 16;
+
+#[inline(always)]
+fn frame_size(pc: usize) -> &'static AtomicUsize {
+    &FRAME_SIZES[pc % FRAME_SIZES.len()]
+}
+
+pub fn learn_frame_size(pc: usize, words: u32) {
+    if words >> SIZE_BITS == 0 {
+        frame_size(pc).store(pc << SIZE_BITS | words as usize, Relaxed);
+    }
+}
+
+pub fn forget_frame_sizes() {
+    FRAME_SIZES.iter().filter(|entry| entry.load(Relaxed) != 0).for_each(|entry| entry.store(0, Relaxed));
+}
+
 /// Stands for a site.
 #[derive(Clone, Copy)]
 pub struct SiteHash {
@@ -39,18 +60,30 @@ pub struct SiteHash {
 
 impl SiteHash {
     /// Hashes a token and up to `depth` frames.
+    #[inline(always)]
     pub fn new(caller: Caller, token: u64, depth: usize) -> Self {
-        caller.cursor().frames().take(depth).fold(Self::of_token(token), Self::with)
+        let mut frame = caller.cursor();
+        let mut hash = Self::of_token(token).with(frame.pc);
+        for _ in 1..depth {
+            let Some(outer) = frame.step(Rule::at(frame.pc)) else { break };
+            (frame, hash) = (outer, hash.with(outer.pc));
+        }
+        hash
     }
 
-    /// The usual case of [`SiteHash::new`], which calls no function.
+    /// The same in a third of the instructions, if each frame has a fixed size that was learned lately.
     #[inline(always)]
-    pub fn try_new(caller: Caller, token: u64, depth: usize) -> Option<Self> {
-        let mut frame = caller.cursor();
-        let mut hash = Self::of_token(token).with(frame);
+    pub fn by_frame_sizes(caller: Caller, token: u64, depth: usize) -> Option<Self> {
+        let (mut place, mut pc) = (caller.sp, caller.cursor().pc);
+        let mut hash = Self::of_token(token).with(pc);
         for _ in 1..depth {
-            frame = frame.step_plainly(Rule::cached(frame.pc)?)?;
-            hash = hash.with(frame);
+            let words = frame_size(pc).load(Relaxed) ^ (pc << SIZE_BITS);
+            if words >> SIZE_BITS != 0 {
+                return None;
+            }
+            place += words * 8;
+            pc = peek(place);
+            hash = hash.with(pc);
         }
         Some(hash)
     }
@@ -61,8 +94,8 @@ impl SiteHash {
     }
 
     #[inline(always)]
-    fn with(self, frame: Cursor) -> Self {
-        Self { hash: (self.hash ^ frame.pc as u64).wrapping_mul(MIXER), ..self }
+    fn with(self, pc: usize) -> Self {
+        Self { hash: (self.hash ^ pc as u64).wrapping_mul(MIXER), ..self }
     }
 
     #[inline(always)]

@@ -7,7 +7,7 @@ use seamsan_heap::memory::peek;
 
 use super::depot::{Node, Path};
 use super::key::Key;
-use super::{cfi, jit};
+use super::{cfi, jit, site_cache};
 use crate::modules::{self, Whose};
 use crate::runtime;
 
@@ -63,7 +63,7 @@ pub enum Step {
 #[derive(Clone, Copy)]
 pub struct Rule(u32);
 
-static RECENT_RULES: [AtomicU64; 1 << 15] = [const { AtomicU64::new(0) }; _];
+static RECENT_RULES: [AtomicU64; 1 << 14] = [const { AtomicU64::new(0) }; _];
 
 impl Rule {
     const WORDS_SHIFT: u32 = 13;
@@ -132,13 +132,14 @@ impl Rule {
     }
 
     #[inline(always)]
-    pub fn cached(pc: usize) -> Option<Self> {
+    fn cached(pc: usize) -> Option<Self> {
         let (entry, tag) = Self::cache_entry(pc);
         let entry = entry.load(Relaxed);
         ((entry >> 32) as u32 == tag).then_some(Self(entry as u32))
     }
 
     pub fn forget_cached() {
+        site_cache::forget_frame_sizes();
         RECENT_RULES.iter().filter(|entry| entry.load(Relaxed) != 0).for_each(|entry| entry.store(0, Relaxed));
     }
 
@@ -151,6 +152,9 @@ impl Rule {
         }
         let ((entry, tag), rule) = (Self::cache_entry(pc), shared.rule.load(Relaxed));
         entry.store(u64::from(tag) << 32 | u64::from(rule), Relaxed);
+        if let Step::FromSp { words, .. } = Self(rule).step() {
+            site_cache::learn_frame_size(pc, words);
+        }
         Self(rule)
     }
 
@@ -169,10 +173,6 @@ impl Rule {
     }
 }
 
-fn is_code(address: usize) -> bool {
-    (4096..1 << 47).contains(&address)
-}
-
 impl Cursor {
     /// The frame that a signal interrupted, from the address of its `ucontext_t`.
     pub fn interrupted(context: usize) -> Self {
@@ -183,30 +183,22 @@ impl Cursor {
     /// The caller's frame. None at the end of the stack, or where the stack makes no sense.
     #[inline(always)]
     pub fn step(self, rule: Rule) -> Option<Self> {
-        match self.step_plainly(rule) {
-            Some(caller) => is_code(caller.pc).then_some(caller),
-            None => self.step_rarely(rule.step()),
-        }
-    }
-
-    /// The usual case of [`Cursor::step`], which neither branches nor asks whether the result makes sense.
-    #[inline(always)]
-    pub fn step_plainly(self, Rule(rule): Rule) -> Option<Self> {
+        // Which register a frame goes by is hard to predict, so this does not branch on it.
         const FROM_BP: u32 = 1 << 8;
         const OTHER_STEPS: u32 = 6 << 8;
-        if rule & OTHER_STEPS != 0 {
-            return None;
+        if rule.0 & OTHER_STEPS != 0 {
+            return self.step_rarely(rule.step());
         }
-        let base = if rule & FROM_BP == 0 { self.sp } else { self.bp };
-        let (sp, saved_bp) = (base.wrapping_add((rule >> Rule::WORDS_SHIFT) as usize * 8), rule as u8);
-        let word_below = |words: u8| peek(sp.wrapping_sub(usize::from(words) * 8));
-        let bp = core::hint::select_unpredictable(saved_bp == 0, self.bp, word_below(saved_bp));
-        Some(Self { pc: word_below(1), sp, bp })
+        let base = if rule.0 & FROM_BP == 0 { self.sp } else { self.bp };
+        let (sp, saved_bp) = (base.wrapping_add((rule.0 >> Rule::WORDS_SHIFT) as usize * 8), rule.0 as u8);
+        let saved = peek(sp.wrapping_sub(usize::from(saved_bp.max(1)) * 8));
+        Self::returning_to(sp, core::hint::select_unpredictable(saved_bp == 0, self.bp, saved))
     }
 
     #[inline(always)]
     fn returning_to(sp: usize, bp: usize) -> Option<Self> {
-        Some(Self { pc: peek(sp.wrapping_sub(8)), sp, bp }).filter(|caller| is_code(caller.pc))
+        let pc = peek(sp.wrapping_sub(8));
+        (4096..1 << 47).contains(&pc).then_some(Self { pc, sp, bp })
     }
 
     #[inline(never)]
