@@ -1,0 +1,1 @@
+"""Runs real suites and programs with and without seamsan, and compares them test by test."""

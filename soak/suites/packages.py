@@ -1,0 +1,78 @@
+"""The tests that NumPy, SciPy, pandas and PyArrow ship in their wheels."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from harness import venv
+from soak.model import JUNIT, KnownBug, Part, Suite
+
+VERSION = "3.13"
+# NumPy's tests of its allocator interface build an extension with Meson.
+PACKAGES = ["numpy==2.5.*", "scipy==1.18.*", "pandas==3.1.*", "pyarrow==27.*", "pytest", "hypothesis", "meson", "ninja"]
+QUICK = "not slow and not xslow and not network and not single_cpu and not db and not clipboard"
+
+
+def package_suite(
+    package: str,
+    paths: dict[str, str],
+    modes: tuple[str, ...] = ("default",),
+    exempt: dict[str, str] | None = None,
+    known_bugs: tuple[KnownBug, ...] = (),
+) -> Suite:
+    """`paths` has each part's files and folders."""
+
+    def prepare() -> list[Part]:
+        interpreter: Path = venv(VERSION, *PACKAGES)
+        site = interpreter.parents[1] / f"lib/python{VERSION}/site-packages"
+        pytest: list[str | Path] = [interpreter, "-m", "pytest", "--quiet", "--tb=short", f"--junit-xml={JUNIT}"]
+        pytest += [f"--config-file={os.devnull}", f"--rootdir={site}", f"--confcutdir={site}", "--disable-warnings"]
+        pytest += ["-p", "no:cacheprovider", "--assert=plain", "--hypothesis-seed=1", "-m", QUICK]
+        pytest += [f"--deselect={package}/{test}" for test in exempt or {}]
+
+        environment = {"PATH": f"{interpreter.parent}:{os.defpath}"}
+        files = {name: [str(site / package / path) for path in part.split()] for name, part in paths.items()}
+        return [Part(name, [*pytest, *files[name]], environment=environment) for name in paths]
+
+    return Suite(package, prepare, modes, exempt or {}, known_bugs)
+
+
+def tests_of(folder: str, names: str) -> str:
+    return " ".join(f"{folder}/test_{name}.py" for name in names.split())
+
+
+NUMPY = package_suite(
+    "numpy",
+    {
+        "arrays": tests_of("_core/tests", "multiarray"),
+        "functions": tests_of("_core/tests", "umath ufunc numeric nditer indexing"),
+        "types": tests_of("_core/tests", "stringdtype strings dtype datetime array_coercion dlpack mem_policy"),
+        "libraries": tests_of("lib/tests", "nanfunctions function_base arraypad loadtxt")
+        + " fft ma/tests/test_core.py",
+    },
+    modes=("default", "mprotect"),
+)
+
+SCIPY = package_suite(
+    "scipy",
+    {
+        "images": tests_of("ndimage/tests", "morphology interpolation measurements"),
+        "solvers": "linalg/tests/test_lapack.py integrate/tests/test_quadpack.py optimize/tests/test_minpack.py "
+        "interpolate/tests/test_fitpack2.py _lib/tests/test_ccallback.py",
+    },
+)
+
+PANDAS = package_suite(
+    "pandas",
+    {
+        "tables": "tests/libs tests/tslibs tests/test_algos.py tests/internals tests/io/json/test_ujson.py "
+        "tests/io/parser/test_c_parser_only.py tests/groupby/test_libgroupby.py",
+    },
+)
+
+PYARROW = package_suite(
+    "pyarrow", {"arrays": tests_of("tests", "array compute convert_builtin scalars table types ipc json memory")}
+)
+
+SUITES = [NUMPY, SCIPY, PANDAS, PYARROW]
