@@ -1,6 +1,7 @@
 """Stock interpreters, with an extension of the tests' own."""
 
 import functools
+import os
 import subprocess
 from pathlib import Path
 
@@ -29,6 +30,12 @@ def interpreter(version):
 def scenario(version, name, variant, *arguments, options=(), **more):
     path, folder = interpreter(version)
     return seamsan(path, *options, SCRIPT, folder, name, variant, *arguments, cwd=PROGRAMS, **more)
+
+
+def test_cpythons_race_with_a_daemon_thread_at_exit_is_no_error():
+    """On one core, the main thread nearly always wins it."""
+    core = str(min(os.sched_getaffinity(0)))
+    seamsan("taskset", "--cpu-list", core, python("3.13"), PROGRAMS / "daemon.py").assert_clean()
 
 
 def test_the_readmes_example():
