@@ -11,8 +11,9 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::{Signal, kill, raise};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::unistd::{Pid, getpgid, getppid, getsid};
 use seamsan_report::Ending;
 use seamsan_wire::RUN_VARIABLE;
 use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
@@ -86,6 +87,10 @@ impl Child {
             if let Some(status) = self.process.try_wait().context("can't wait for the command")? {
                 return Ok(status.signal().map_or(Ending::ExitCode(status.code().unwrap_or(0)), Ending::Signal));
             }
+            // A deadline stops the command only to kill it.
+            if self.deadline.is_none() {
+                share_stop(Pid::from_raw(self.pid() as i32));
+            }
             for origin in self.signals.wait() {
                 // A signal from the terminal, or from the program to its own group, has reached the command already.
                 let is_for_us_alone = match origin.process {
@@ -98,6 +103,22 @@ impl Child {
             }
         }
     }
+}
+
+/// A program that reads Ctrl-Z as a key may stop only itself. The shell watches seamsan, and would never take the
+/// terminal back. Without such a shell, nobody would continue seamsan.
+fn share_stop(command: Pid) {
+    if let Ok(WaitStatus::Stopped(_, signal)) = waitid(Id::Pid(command), WaitPidFlag::WSTOPPED | WaitPidFlag::WNOHANG)
+        && is_job_of_a_shell()
+    {
+        let _ = raise(signal);
+        let _ = kill(command, Signal::SIGCONT);
+    }
+}
+
+fn is_job_of_a_shell() -> bool {
+    let parent = Some(getppid());
+    getsid(parent) == getsid(None) && getpgid(parent) != getpgid(None) && std::fs::File::open("/dev/tty").is_ok()
 }
 
 /// Each process is stopped first, so that it starts no further child.
