@@ -17,7 +17,7 @@ def stress(programs):
     return compile_c(programs / "stress.c", "-ldl")
 
 
-@pytest.mark.parametrize("name", [*SCENARIOS, "huge_block"])
+@pytest.mark.parametrize("name", [*SCENARIOS, "huge_block", "no_mappings_left", "addresses_wrap_around"])
 def test_stress(name, method, stress):
     seamsan(stress, name, "1", flags=method).assert_clean("done\n")
 
@@ -36,6 +36,19 @@ def test_the_program_keeps_its_share_of_mappings(stress):
 
 def test_a_limited_address_space_ends_in_enomem(stress, method):
     seamsan("sh", "-c", f"ulimit -v 400000; exec {stress} until_memory_ends 1", flags=method).assert_clean("done\n")
+
+
+def test_a_program_that_leaves_no_memory_for_the_last_checks_ends_as_it_meant_to(stress):
+    result = seamsan("sh", "-c", f"ulimit -v 200000; exec {stress} exits_with_no_memory_left")
+    assert (result.status, result.stdout, result.errors) == (7, "still buffered\n", [])
+    assert "the checks at exit failed" in result.unwatched
+
+
+@pytest.mark.parametrize("seed", ["1", "2", "3"])
+def test_a_program_that_scribbles_over_its_memory_gets_a_report(seed, stress):
+    result = seamsan(stress, "scribbles", seed, flags=["--keep-going"])
+    assert result.status == 23
+    assert {"buffer-overflow", "buffer-underflow", "invalid-free"} <= {error["kind"] for error in result.errors}
 
 
 def start_waiting(bugs, report):

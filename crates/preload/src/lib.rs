@@ -13,6 +13,7 @@ mod leaks;
 mod lock;
 mod modules;
 mod os;
+mod pause;
 mod process;
 mod runtime;
 mod signals;
@@ -32,6 +33,7 @@ static CONSTRUCTOR: extern "C" fn() = process::construct;
 
 #[panic_handler]
 fn panic(info: &core::panic::PanicInfo) -> ! {
+    hooks::exit::give_up_checks();
     os::write_error(b"seamsan: internal error, or no memory left, in ");
     os::write_error(info.location().map_or("", |location| location.file()).as_bytes());
     os::write_error(b"\n");

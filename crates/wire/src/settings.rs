@@ -26,6 +26,8 @@ pub mod counter {
     pub const UNREACHABLE_PROGRAMS: usize = 3;
     /// Processes that had a language runtime, and so a garbage collector.
     pub const MANAGED_PROCESSES: usize = 4;
+    /// Processes whose checks at exit failed half-way, as when they had used up their memory.
+    pub const ABANDONED_CHECKS: usize = 5;
     /// One counter for each name in `Settings::own`: not zero once something matched it.
     pub const OWN_SEEN: usize = 8;
     pub const MAX_OWN: usize = 120;

@@ -29,10 +29,9 @@ SCENARIO(twenty_million_blocks) {
 /* The only pointer to a small block lies at the far end, so the scan must get there. */
 SCENARIO(ten_gigabytes) {
     size_t words = ((size_t)10 << 30) / sizeof(void *);
-    CHECK(kept = calloc(words / 2, sizeof(void *)));
-    kept[1] = &kept;
-    CHECK((kept = realloc(kept, words * sizeof(void *))) && kept[1] == &kept);
+    CHECK(kept = calloc(words, sizeof(void *)));
     kept[words - 1] = malloc(16);
+    CHECK(from_status("VmRSS:") < 100000);
     printf("%ld MB resident\n", from_status("VmRSS:") / 1000);
 }
 
@@ -47,8 +46,8 @@ static double time_to_exit(long count) {
 }
 
 SCENARIO(scan_time) {
-    double few = time_to_exit(500000), many = time_to_exit(5000000);
-    printf("%.2f s for 500,000 blocks, %.2f s for 5,000,000\n", few, many);
+    double few = time_to_exit(1000000), many = time_to_exit(10000000);
+    printf("%.2f s for 1 million blocks, %.2f s for 10 million\n", few, many);
     fflush(stdout);
     CHECK(many < 20 * few);
 }

@@ -1,46 +1,9 @@
 /* Seeded stress, and limits. arguments[2] is the seed. */
 #include <dlfcn.h>
 #include <limits.h>
-#include <stdatomic.h>
 #include <sys/time.h>
 
-#include "scenario.h"
-
-static void *_Atomic exchange[1024];
-static atomic_int stopping;
-
-/* Each block holds its size in its first word and that size's low byte in its last, for whichever thread frees it. */
-static void trade(unsigned *seed) {
-    size_t size = 16 + rand_r(seed) % (rand_r(seed) % 500 ? 400 : 300000);
-    size_t *block = malloc(size);
-    *block = size, ((char *)block)[size - 1] = size;
-    if (!(block = atomic_exchange(&exchange[rand_r(seed) % 1024], block))) return;
-    CHECK(((char *)block)[*block - 1] == (char)*block && malloc_usable_size(block) >= *block);
-    free(rand_r(seed) % 8 ? block : realloc(block, 1 + rand_r(seed) % 600));
-}
-
-static void *trade_a_while(void *rounds) {
-    unsigned seed = atoi(arguments[2]) + gettid() - getpid();
-    for (long round = 0; rounds ? round < (long)rounds : !stopping; round++) trade(&seed);
-    return NULL;
-}
-
-static void run_threads(int count, long rounds, size_t stack, void (*meanwhile)(void)) {
-    pthread_t threads[64];
-    pthread_attr_t options;
-    pthread_attr_init(&options);
-    if (stack) pthread_attr_setstacksize(&options, stack);
-    for (int i = 0; i < count; i++) CHECK(pthread_create(&threads[i], &options, trade_a_while, (void *)rounds) == 0);
-    if (meanwhile) meanwhile(), stopping = 1;
-    for (int i = 0; i < count; i++) pthread_join(threads[i], NULL);
-}
-
-static long from_status(const char *name) {
-    char text[8192] = "";
-    int file = open("/proc/self/status", O_RDONLY);
-    sink = read(file, text, sizeof text - 1), close(file);
-    return atol(strstr(text, name) + strlen(name));
-}
+#include "trading.h"
 
 SCENARIO(many_threads) { run_threads(64, 3000, 0, NULL); }
 
@@ -113,4 +76,69 @@ SCENARIO(stays_level) {
     long tables = from_status("VmPTE:"), resident = from_status("VmRSS:");
     trade_a_while((void *)60000);
     CHECK(from_status("VmPTE:") < 2 * tables && from_status("VmRSS:") < 2 * resident);
+}
+
+/* Sizes that were not seen before need memory that the heap has yet to map. */
+static void allocate_every_size(void) {
+    for (size_t size = 16; size < 100000; size += size / 4) {
+        char *block = malloc(size);
+        CHECK(block);
+        memset(block, 1, size), free(block);
+    }
+}
+
+/* Past the limit even glibc's heap can't grow, so a few mappings are given back. */
+SCENARIO(no_mappings_left) {
+    enum { SPARE = 8 };
+    void *last[SPARE], *page;
+    trade_a_while((void *)300);
+    for (int i = 0; (page = mmap(NULL, 4096, i % 2, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) != MAP_FAILED; i++) last[i % SPARE] = page;
+    for (int i = 0; i < SPARE; i++) munmap(last[i], 4096);
+    allocate_every_size();
+}
+
+/* More than the 4 TiB of guarded addresses, around a block that stays. */
+SCENARIO(addresses_wrap_around) {
+    char *stays = strcpy(malloc(1 << 20), "unchanged");
+    for (int i = 0; i < 4200; i++) {
+        char *block = malloc(1 << 30);
+        CHECK(block);
+        block[(1 << 30) - 1] = 1, free(block);
+    }
+    trade_a_while((void *)1000);
+    CHECK(strcmp(stays, "unchanged") == 0);
+    free(stays);
+}
+
+/* A scan needs memory for each of the table's blocks. */
+SCENARIO(exits_with_no_memory_left) {
+    static void **list, *table[200000];
+    for (int i = 0; i < 200000; i++) CHECK(table[i] = malloc(16));
+    puts("still buffered");
+    pthread_t sleeper;
+    CHECK(pthread_create(&sleeper, NULL, (void *)pause, NULL) == 0);
+    for (size_t size = 1 << 20; size >= 4096; size /= 16)
+        for (void **node; (node = malloc(size));) *node = list, list = node;
+    while (mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED) {}
+    sink = (long)table[sink];
+    exit(7);
+}
+
+/* Garbage in all that the supervisor reads of a process, and over the neighbours of its blocks. */
+SCENARIO(scribbles) {
+    unsigned seed = atoi(arguments[2]);
+    char line[512], *start, *end, *blocks[2000];
+    for (FILE *maps = fopen("/proc/self/maps", "r"); fgets(line, sizeof line, maps);)
+        if (strstr(line, "/state") && sscanf(line, "%p-%p", &start, &end) == 2)
+            while (start < end) *start++ = rand_r(&seed);
+    for (int i = 0; i < 2000; i++) blocks[i] = malloc(1 + rand_r(&seed) % 100);
+    for (int i = 0; i < 2000; i++) blocks[rand_r(&seed) % 2000][rand_r(&seed) % 200 - 50] = rand_r(&seed);
+    for (int i = 0; i < 2000; i++) free(blocks[i] + (rand_r(&seed) % 50 ? 0 : rand_r(&seed) % 64));
+}
+
+SCENARIO(holds_a_secret) {
+    char *block = strdup(getenv("SECRET"));
+    strdup(block);
+    free(block);
+    sink = strlen(block);
 }

@@ -2,17 +2,28 @@
 //! can start from there and leave out the stale words in the frames of the exit path.
 
 use core::ffi::c_int;
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering::Relaxed};
 
+use seamsan_wire::counter;
 use seamsan_wire::ownership::is_system_library;
 
 use super::next::next;
 use crate::modules;
-use crate::stacks::Caller;
-use crate::{leaks, os, process, signals, thread};
+use crate::stacks::{Caller, Cursor};
+use crate::{leaks, os, pause, process, signals, supervisor, thread};
 
 const SAVED_BYTES: usize = 56;
 
-/// Calls `$target` with the first argument and the stack pointer, then `$then` with the argument in rdi again.
+/// The thread that makes the last checks, and how the process is to end after them.
+static CHECKING_THREAD: AtomicU32 = AtomicU32::new(0);
+static STATUS: AtomicI32 = AtomicI32::new(0);
+static IS_ABRUPT: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" {
+    fn fcloseall() -> c_int;
+}
+
+/// Calls `$target` with the first argument, the stack pointer and the second, then `$then` with the first in rdi again.
 macro_rules! saving_registers {
     ($(#[$attribute:meta])* $name:ident => $target:path, $then:literal) => {
         $(#[$attribute])*
@@ -22,7 +33,7 @@ macro_rules! saving_registers {
                 ".cfi_startproc",
                 "push rbp; push rbx; push r12; push r13; push r14; push r15; push rdi",
                 ".cfi_adjust_cfa_offset 56",
-                "mov rsi, rsp",
+                "mov rdx, rsi; mov rsi, rsp",
                 "call {}",
                 "mov rdi, [rsp]",
                 $then,
@@ -57,11 +68,12 @@ extern "C" fn on_abrupt_exit(status: c_int, stack: usize) -> ! {
     if process::owns_memory() {
         signals::report_exit_from_fault(caller(stack).cursor());
     }
-    leaks::check_at_exit(stack, caller(stack).cursor(), true);
+    check(status, stack, caller(stack).cursor(), true);
     os::exit(status)
 }
 
-extern "C" fn on_normal_end(_: usize, stack: usize) {
+/// glibc gives the exit status to a handler as its second argument.
+extern "C" fn on_normal_end(_: usize, stack: usize, status: c_int) {
     let cursor = caller(stack).cursor();
     let live_stack = match thread::current().exit_stack.get() {
         // If only the C library is on the stack, `main` has returned and no frame below the first holds anything.
@@ -72,5 +84,30 @@ extern "C" fn on_normal_end(_: usize, stack: usize) {
         }
         at_exit => at_exit,
     };
-    leaks::check_at_exit(live_stack, cursor, false);
+    check(status, live_stack, cursor, false);
+}
+
+fn check(status: c_int, live_stack: usize, cursor: Cursor, abrupt: bool) {
+    if process::owns_memory() {
+        STATUS.store(status, Relaxed);
+        IS_ABRUPT.store(abrupt, Relaxed);
+        CHECKING_THREAD.store(os::tid(), Relaxed);
+    }
+    leaks::check_at_exit(live_stack, cursor, abrupt);
+}
+
+/// If this thread can't finish the last checks, as when no memory is left for them, the process still ends as it meant
+/// to. Returns on any other thread.
+pub fn give_up_checks() {
+    if CHECKING_THREAD.compare_exchange(os::tid(), 0, Relaxed, Relaxed).is_err() {
+        return;
+    }
+    supervisor::count(counter::ABANDONED_CHECKS, 1);
+    if !IS_ABRUPT.load(Relaxed) {
+        // A waiting thread may hold a stream's lock.
+        pause::end();
+        // SAFETY: in glibc this is the flush that `exit` makes after its last handler, which is running.
+        unsafe { fcloseall() };
+    }
+    os::exit(STATUS.load(Relaxed))
 }

@@ -18,18 +18,32 @@ use crate::{os, process, runtime, supervisor, thread};
 static REPORTING: Lock<()> = Lock::new(());
 static AFTER_ERROR: AtomicBool = AtomicBool::new(false);
 
+/// One call of `free` can meet several bugs, and none is a repeat of another.
+#[derive(Clone, Copy, Hash)]
+enum Sort {
+    Access,
+    Damage { is_before: bool },
+    Free(u8),
+}
+
 #[cold]
 pub fn damage(damage: Damage, cursor: Cursor) {
-    report(Some(damage.block), cursor, 0, || Cause::Damage { address: damage.address as u64 });
+    let sort = Sort::Damage { is_before: damage.address < damage.block.start };
+    report_as(sort, Some(damage.block), cursor, 0, || Cause::Damage { address: damage.address as u64 });
 }
 
 #[cold]
 pub fn bad_free(address: usize, function: &str, problem: FreeProblem, block: Option<Block>, cursor: Cursor) {
-    report(block, cursor, 0, || Cause::Free { address: address as u64, function: function.into(), problem });
+    let cause = || Cause::Free { address: address as u64, function: function.into(), problem };
+    report_as(Sort::Free(problem as u8), block, cursor, 0, cause);
 }
 
 /// Returns if the process is to go on. `context` is the `ucontext_t` of a fault, or zero.
 pub fn report(block: Option<Block>, cursor: Cursor, context: usize, cause: impl FnOnce() -> Cause) {
+    report_as(Sort::Access, block, cursor, context, cause);
+}
+
+fn report_as(sort: Sort, block: Option<Block>, cursor: Cursor, context: usize, cause: impl FnOnce() -> Cause) {
     if context != 0 && debugger::has_shown_fault() {
         return;
     }
@@ -38,7 +52,7 @@ pub fn report(block: Option<Block>, cursor: Cursor, context: usize, cause: impl 
     let held = thread.in_checker(|| {
         let _guard = REPORTING.lock();
         let history = block.map(|block| (stacks::site_of(Path::from_id(block.alloc_stack)).id(), block.is_live()));
-        let known = depot::value(depot::Table::Incidents, depot::hash((stack.id(), history, process::epoch())));
+        let known = depot::value(depot::Table::Incidents, depot::hash((sort, stack.id(), history, process::epoch())));
         if let Some(ticket) = known.and_then(|known| known.load(Relaxed).checked_sub(1)) {
             supervisor::count(counter::REPEATS + ticket as usize, 1);
             return None;

@@ -3,14 +3,14 @@
 use alloc::{format, vec::Vec};
 use core::ffi::c_int;
 use core::sync::atomic::{
-    AtomicBool, AtomicU32, AtomicUsize,
+    AtomicBool, AtomicUsize,
     Ordering::{Acquire, Release},
 };
 
 use super::restart::BlockedCall;
 use crate::os::{self, Descriptor};
 use crate::signals::{self, Action};
-use crate::thread;
+use crate::{pause, thread};
 
 const SIGSETXID: c_int = 33;
 
@@ -51,17 +51,14 @@ struct Seat {
     declined: AtomicBool,
 }
 
-static STOPPING: AtomicBool = AtomicBool::new(false);
 static SEATS: AtomicUsize = AtomicUsize::new(0);
 static SEAT_COUNT: AtomicUsize = AtomicUsize::new(0);
-/// How many stops have ended.
-static RELEASED: AtomicU32 = AtomicU32::new(0);
 
 extern "C" fn on_stop(_: c_int, _: usize, context: &mut libc::ucontext_t) {
     // SAFETY: the seats are never freed, and are published before any signal is sent.
     let seats = unsafe { core::slice::from_raw_parts(SEATS.load(Acquire) as *const Seat, SEAT_COUNT.load(Acquire)) };
-    let (tid, released) = (os::tid(), RELEASED.load(Acquire));
-    let Some(seat) = seats.iter().find(|seat| seat.tid == tid).filter(|_| STOPPING.load(Acquire)) else { return };
+    let tid = os::tid();
+    let Some((seat, pause)) = seats.iter().find(|seat| seat.tid == tid).zip(pause::current()) else { return };
     // A thread that is inside this library may hold a lock that the scan needs, or a block that is half made.
     let is_busy = |thread: &thread::Thread| thread.is_in_pool() || !seat.is_exiting && thread.is_in_checker();
     if thread::existing().is_some_and(is_busy) {
@@ -69,15 +66,7 @@ extern "C" fn on_stop(_: c_int, _: usize, context: &mut libc::ucontext_t) {
     }
     let me = StoppedThread::here(core::ptr::from_ref(context) as usize);
     seat.stopped.store(&raw const me as usize, Release);
-    while RELEASED.load(Acquire) == released {
-        // SAFETY: the kernel only reads the word.
-        let _ = unsafe {
-            seamsan_heap::sys::call(
-                libc::SYS_futex,
-                [RELEASED.as_ptr() as usize, libc::FUTEX_WAIT as usize, released as usize],
-            )
-        };
-    }
+    pause.wait();
     // The signal cut a sleep or a wait short, which the program never expected.
     let registers = &mut context.uc_mcontext.gregs;
     if registers[libc::REG_RAX as usize] == -i64::from(libc::EINTR) {
@@ -93,17 +82,13 @@ extern "C" fn on_stop(_: c_int, _: usize, context: &mut libc::ucontext_t) {
 pub fn stopped<T>(afterwards: Afterwards, work: impl FnOnce(&[StoppedThread]) -> T) -> Result<T, &'static str> {
     let mask = signals::change_kernel_mask(libc::SIG_SETMASK, !signals::NEVER_BLOCKED);
     let original = signals::swap_kernel_action(SIGSETXID, None);
-    STOPPING.store(true, Release);
+    pause::begin();
     let result = stop_others(afterwards).map(|threads| work(&threads));
-    STOPPING.store(false, Release);
     // `setuid` needs glibc's handler back. That would crash on a signal from here that is still on its way.
     if afterwards == Afterwards::GoOn && result.is_ok() {
         signals::swap_kernel_action(SIGSETXID, Some(original));
     }
-    RELEASED.fetch_add(1, Release);
-    let wake = [RELEASED.as_ptr() as usize, libc::FUTEX_WAKE as usize, i32::MAX as usize];
-    // SAFETY: waking has no effect on memory.
-    let _ = unsafe { seamsan_heap::sys::call(libc::SYS_futex, wake) };
+    pause::end();
     signals::change_kernel_mask(libc::SIG_SETMASK, mask);
     result
 }

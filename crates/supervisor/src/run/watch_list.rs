@@ -116,8 +116,11 @@ impl WatchList {
                 "{count} programs were not checked: their parent could not reach seamsan, as after a change of user"
             )
         });
+        let abandoned = (counters[counter::ABANDONED_CHECKS] > 0)
+            .then(|| "the checks at exit failed in a process, most likely for lack of memory".to_owned());
+        let counted = unreachable.into_iter().chain(abandoned);
         let unwatched: BTreeSet<_> =
-            state.unwatched.iter().cloned().chain(silent).chain(allocators).chain(unreachable).collect();
+            state.unwatched.iter().cloned().chain(silent).chain(allocators).chain(counted).collect();
         let survivors = watched().filter(|&(&pid, process)| !process.leak_checked && is_running(pid));
         Coverage {
             processes: watched().count() as u64,
