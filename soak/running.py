@@ -108,7 +108,8 @@ def read_report(path: Path) -> tuple[int | None, list[Error]]:
             [frame["function"] for stack in finding["stacks"].values() for frame in stack if frame["function"]],
         )
         for finding in report["findings"]
-        if finding["severity"] == "error"
+        # What a built-in rule excuses must be known too.
+        if finding["severity"] == "error" or finding["suppressed"]
     ]
     ending = report["ending"]
     if report["failure"] or not ending:

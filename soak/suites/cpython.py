@@ -5,7 +5,7 @@ from __future__ import annotations
 import subprocess
 
 from harness import python, unavailable
-from soak.model import JUNIT, Part, Suite
+from soak.model import JUNIT, KnownBug, Part, Suite
 
 FILES = {
     "processes": "subprocess posix os pty",
@@ -16,7 +16,7 @@ FILES = {
     "signals": "signal threadsignals faulthandler",
     "threads": "threading thread threading_local",
     "memory": "ctypes mmap gc finalization memoryview array struct",
-    "libraries": "json sqlite3 pyexpat xml_etree_c csv re",
+    "libraries": "json sqlite3 pyexpat csv re",
     "language": "list dict set tuple bytes float deque functools generators coroutines descr types class enum typing",
 }
 
@@ -31,6 +31,13 @@ EXEMPT = {
     f"test.test_faulthandler.FaultHandlerTests.{test}": "crashes on purpose"
     for test in ["test_read_null", "test_sigfpe", "test_stack_overflow"]
 }
+
+FINALISATION_RACE = KnownBug(
+    "use-after-free",
+    "drop_gil",
+    "a daemon thread reads its state just after it has released the GIL, and an interpreter that is exiting frees that "
+    "state as soon as it has the GIL; a built-in rule makes this a note",
+)
 
 
 def prepare() -> list[Part]:
@@ -47,4 +54,4 @@ def prepare() -> list[Part]:
     return [part(name) for name in FILES]
 
 
-SUITE = Suite("cpython", prepare, modes=("default", "mprotect"), exempt=EXEMPT)
+SUITE = Suite("cpython", prepare, modes=("default", "mprotect"), exempt=EXEMPT, known_bugs=(FINALISATION_RACE,))

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from harness import venv
-from soak.model import JUNIT, KnownBug, Part, Suite
+from soak.model import JUNIT, Part, Suite
 
 VERSION = "3.13"
 # NumPy's tests of its allocator interface build an extension with Meson.
@@ -14,13 +14,7 @@ PACKAGES = ["numpy==2.5.*", "scipy==1.18.*", "pandas==3.1.*", "pyarrow==27.*", "
 QUICK = "not slow and not xslow and not network and not single_cpu and not db and not clipboard"
 
 
-def package_suite(
-    package: str,
-    paths: dict[str, str],
-    modes: tuple[str, ...] = ("default",),
-    exempt: dict[str, str] | None = None,
-    known_bugs: tuple[KnownBug, ...] = (),
-) -> Suite:
+def package_suite(package: str, paths: dict[str, str], modes: tuple[str, ...] = ("default",)) -> Suite:
     """`paths` has each part's files and folders."""
 
     def prepare() -> list[Part]:
@@ -29,13 +23,12 @@ def package_suite(
         pytest: list[str | Path] = [interpreter, "-m", "pytest", "--quiet", "--tb=short", f"--junit-xml={JUNIT}"]
         pytest += [f"--config-file={os.devnull}", f"--rootdir={site}", f"--confcutdir={site}", "--disable-warnings"]
         pytest += ["-p", "no:cacheprovider", "--assert=plain", "--hypothesis-seed=1", "-m", QUICK]
-        pytest += [f"--deselect={package}/{test}" for test in exempt or {}]
 
         environment = {"PATH": f"{interpreter.parent}:{os.defpath}"}
         files = {name: [str(site / package / path) for path in part.split()] for name, part in paths.items()}
         return [Part(name, [*pytest, *files[name]], environment=environment) for name in paths]
 
-    return Suite(package, prepare, modes, exempt or {}, known_bugs)
+    return Suite(package, prepare, modes)
 
 
 def tests_of(folder: str, names: str) -> str:
