@@ -6,6 +6,8 @@ mod cli;
 mod config;
 mod elf;
 mod findings;
+#[cfg(test)]
+mod fuzzing;
 mod hunt;
 mod manuals;
 mod modules;

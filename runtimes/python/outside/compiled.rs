@@ -113,3 +113,19 @@ fn python_name(symbol: &str) -> String {
 pub fn is_glue(name: &str) -> bool {
     ["cpython.", "cfunc.", "NRT_", "__gufunc__."].iter().any(|prefix| name.starts_with(prefix))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::locate;
+    use crate::fuzzing::{check, compile, damage, damaged};
+
+    #[test]
+    fn a_damaged_image_gives_frames_or_nothing() {
+        let image = compile(tempfile::tempdir().unwrap().path(), &["-c"]);
+        let (frames, _) = locate(&image, 8).unwrap();
+        assert_eq!(frames.last().map(|frame| (frame.function.as_str(), frame.line)), Some(("outer", Some(3))));
+        check(3000, damage(), |damage| {
+            assert!(locate(&damaged(&image, &damage), 8).is_none_or(|(frames, _)| !frames.is_empty()));
+        });
+    }
+}

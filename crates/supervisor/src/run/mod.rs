@@ -3,7 +3,10 @@
 mod analyst;
 mod child;
 mod folder;
+#[cfg(test)]
+mod fuzzing;
 mod library;
+mod memory;
 mod program;
 mod server;
 mod test_log;
@@ -15,7 +18,6 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::sys::resource::{Resource, getrlimit};
 use seamsan_report::{Ending, Finding, Kind, Report, SCHEMA};
 use seamsan_wire::{ERROR_STATUS, Settings, counter, ownership};
 
@@ -210,20 +212,8 @@ fn settings(checks: &Checks, library: &Path, expects_faults: bool) -> Result<Set
         check_leaks: checks.leaks != Leaks::Off,
         gc_stress: checks.gc_stress,
         seed: checks.seed,
-        max_guarded: (memory_for_guards() / 4096) as usize,
+        max_guarded: (memory::for_guards() / 4096) as usize,
         // The program keeps half of the mappings.
-        max_mappings: read_number("/proc/sys/vm/max_map_count").unwrap_or(65530) as usize / 2,
+        max_mappings: memory::read_number("/proc/sys/vm/max_map_count").unwrap_or(65530) as usize / 2,
     })
-}
-
-/// A quarter of the memory; or of a limited address space a smaller share, since guards take addresses too.
-fn memory_for_guards() -> u64 {
-    let installed = nix::sys::sysinfo::sysinfo().ok().map(|system| system.ram_total());
-    let addresses = getrlimit(Resource::RLIMIT_AS).ok().map(|(limit, _)| limit / 8);
-    let capped = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"].map(read_number);
-    [installed, addresses].into_iter().chain(capped).flatten().min().unwrap_or(1 << 30) / 4
-}
-
-fn read_number(path: &str) -> Option<u64> {
-    std::fs::read_to_string(path).ok()?.trim().parse().ok()
 }

@@ -39,7 +39,8 @@ impl Code {
     pub fn parse(body: &[u8]) -> Option<Self> {
         let mut reader = Reader(body);
         let (max_stack, max_locals, length) = (reader.u16()?, reader.u16()?, reader.u32()?);
-        let bytes = reader.bytes(length as usize)?.into();
+        // The JVM's own limit, which also bounds the work on one method.
+        let bytes = reader.bytes(u16::try_from(length).ok()?.into())?.into();
         let handlers = reader.list(|reader| {
             Some(Handler { start: reader.u16()?, end: reader.u16()?, target: reader.u16()?, class: reader.u16()? })
         })?;

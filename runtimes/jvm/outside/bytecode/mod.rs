@@ -6,6 +6,8 @@
 mod class_file;
 mod code;
 mod dead_locals;
+#[cfg(test)]
+mod fuzzing;
 mod instruction;
 mod jdk_edits;
 mod stack_map;

@@ -1,0 +1,165 @@
+//! Damaged messages and ELF files get an answer or a sentence, and never a panic.
+
+use std::io::{Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+
+use clap::Parser;
+use proptest::sample::select;
+use seamsan_wire::{
+    Block, Cause, Frame, FreeProblem, Incident, LostBlocks, ManagedFrame, Message, ModuleId, Place, Reply, SOCKET_FILE,
+    Signal, Stack, TestEvent, encode,
+};
+
+use super::*;
+use crate::cli::{Action, Cli};
+use crate::fuzzing::{check, compile, damage, damaged};
+use crate::symbols::{Detail, Symbolizer};
+
+/// Without the padding between its segments, which damage would be wasted on.
+const PROGRAM: [&str; 4] = ["-nostartfiles", "-Wl,--entry=outer", "-Wl,-z,noseparate-code,-z,norelro", "-pie"];
+
+fn stack() -> Stack {
+    let managed = |language: &str| {
+        let (function, file) = ("a.B.c".into(), Some(b"app.py".into()));
+        Frame::Managed(ManagedFrame {
+            language: language.into(),
+            function,
+            file,
+            line: Some(3),
+            inlined: false,
+            own: true,
+        })
+    };
+    let native = Frame::Native { module: ModuleId(1), offset: 0x400, machinery: false };
+    let frames = [native, Frame::Generated { address: 1 }].into_iter().chain(["python", "java", "julia"].map(managed));
+    Stack { frames: frames.collect(), ..Stack::default() }
+}
+
+fn block(is_freed: bool) -> Block {
+    Block {
+        address: 100,
+        size: 24,
+        guarded: true,
+        description: "a block".into(),
+        allocator: "malloc".into(),
+        releaser: "free".into(),
+        alloc: stack(),
+        free: is_freed.then(stack),
+        array_cookie: Some(2),
+    }
+}
+
+fn causes() -> impl Iterator<Item = Cause> {
+    let places = [
+        Place::Unknown,
+        Place::Block,
+        Place::Poison,
+        Place::Forgotten,
+        Place::Unmapped { start: 0, length: 4096, by: stack() },
+        Place::Mapping { permissions: "r--".into(), name: "data".into() },
+    ];
+    let fault = |place, code| {
+        // mov rax, [rdi + rsi * 8]
+        let (instruction, registers) = (vec![0x48, 0x8B, 0x04, 0xF7], [14; 23]);
+        Cause::Signal(Signal { number: 11, code, sent_by_self: false, address: 126, registers, instruction, place })
+    };
+    let problems =
+        [FreeProblem::AlreadyFreed, FreeProblem::NotABlock, FreeProblem::Forgotten, FreeProblem::WrongFamily];
+    let others = [
+        fault(Place::Unknown, nix::libc::SI_KERNEL),
+        Cause::Range { function: "memcpy".into(), address: 100, length: 32, write: true },
+        Cause::Damage { address: 124 },
+    ];
+    let frees = problems.map(|problem| Cause::Free { address: 108, function: "delete".into(), problem });
+    places.map(|place| fault(place, 1)).into_iter().chain(frees).chain(others)
+}
+
+/// Each without its length.
+fn messages(program: &Path) -> Vec<Vec<u8>> {
+    let path = || program.as_os_str().as_bytes().to_vec();
+    let lost = || vec![LostBlocks { sample: block(false), site: 1, epoch: 1, count: 5, bytes: 120, indirect_bytes: 8 }];
+    let incidents = [false, true].into_iter().flat_map(|is_freed| {
+        causes().map(move |cause| {
+            let (block, test) = (Some(block(is_freed)), Some(b"a.py::test (call)".into()));
+            Incident { cause, block, stack: stack(), waiting: Vec::new(), after_error: false, test }
+        })
+    });
+    // push rbp; mov rbp, rsp; mov rax, [rip + 16]; pop rbp; ret
+    let function: Vec<u8> = vec![0x55, 0x48, 0x89, 0xE5, 0x48, 0x8B, 0x05, 16, 0, 0, 0, 0x5D, 0xC3];
+    let others = [
+        Message::Started { program: path() },
+        Message::Modules(vec![path()]),
+        Message::Exec { program: path(), replaces: true },
+        Message::Leaks { lost: lost().into_iter().chain(lost()).collect(), abrupt: false, test: None },
+        Message::Test(TestEvent::Began { name: "test".into(), epoch: 1 }),
+        Message::Test(TestEvent::Waives { kind: "leak".into(), reason: "known".into() }),
+        Message::Test(TestEvent::Lost(lost())),
+        Message::Test(TestEvent::Errors),
+        Message::Unwatched("something".into()),
+        Message::MapsMemory(ModuleId(1)),
+        Message::Symbol { module: ModuleId(1), name: "outer".into() },
+        Message::Runtime { name: "julia".into(), request: encode(&(function, 0x1000u64, 5usize, 0x2000u64)) },
+    ];
+    let all = incidents.map(|incident| Message::Incident(incident.into())).chain(others);
+    all.map(|message| encode(&message)[4..].to_vec()).collect()
+}
+
+/// Serves these messages over a run's socket. Returns the report, and how many of them were answered.
+fn serve(target: &Target, program: &Path, messages: &[Vec<u8>]) -> (Report, usize) {
+    let (mut folder, mut report) = (RunFolder::create().unwrap(), new_report(&target.command));
+    let (output, mut filter) = (Output::prepare(&target.output).unwrap(), Filter::load(&target.output).unwrap());
+    let (modules, watch_list, settings) = Default::default();
+    let run = Run { checks: &target.checks, settings, modules, watch_list };
+    run.modules.open(program, &run.settings);
+    let server = Server::new(&run, folder.open(&run.settings).unwrap());
+    let is_answered = |body: &&Vec<u8>| {
+        let mut stream = UnixStream::connect(folder.path().join(SOCKET_FILE)).unwrap();
+        stream.write_all(&[&(body.len() as u32).to_le_bytes()[..], body].concat()).unwrap();
+        stream.shutdown(Shutdown::Write).unwrap();
+        seamsan_wire::decode::<Reply>(|buffer| stream.read_exact(buffer).is_ok()).is_ok()
+    };
+    let mut analyst = Analyst::new(&run, 1, Manner::Silent, &output, &mut filter, &mut report);
+    let answered = server.serve(|| messages.iter().filter(is_answered).count(), |job| analyst.handle(job));
+    analyst.finish();
+    report.coverage = run.watch_list.coverage(&run.modules, &folder.counters().unwrap());
+    assert!(report.findings.iter().all(|finding| !output.plain_text(finding).contains('\x1b')));
+    (report, answered)
+}
+
+#[test]
+fn a_damaged_message_is_answered_or_named() {
+    let Action::Run(RunArguments { target, .. }) = Cli::parse_from(["seamsan", "run", "true"]).action else { panic!() };
+    let folder = tempfile::tempdir().unwrap();
+    compile(folder.path(), &PROGRAM);
+    let program = folder.path().join("sample");
+    let messages = messages(&program);
+    assert_eq!(serve(&target, &program, &messages).1, messages.len());
+
+    check(300, proptest::collection::vec((select(messages), damage()), 1..20), |cases| {
+        let messages: Vec<_> = cases.iter().map(|(message, damage)| damaged(message, damage)).collect();
+        let (report, answered) = serve(&target, &program, &messages);
+        let is_named = report.coverage.unwatched.iter().any(|sentence| sentence.ends_with("cut short or garbled"));
+        assert_eq!(is_named, answered < messages.len());
+        assert_eq!(Report::from_json(report.to_json()).unwrap(), report);
+    });
+}
+
+#[test]
+fn a_damaged_module_still_gives_a_frame_for_each_address() {
+    let folder = tempfile::tempdir().unwrap();
+    let (original, path) = (compile(folder.path(), &PROGRAM), folder.path().join("sample"));
+    let entry = u64::from_le_bytes(original[24..32].try_into().unwrap());
+    let outermost_functions = |bytes: &[u8]| {
+        std::fs::write(&path, bytes).unwrap();
+        let (modules, settings) = (Modules::default(), Settings::default());
+        let (module, _) = modules.open(&path, &settings);
+        let frames: Vec<_> =
+            (entry..entry + 12).map(|offset| Frame::Native { module, offset, machinery: false }).collect();
+        let stack = Symbolizer::new(&modules, &settings).stack(&frames, Detail::Full);
+        let functions = stack.into_iter().filter(|frame| !frame.inlined).map(|frame| frame.function);
+        (program::obstacle(&path), functions.collect::<Vec<_>>())
+    };
+    assert_eq!(outermost_functions(&original), (None, vec![Some("outer".to_owned()); 12]));
+    check(2000, damage(), |damage| assert_eq!(outermost_functions(&damaged(&original, &damage)).1.len(), 12));
+}
