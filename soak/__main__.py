@@ -83,6 +83,7 @@ def main() -> int:
         parts = [(suite, Run(suite.name, part, PLAIN, seamsan)) for suite in options.suites for part in suite.prepare()]
     except (pytest.skip.Exception, pytest.fail.Exception) as missing:
         sys.exit(f"a suite can't be set up: {missing}")
+    # Ends the runs at once. It also undoes the ignoring in a background job, which some of CPython's tests hang on.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     with ThreadPoolExecutor(options.jobs) as pool:
         comparisons = [it for group in pool.map(lambda it: compare(it[0], it[1], options.reuse), parts) for it in group]
