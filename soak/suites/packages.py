@@ -14,7 +14,9 @@ PACKAGES = ["numpy==2.5.*", "scipy==1.18.*", "pandas==3.1.*", "pyarrow==27.*", "
 QUICK = "not slow and not xslow and not network and not single_cpu and not db and not clipboard"
 
 
-def package_suite(package: str, paths: dict[str, str], modes: tuple[str, ...] = ("default",)) -> Suite:
+def package_suite(
+    package: str, paths: dict[str, str], modes: tuple[str, ...] = ("default",), exempt: dict[str, str] | None = None
+) -> Suite:
     """`paths` has each part's files and folders."""
 
     def prepare() -> list[Part]:
@@ -23,12 +25,13 @@ def package_suite(package: str, paths: dict[str, str], modes: tuple[str, ...] = 
         pytest: list[str | Path] = [interpreter, "-m", "pytest", "--quiet", "--tb=short", f"--junit-xml={JUNIT}"]
         pytest += [f"--config-file={os.devnull}", f"--rootdir={site}", f"--confcutdir={site}", "--disable-warnings"]
         pytest += ["-p", "no:cacheprovider", "--assert=plain", "--hypothesis-seed=1", "-m", QUICK]
+        pytest += [f"--deselect={package}/{test}" for test in exempt or {}]
 
         environment = {"PATH": f"{interpreter.parent}:{os.defpath}"}
         files = {name: [str(site / package / path) for path in part.split()] for name, part in paths.items()}
         return [Part(name, [*pytest, *files[name]], environment=environment) for name in paths]
 
-    return Suite(package, prepare, modes)
+    return Suite(package, prepare, modes, exempt or {})
 
 
 def tests_of(folder: str, names: str) -> str:
@@ -65,7 +68,12 @@ PANDAS = package_suite(
 )
 
 PYARROW = package_suite(
-    "pyarrow", {"arrays": tests_of("tests", "array compute convert_builtin scalars table types ipc json memory")}
+    "pyarrow",
+    {"arrays": tests_of("tests", "array compute convert_builtin scalars table types ipc json memory")},
+    exempt={
+        f"tests/test_memory.py::test_debug_memory_pool_{setting}": "tests its allocator with a deliberate overflow"
+        for setting in ["none", "empty", "unknown"]
+    },
 )
 
 SUITES = [NUMPY, SCIPY, PANDAS, PYARROW]

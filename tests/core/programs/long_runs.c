@@ -79,7 +79,7 @@ static double fork_milliseconds(void) {
 
 enum { MEASURES = 4, QUARTERS = 4, SAMPLES = 25 };
 
-/* Something that grows steadily more than doubles from the second quarter's mean to the last's. */
+/* The first quarter is left out, since the heap's history of freed blocks is still filling. */
 static void watch_levels(void) {
     const char *names[MEASURES] = {"kB resident", "mappings", "kB of page tables", "ms for a fork"};
     double means[QUARTERS][MEASURES] = {0};
