@@ -227,3 +227,36 @@ fn threads_free_each_others_blocks() {
         exchange.into_inner().unwrap().iter().for_each(|block| check_and_free(None, block));
     });
 }
+
+/// No handler is installed here, so a read of the null pointer's link would end the process.
+#[test]
+fn a_list_is_walked_without_following_its_null_pointer() {
+    let last = [7, 0usize];
+    let first = [7, last.as_ptr() as usize];
+    let nodes = [first.as_ptr() as usize, last.as_ptr() as usize];
+    assert_eq!(seamsan_heap::memory::list(std::hint::black_box(nodes[0]), 8).collect::<Vec<_>>(), nodes);
+    assert_eq!(seamsan_heap::memory::list(0, 8).count(), 0);
+}
+
+#[test]
+fn a_freed_slot_rests_while_its_thread_frees_16_kib_of_its_size() {
+    run(30, 1..2000usize, |size| {
+        let (cache, birth) = (&mut Cache::default(), Birth { family: 0, stack: 1, epoch: 0 });
+        let mut starts = Vec::new();
+        for _ in 0..3000 {
+            let start = match pooled::try_allocate(cache, size, birth) {
+                Some(allocation) => allocation.start,
+                None => allocate(Some(cache), size, 16, false, 1).start,
+            };
+            let block = find(start).unwrap();
+            if !pooled::try_free(cache, pooled::live_slot(start).unwrap(), 99) {
+                free(Some(cache), &block);
+            }
+            starts.push(start);
+        }
+        let largest_slot = (size + 8).next_multiple_of(16).max(32) * 5 / 4;
+        let rest = (16 << 10) / largest_slot;
+        assert!(starts.windows(rest + 1).all(|window| !window[1..].contains(&window[0])));
+        assert!(starts[1500..].iter().all(|start| starts[..1500].contains(start)), "slots are used again");
+    });
+}

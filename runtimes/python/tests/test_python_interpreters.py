@@ -74,6 +74,12 @@ def test_frames_interleave_in_their_true_order(version):
     assert own == ["kept_type", "borrowed", "call_back", "steps", "<lambda>", "call_back"]
 
 
+@some_versions
+def test_a_busy_site_is_not_taken_for_dead_code_that_had_its_address(version):
+    alloc = scenario(version, "generated", "bug", "1500").error("use-after-free")["stacks"]["alloc"]
+    assert next(frame["line"] for frame in alloc if frame["language"] == "python") == 1500
+
+
 @every_version
 @pytest.mark.parametrize("ending", ["normal", "abrupt"])
 def test_what_correct_programs_leave_behind_is_no_leak(version, ending):

@@ -56,6 +56,16 @@ def worker():
     faulty.read_on_worker(address)  # @access:worker
 
 
+def generated(last_line):
+    """Code objects that differ only in their line die, and the next ones take their addresses."""
+    for line in range(1, int(last_line) + 1):
+        names = {"size": 20}
+        exec(compile("\n" * (line - 1) + "made = list(map(bytearray, [size] * 300))", "made.py", "exec"), names)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(names["made"][-1]))
+    names.clear()
+    ctypes.string_at(address, 20)
+
+
 def null():
     ctypes.memset(8 if BUG else ctypes.create_string_buffer(1), 0, 1)  # @access:null
 
