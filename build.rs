@@ -11,10 +11,12 @@ fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
     let target = env::var("TARGET").expect("Cargo sets TARGET");
     assert_eq!(target, "x86_64-unknown-linux-gnu", "seamsan runs on x86-64 Linux with glibc");
+    // Lints, tests and wheels each have an OUT_DIR of their own, and can share this build.
+    let folder = env::var_os("SEAMSAN_PRELOAD_TARGET_DIR").map_or_else(|| out.join("preload"), PathBuf::from);
     let status = Command::new(env::var_os("CARGO").expect("Cargo sets CARGO"))
         .args(["build", "--release", "--locked", "--manifest-path", "crates/preload/Cargo.toml", "--target", &target])
         .arg("--target-dir")
-        .arg(out.join("preload"))
+        .arg(&folder)
         // The library walks through its own frames. Flags meant for the command, such as for coverage, don't fit it.
         .env("CARGO_ENCODED_RUSTFLAGS", "-Cforce-unwind-tables=yes")
         // A portable wheel is linked by Zig, which lacks `-z initfirst`. The library needs only glibc's oldest symbols.
@@ -23,6 +25,6 @@ fn main() {
         .status()
         .expect("Cargo can be run");
     assert!(status.success(), "the preload library did not build");
-    let library = out.join("preload").join(target).join("release/libseamsan_preload.so");
+    let library = folder.join(target).join("release/libseamsan_preload.so");
     fs::copy(library, out.join("libseamsan.so")).expect("the preload library was built");
 }

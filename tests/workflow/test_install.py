@@ -11,7 +11,7 @@ from harness import ROOT, SEAMSAN, run
 @pytest.fixture
 def environment(tmp_path):
     """A new virtual environment with the wheel and pytest."""
-    built = run([ROOT / "scripts/wheel", tmp_path / "wheels"], timeout=1800)
+    built = run([ROOT / "scripts/wheel", tmp_path / "wheels"], env={"PROFILE": "quick"}, timeout=1800)
     assert built.status == 0, built.stderr
     (wheel,) = (tmp_path / "wheels").glob("seamsan-*-py3-none-manylinux_2_28_x86_64.whl")
     uv = [sys.executable, "-m", "uv", "--quiet"]
