@@ -19,7 +19,7 @@ pub fn sarif(report: &Report) -> String {
         |finding: &&Finding| finding.is_error() || finding.kind != Kind::Leak || finding.suppressed.is_some();
     let results: Vec<Value> = report.findings.iter().filter(is_wanted).map(|it| result(it, directory)).collect();
     let mut run = json!({
-        "tool": {"driver": {"name": "seamsan", "version": report.version, "rules": Kind::ALL.map(rule)}},
+        "tool": {"driver": {"name": "seamsan", "version": printable(&report.version), "rules": Kind::ALL.map(rule)}},
         "invocations": [invocation(report)],
         "results": results,
     });
@@ -86,7 +86,7 @@ fn result(finding: &Finding, directory: &Path) -> Value {
         "locations": Vec::from_iter(places.next()),
         "relatedLocations": Vec::from_iter(places),
         "stacks": stacks.iter().map(|stack| call_stack(stack, directory)).collect::<Vec<_>>(),
-        "partialFingerprints": {"seamsan/v1": finding.fingerprint},
+        "partialFingerprints": {"seamsan/v1": printable(&finding.fingerprint)},
         "occurrenceCount": finding.count.max(1),
     });
     if let Some(suppressed) = &finding.suppressed {
@@ -100,7 +100,8 @@ fn result(finding: &Finding, directory: &Path) -> Value {
 
 fn call_stack(stack: &Stack, directory: &Path) -> Value {
     let frames = stack.frames.iter().map(|frame| {
-        let mut entry = json!({"location": location(frame, directory), "properties": {"language": frame.language}});
+        let mut entry =
+            json!({"location": location(frame, directory), "properties": {"language": printable(&frame.language)}});
         if let Some(module) = &frame.module {
             entry["module"] = json!(printable(module));
         }

@@ -55,6 +55,15 @@ fn write_in_every_format(report: &Report) {
     roxmltree::Document::parse(&valgrind_xml(report)).unwrap();
 }
 
+#[test]
+fn a_control_character_in_any_text_of_a_saved_report_is_spelled_out() {
+    let saved = include_str!("../fixtures/schema-1.json");
+    let damaged = saved.match_indices('"').map(|(at, _)| format!("{}\u{7f}{}", &saved[..at], &saved[at..]));
+    let reports: Vec<_> = damaged.filter_map(|text| Report::from_json(text.into_bytes()).ok()).collect();
+    assert!(reports.len() > 50);
+    reports.iter().for_each(write_in_every_format);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
