@@ -6,6 +6,7 @@ use core::sync::atomic::{
     compiler_fence,
 };
 
+use super::REDZONE;
 use crate::block::STACK_BITS;
 use crate::classes::{CLASSES, RANGE_BITS, TABLE_SIZE};
 use crate::layout::POOLED;
@@ -145,8 +146,8 @@ impl Slot {
 
     #[inline(always)]
     pub fn prefetch(self) {
-        prefetch(self.start() - 8);
-        prefetch(self.end() - 8);
+        prefetch(self.start() - REDZONE);
+        prefetch(self.end() - REDZONE);
         prefetch(self.record_address());
     }
 

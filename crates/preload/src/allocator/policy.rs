@@ -15,6 +15,7 @@ use crate::supervisor;
 const HOT: u32 = 1 << 31;
 const WHOSE_SHIFT: u32 = 29;
 const COUNT: u32 = (1 << WHOSE_SHIFT) - 1;
+const HOT_MACHINERY: u32 = HOT | (Whose::Machinery as u32) << WHOSE_SHIFT;
 
 /// On average one in this many of a hot site's blocks is sampled.
 const SAMPLE_INTERVAL: u32 = 256;
@@ -93,7 +94,7 @@ pub fn is_hot(site: Path) -> bool {
 }
 
 pub fn is_busy_machinery(site: Path) -> bool {
-    site != Path::ROOT && site.node().value.load(Relaxed) & !COUNT == HOT | (Whose::Machinery as u32) << WHOSE_SHIFT
+    site != Path::ROOT && site.node().value.load(Relaxed) & !COUNT == HOT_MACHINERY
 }
 
 /// Whether `--guard-site` names one of the site's calls. Such a site is never visited, so it stays cold.
@@ -114,7 +115,7 @@ pub fn wants_whole_free_stack(site: Path, role: Role, is_setting_up: impl FnOnce
         Whose::Own => true,
         Whose::Machinery if role == Role::Object => {
             // No later visit would want one either.
-            site.node().value.store(HOT | (Whose::Machinery as u32) << WHOSE_SHIFT, Relaxed);
+            site.node().value.store(HOT_MACHINERY, Relaxed);
             false
         }
         _ => !is_setting_up(),
