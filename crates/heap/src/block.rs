@@ -3,17 +3,20 @@
 /// The caller's number for a stack. Never zero, and below [`MAX_STACK`].
 pub type StackId = u32;
 pub const MAX_STACK: StackId = 1 << STACK_BITS;
-pub(crate) const STACK_BITS: u32 = 26;
+pub(crate) const STACK_BITS: u32 = 24;
+pub const EPOCH_BITS: u32 = 24;
 
-/// The caller's number for a pair of allocating and freeing functions. Below 64.
+/// The caller's number for a pair of allocating and freeing functions. Below [`FAMILIES`].
 pub type Family = u8;
+pub const FAMILIES: usize = 1 << FAMILY_BITS;
+pub(crate) const FAMILY_BITS: u32 = 5;
 
 /// What the caller wants remembered about a new block.
 #[derive(Clone, Copy, Debug)]
 pub struct Birth {
     pub family: Family,
     pub stack: StackId,
-    /// Tells blocks that a process made from those that it inherited.
+    /// Tells blocks that a process made from those that it inherited. It has [`EPOCH_BITS`] bits.
     pub epoch: u32,
 }
 

@@ -4,9 +4,15 @@ use crate::layout::{PAGE, POOLED, RECORDS};
 
 /// Room for a pair of poisoned words.
 pub const MIN_SLOT: usize = 32;
+/// Slots up to this size take the short paths.
+pub const MAX_SMALL_SLOT: usize = 1024;
+/// How much of a freed block is poisoned.
+pub const MAX_POISONED: usize = 256;
+pub const REDZONE: usize = 8;
 /// The largest slot.
 pub const MAX_SLOT: usize = 1 << 30;
 pub const COUNT: usize = class_of(MAX_SLOT) + 1;
+pub const SMALL_COUNT: usize = class_of(MAX_SMALL_SLOT) + 1;
 /// Every class number that an address can yield.
 pub const TABLE_SIZE: usize = 128;
 /// Room for the rings of all classes.
@@ -16,7 +22,7 @@ pub const RINGS_LENGTH: usize = 8192;
 /// classes together to stay in the processor's cache.
 const QUARANTINE_BYTES: usize = 16 << 10;
 
-/// Each class has this many bits of addresses for its slots, and half as many addresses for their records.
+/// Each class has this many bits of addresses for its slots, and a quarter as many addresses each for their records and groups.
 pub const RANGE_BITS: u32 = 36;
 
 #[derive(Clone, Copy)]
@@ -24,9 +30,10 @@ pub const RANGE_BITS: u32 = 36;
 pub struct Class {
     /// Divides by the slot size when multiplied.
     reciprocal: u64,
-    /// Where the slots start, and their records.
+    /// Where the slots start, their records, and their groups.
     pub slots: usize,
     pub records: usize,
+    pub groups: usize,
     pub slot: u32,
     /// How many freed slots a thread holds back.
     pub quarantine: u32,
@@ -34,24 +41,28 @@ pub struct Class {
     pub ring_start: u32,
     /// One less than the ring's length, which is a power of two.
     pub ring_mask: u32,
+    /// The offsets of the second, and the last two, of the pairs of words that are poisoned. They overlap in a small slot.
+    pub pairs: [u8; 3],
 }
 
 impl Class {
-    const NONE: Self =
-        Self { reciprocal: 0, slots: 0, records: 0, slot: 0, quarantine: 0, ring_start: 0, ring_mask: 0 };
-
     const fn new(number: usize, ring_start: u32) -> Self {
         let slot: usize = if number < 16 { (number + 1) * 16 } else { (5 + number % 4) << (number / 4 + 2) };
         let quarantine = if slot < MIN_SLOT { 1 } else { QUARANTINE_BYTES.div_ceil(slot) as u32 };
         let align = 1 << slot.trailing_zeros();
+        let poisoned = if slot - REDZONE < MAX_POISONED { slot - REDZONE } else { MAX_POISONED };
+        let last = poisoned.saturating_sub(16) as u8;
+        let second = if last < 16 { last } else { 16 };
         Self {
             reciprocal: u64::MAX / slot as u64 + 1,
             slots: POOLED.start + (number << RANGE_BITS) + stagger(2 * number) / align * align,
             records: RECORDS + (number << (RANGE_BITS - 1)) + stagger(2 * number + 1),
+            groups: RECORDS + ((2 * number + 1) << (RANGE_BITS - 2)) + stagger(2 * number),
             slot: slot as u32,
             quarantine,
             ring_start,
             ring_mask: (quarantine + quarantine.div_ceil(2)).next_power_of_two() - 1,
+            pairs: [second, last - second, last],
         }
     }
 
@@ -69,7 +80,7 @@ const fn stagger(range: usize) -> usize {
 }
 
 pub static CLASSES: [Class; TABLE_SIZE] = {
-    let (mut classes, mut number, mut ring_start) = ([Class::NONE; TABLE_SIZE], 0, 0);
+    let (mut classes, mut number, mut ring_start) = ([Class { reciprocal: 0, ..Class::new(0, 0) }; TABLE_SIZE], 0, 0);
     while number < COUNT {
         classes[number] = Class::new(number, ring_start);
         ring_start += classes[number].ring_mask + 1;
@@ -78,6 +89,21 @@ pub static CLASSES: [Class; TABLE_SIZE] = {
     assert!(ring_start as usize <= RINGS_LENGTH);
     classes
 };
+
+/// The smallest usable class that holds `bytes`, if that is a small one. A table spares a branch that is hard to predict.
+#[inline(always)]
+pub fn small_class_of(bytes: usize) -> Option<usize> {
+    #[unsafe(link_section = ".data.hot")]
+    static BY_SIZE: [u8; MAX_SMALL_SLOT / 16] = {
+        let (mut table, mut step) = ([class_of(MIN_SLOT) as u8; _], MIN_SLOT / 16);
+        while step < MAX_SMALL_SLOT / 16 {
+            table[step] = class_of(step * 16 + 1) as u8;
+            step += 1;
+        }
+        table
+    };
+    BY_SIZE.get(bytes.wrapping_sub(1) / 16).map(|&number| usize::from(number) % TABLE_SIZE)
+}
 
 /// The smallest class that holds `bytes`, which is above zero and at most [`MAX_SLOT`].
 #[inline(always)]
@@ -102,6 +128,8 @@ mod tests {
             assert_eq!((class_of(previous + 1), class_of(slot)), (number, number));
             assert_eq!([7 * slot - 9, 7 * slot].map(|offset| class.index_at(class.slots + offset)), [6, 7]);
             assert!(class.index_at(class.slots - 1) > u32::MAX as usize);
+            let small = (slot <= MAX_SMALL_SLOT).then_some(number.max(class_of(MIN_SLOT)));
+            assert_eq!([previous + 1, slot].map(small_class_of), [small; 2]);
             previous = slot;
         }
         assert_eq!(previous, MAX_SLOT);

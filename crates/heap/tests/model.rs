@@ -49,7 +49,7 @@ fn is_readable(address: usize) -> bool {
 }
 
 fn allocate(cache: Option<&mut Cache>, size: usize, align: usize, guard: bool, stack: u32) -> Block {
-    let birth = Birth { family: (stack % 64) as u8, stack, epoch: 7 };
+    let birth = Birth { family: (stack % 32) as u8, stack, epoch: 7 };
     let allocation = match guard {
         true => guarded::allocate(size, align, birth).unwrap(),
         false => pooled::allocate(cache, size, align, birth, |damage| panic!("{damage:?}")).unwrap(),
@@ -249,7 +249,7 @@ fn a_freed_slot_rests_while_its_thread_frees_16_kib_of_its_size() {
                 None => allocate(Some(cache), size, 16, false, 1).start,
             };
             let block = find(start).unwrap();
-            if !pooled::try_free(cache, pooled::live_slot(start).unwrap(), 99) {
+            if !pooled::try_free(cache, start, block.family, 99) {
                 free(Some(cache), &block);
             }
             starts.push(start);

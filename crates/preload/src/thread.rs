@@ -170,6 +170,18 @@ impl Thread {
         result
     }
 
+    /// The same for an operation that needs the cache.
+    #[inline(always)]
+    pub fn try_in_pool<T>(&self, operate: impl FnOnce(&mut Cache) -> Option<T>) -> Option<T> {
+        if self.is_in_pool() {
+            return None;
+        }
+        self.in_pool(
+            #[inline(always)]
+            |cache| operate(cache?),
+        )
+    }
+
     pub fn is_in_pool(&self) -> bool {
         self.in_pool.get()
     }

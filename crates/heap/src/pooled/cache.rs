@@ -20,13 +20,6 @@ struct Supply {
     carved_runs: u32,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Turn {
-    pub slot: Slot,
-    /// It comes from the ring, and so has been used.
-    pub is_queued: bool,
-}
-
 /// All zeros is an empty cache.
 #[repr(C)]
 pub struct Cache {
@@ -46,7 +39,8 @@ impl Cache {
     #[inline(always)]
     fn ring_entry(&mut self, class: usize, count: u32) -> &mut u32 {
         let class = &CLASSES[class];
-        &mut self.rings[(class.ring_start + (count & class.ring_mask)) as usize % RINGS_LENGTH]
+        // SAFETY: the table of classes asserts that each ring fits.
+        unsafe { self.rings.get_unchecked_mut((class.ring_start + (count & class.ring_mask)) as usize) }
     }
 
     #[inline(always)]
@@ -54,36 +48,43 @@ impl Cache {
         self.supplies[class].entered.wrapping_sub(self.supplies[class].left)
     }
 
-    /// The slot that is next in turn, if the thread has one at hand.
+    /// The slot that has been in the ring for longest, if it has served its quarantine.
     #[inline(always)]
-    pub(super) fn next(&mut self, class: usize) -> Option<Turn> {
-        let class = class % TABLE_SIZE;
-        let Supply { left, run, .. } = self.supplies[class];
-        if self.queued(class) > CLASSES[class].quarantine {
-            Some(Turn { slot: Slot::new(class, *self.ring_entry(class, left)), is_queued: true })
-        } else {
-            Some(Turn { slot: Slot::new(class, run.first()?), is_queued: false })
+    pub(super) fn oldest_rested(&mut self, class: usize) -> Option<u32> {
+        if self.queued(class) <= CLASSES[class].quarantine {
+            return None;
         }
+        Some(*self.ring_entry(class, self.supplies[class].left))
     }
 
     #[inline(always)]
-    pub(super) fn take_next(&mut self, Turn { slot, is_queued }: Turn) {
-        let supply = &mut self.supplies[slot.class()];
-        if is_queued {
-            let left = supply.left.wrapping_add(1);
-            supply.left = left;
-            Slot::new(slot.class(), *self.ring_entry(slot.class(), left.wrapping_add(1))).prefetch();
-        } else {
-            supply.run = supply.run.rest();
-            slot.prefetch_followers();
-        }
+    pub(super) fn take_oldest(&mut self, oldest: Slot) {
+        let left = self.supplies[oldest.class()].left.wrapping_add(1);
+        self.supplies[oldest.class()].left = left;
+        oldest.sibling(*self.ring_entry(oldest.class(), left.wrapping_add(1))).prefetch();
+    }
+
+    #[inline(always)]
+    pub(super) fn first_of_run(&self, class: usize) -> Option<u32> {
+        self.supplies[class].run.first()
+    }
+
+    #[inline(always)]
+    pub(super) fn take_from_run(&mut self, first: Slot) {
+        let run = &mut self.supplies[first.class()].run;
+        *run = run.rest();
+        first.prefetch_followers();
     }
 
     pub(super) fn take(&mut self, class: usize) -> Option<Slot> {
-        if self.next(class).is_none() {
+        if let Some(slot) = self.oldest_rested(class).map(|index| Slot::new(class, index)) {
+            self.take_oldest(slot);
+            return Some(slot);
+        }
+        if self.first_of_run(class).is_none() {
             self.supplies[class].run = self.new_run(class)?;
         }
-        self.next(class).inspect(|&turn| self.take_next(turn)).map(|turn| turn.slot)
+        self.first_of_run(class).map(|index| Slot::new(class, index)).inspect(|&slot| self.take_from_run(slot))
     }
 
     fn new_run(&mut self, class: usize) -> Option<Run> {

@@ -5,15 +5,13 @@ use core::arch::x86_64::{
     _mm_storeu_si128,
 };
 use core::ops::Range;
-use core::sync::atomic::Ordering::Relaxed;
 
-use super::{KEEP_CONTENTS, REDZONE, Slot};
+use super::{REDZONE, Slot, keeps_contents};
+use crate::classes::{CLASSES, MAX_POISONED};
 use crate::block::{CANARY, CANARY_WORD};
 use crate::layout::POOLED;
 use crate::{Block, Damage, memory};
 
-/// How much of a freed block is poisoned.
-const MAX_POISONED: usize = 256;
 /// With these bits a block's address lies in the kernel's half, so following it faults. As a float it is a NaN.
 const POISON_BITS: usize = 0xFFFF_8000_0000_0000;
 
@@ -50,8 +48,8 @@ pub(super) fn write_tail(slot: Slot, size: usize) {
 }
 
 #[inline(always)]
-pub(super) fn are_redzones_intact(slot: Slot) -> bool {
-    let [first, second] = tail_words(slot, slot.block_size());
+pub(super) fn are_redzones_intact(slot: Slot, size: usize) -> bool {
+    let [first, second] = tail_words(slot, size);
     (load(slot.start() - REDZONE) ^ CANARY_WORD) | (load(first) ^ CANARY_WORD) | (load(second) ^ CANARY_WORD) == 0
 }
 
@@ -102,7 +100,7 @@ pub(super) fn repair_redzones(slot: Slot) -> Option<Damage> {
 pub(super) fn looks_live_up_to(slot: Slot, end: usize) -> bool {
     slot.size() <= MAX_POISONED
         && end.wrapping_sub(1) < slot.size() - REDZONE
-        && !KEEP_CONTENTS.load(Relaxed)
+        && !keeps_contents()
         && load(slot.start()) != poison_of(slot)
         && load(slot.start() + end - 1) as u8 != CANARY
 }
@@ -117,14 +115,15 @@ fn watched_words(slot: Slot, spare: usize) -> impl Iterator<Item = usize> {
 /// Covers the poisoned words in pairs. Pairs overlap so that small slots need no branch.
 #[inline(always)]
 fn for_poisoned_pairs(slot: Slot, mut visit: impl FnMut(*mut __m128i)) {
-    let last = (slot.size() - REDZONE).min(MAX_POISONED) - 16;
-    let pair = |offset| (slot.start() + offset) as *mut __m128i;
+    let pairs = &CLASSES[slot.class()].pairs;
+    let (second, next_to_last, last) = (pairs[0].into(), pairs[1].into(), pairs[2].into());
+    let pair = |offset: usize| (slot.start() + offset) as *mut __m128i;
     visit(pair(0));
-    visit(pair(last.min(16)));
-    visit(pair(last - last.min(16)));
+    visit(pair(second));
+    visit(pair(next_to_last));
     visit(pair(last));
     let mut middle = 32;
-    while middle + 16 < last {
+    while middle < next_to_last {
         visit(pair(middle));
         visit(pair(middle + 16));
         middle += 32;
@@ -142,8 +141,8 @@ fn seal_of(slot: Slot, read: impl Fn(usize) -> u64) -> u64 {
 }
 
 #[inline(always)]
-pub(super) fn poison(slot: Slot) {
-    if KEEP_CONTENTS.load(Relaxed) {
+pub(super) fn poison(slot: Slot, seals: bool) {
+    if seals {
         store(slot.end() - 2 * REDZONE, seal_of(slot, load));
     } else {
         // SAFETY: every x86-64 processor has these instructions, and the pairs lie in a slot that nobody owns.
@@ -152,8 +151,8 @@ pub(super) fn poison(slot: Slot) {
 }
 
 #[inline(always)]
-pub(super) fn is_poison_intact(slot: Slot) -> bool {
-    if KEEP_CONTENTS.load(Relaxed) {
+pub(super) fn is_poison_intact(slot: Slot, seals: bool) -> bool {
+    if seals {
         return load(slot.end() - 2 * REDZONE) == seal_of(slot, load);
     }
     // SAFETY: as in `poison`.
@@ -167,7 +166,7 @@ pub(super) fn is_poison_intact(slot: Slot) -> bool {
 #[cold]
 pub(super) fn poison_damage(slot: Slot) -> Option<Damage> {
     let read = |address| memory::peek(address) as u64;
-    let address = if KEEP_CONTENTS.load(Relaxed) {
+    let address = if keeps_contents() {
         // A checksum does not say where the write fell.
         (read(slot.end() - 2 * REDZONE) != seal_of(slot, read)).then(|| slot.start())?
     } else {

@@ -6,19 +6,20 @@
 
 mod cache;
 mod marks;
+mod record;
 mod shared;
 mod slot;
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::classes::{self, CLASSES, MIN_SLOT, class_of};
+use crate::classes::{self, CLASSES, MIN_SLOT, REDZONE, class_of};
 use crate::layout::{PAGE, page_ceil, page_floor};
-use crate::{Allocation, Birth, Block, Damage, StackId, sys};
+use crate::{Allocation, Birth, Block, Damage, Family, StackId, sys};
 pub use cache::Cache;
 pub use marks::poisoned_block;
+use record::Record;
 pub use slot::Slot;
 
-const REDZONE: usize = 8;
 /// Larger slots give their pages back when they are freed.
 const MAX_RESIDENT_SLOT: usize = 256 << 10;
 
@@ -30,10 +31,15 @@ pub fn keep_freed_contents() {
     KEEP_CONTENTS.store(true, Relaxed);
 }
 
+#[inline(always)]
+fn keeps_contents() -> bool {
+    KEEP_CONTENTS.load(Relaxed)
+}
+
 /// The bytes that a slot needs besides its block: the redzone, and room for the checksum.
 #[inline(always)]
-fn overhead() -> usize {
-    REDZONE + REDZONE * usize::from(KEEP_CONTENTS.load(Relaxed))
+fn overhead(seals: bool) -> usize {
+    REDZONE + REDZONE * usize::from(seals)
 }
 
 #[inline(always)]
@@ -41,7 +47,7 @@ fn class_for(size: usize, align: usize) -> Option<usize> {
     if size > classes::MAX_SLOT - 2 * REDZONE {
         return None;
     }
-    let smallest = class_of((size + overhead()).max(MIN_SLOT));
+    let smallest = class_of((size + overhead(keeps_contents())).max(MIN_SLOT));
     if align <= 16 {
         return Some(smallest);
     }
@@ -60,43 +66,55 @@ pub fn allocate(
     let class = class_for(size, align)?;
     let slot = cache.map_or_else(|| shared::take_one(class), |cache| cache.take(class))?;
     let zeroed = slot.is_unused();
-    if !zeroed && !marks::is_poison_intact(slot) {
+    if !zeroed && !marks::is_poison_intact(slot, keeps_contents()) {
         marks::poison_damage(slot).map(on_damage);
     }
-    Some(occupy(slot, zeroed, size, birth))
+    Some(occupy(slot, zeroed, size, Record::live(birth)))
 }
 
-/// The usual case of [`allocate`], which calls no function. In any other case it changes nothing.
+/// The usual case of [`allocate`], for a small block. In any other case it changes nothing.
 #[inline(always)]
 pub fn try_allocate(cache: &mut Cache, size: usize, birth: Birth) -> Option<Allocation> {
-    let turn = cache.next(class_for(size, 16)?)?;
-    let zeroed = !turn.is_queued && turn.slot.is_unused();
-    if !zeroed && !marks::is_poison_intact(turn.slot) {
-        return None;
+    // Apart from their callers, these need few enough registers to keep all their values there.
+    #[inline(never)]
+    fn marking<const SEALS: bool>(cache: &mut Cache, size: usize, record: Record) -> Option<Allocation> {
+        let class = classes::small_class_of(size.checked_add(overhead(SEALS))?)?;
+        if let Some(index) = cache.oldest_rested(class) {
+            let slot = Slot::small(class, index);
+            marks::is_poison_intact(slot, SEALS).then_some(())?;
+            let allocation = occupy(slot, false, size, record);
+            cache.take_oldest(slot);
+            return Some(allocation);
+        }
+        let slot = Slot::small(class, cache.first_of_run(class)?);
+        let zeroed = slot.is_unused();
+        (zeroed || marks::is_poison_intact(slot, SEALS)).then_some(())?;
+        cache.take_from_run(slot);
+        Some(occupy(slot, zeroed, size, record))
     }
-    cache.take_next(turn);
-    Some(occupy(turn.slot, zeroed, size, birth))
+    let record = Record::live(birth);
+    if keeps_contents() { marking::<true>(cache, size, record) } else { marking::<false>(cache, size, record) }
 }
 
 #[inline(always)]
-fn occupy(slot: Slot, zeroed: bool, size: usize, birth: Birth) -> Allocation {
+fn occupy(slot: Slot, zeroed: bool, size: usize, record: Record) -> Allocation {
     if zeroed {
         marks::write_edges(slot);
     }
     slot.hide();
     marks::write_tail(slot, size);
-    slot.set_live(size, birth);
+    slot.set_live(size, record);
     Allocation { start: slot.start(), zeroed }
 }
 
 /// Checks the bytes on both sides of a live block.
 pub fn check_redzones(slot: Slot) -> Option<Damage> {
-    if marks::are_redzones_intact(slot) { None } else { marks::repair_redzones(slot) }
+    if marks::are_redzones_intact(slot, slot.block_size()) { None } else { marks::repair_redzones(slot) }
 }
 
 /// Frees a live block.
 pub fn free(cache: Option<&mut Cache>, slot: Slot, stack: StackId) {
-    vacate(slot, stack);
+    vacate(slot, slot.record().freed(stack), keeps_contents());
     if slot.size() > MAX_RESIDENT_SLOT {
         drop_inner_pages(slot);
     }
@@ -107,22 +125,34 @@ pub fn free(cache: Option<&mut Cache>, slot: Slot, stack: StackId) {
     cache.queue(slot);
 }
 
-/// The usual case of [`check_redzones`] and [`free`], which calls no function. In any other case it changes nothing.
+/// The usual case of [`check_redzones`] and [`free`]: a small block of this family starts at the address, and is live
+/// and in order. In any other case it changes nothing.
 #[inline(always)]
-pub fn try_free(cache: &mut Cache, slot: Slot, stack: StackId) -> bool {
-    let is_usual = slot.size() <= MAX_RESIDENT_SLOT && cache.has_room(slot) && marks::are_redzones_intact(slot);
-    if is_usual {
-        cache.queue(slot);
-        vacate(slot, stack);
+pub fn try_free(cache: &mut Cache, address: usize, family: Family, stack: StackId) -> bool {
+    #[inline(never)]
+    fn marking<const SEALS: bool>(cache: &mut Cache, address: usize, family: Family, stack: StackId) -> bool {
+        let Some(slot) = Slot::small_at(address).filter(|slot| slot.start() == address) else { return false };
+        let record = slot.record();
+        let is_usual =
+            record.is_live_in(family) && marks::are_redzones_intact(slot, record.small_size()) && cache.has_room(slot);
+        if is_usual {
+            cache.queue(slot);
+            vacate(slot, record.freed(stack), SEALS);
+        }
+        is_usual
     }
-    is_usual
+    if keeps_contents() {
+        marking::<true>(cache, address, family, stack)
+    } else {
+        marking::<false>(cache, address, family, stack)
+    }
 }
 
 #[inline(always)]
-fn vacate(slot: Slot, stack: StackId) {
-    let birth = slot.hide();
-    marks::poison(slot);
-    slot.set_freed(birth, stack);
+fn vacate(slot: Slot, freed: Record, seals: bool) {
+    slot.hide();
+    marks::poison(slot, seals);
+    slot.set_record(freed);
 }
 
 #[cold]
@@ -136,7 +166,7 @@ fn drop_inner_pages(slot: Slot) {
 pub fn resize(slot: Slot, size: usize, birth: Birth) -> bool {
     let fits = class_for(size, 16) == Some(slot.class());
     if fits {
-        occupy(slot, false, size, birth);
+        occupy(slot, false, size, Record::live(birth));
     }
     fits
 }
@@ -145,8 +175,10 @@ pub fn resize(slot: Slot, size: usize, birth: Birth) -> bool {
 #[inline(always)]
 pub(crate) fn holds(address: usize, length: usize) -> bool {
     let Some(slot) = Slot::at(address) else { return false };
-    let end = (address - slot.start()).saturating_add(length);
-    marks::looks_live_up_to(slot, end) || slot.is_live() && end <= slot.block_size()
+    let offset = address - slot.start();
+    let has_room = |record| slot.size_in(record).checked_sub(offset).is_some_and(|room| length <= room);
+    length < slot.size() && marks::looks_live_up_to(slot, offset + length)
+        || Some(slot.record()).is_some_and(|record| record.is_live() && has_room(record))
 }
 
 /// The live block whose slot holds an address.

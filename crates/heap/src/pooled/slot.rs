@@ -1,4 +1,4 @@
-//! One slot and its record.
+//! One slot, and where its record lies.
 
 use core::sync::atomic::{
     AtomicU32, AtomicU64,
@@ -7,23 +7,14 @@ use core::sync::atomic::{
 };
 
 use super::REDZONE;
-use crate::block::STACK_BITS;
-use crate::classes::{CLASSES, RANGE_BITS, TABLE_SIZE};
+use super::record::Record;
+use crate::classes::{CLASSES, Class, RANGE_BITS, SMALL_COUNT, TABLE_SIZE};
 use crate::layout::POOLED;
-use crate::{Birth, Block, Family, MAX_STACK, Region, StackId};
+use crate::{Block, Family, Region};
 
 const CACHE_LINE: usize = 64;
 /// Huge pages would make the untouched parts of larger slots resident.
 const MAX_DENSE_SLOT: usize = 4096;
-
-struct Record {
-    /// The family above the allocation's stack; zero if the slot was never used.
-    birth: AtomicU32,
-    /// The free's stack; zero while the block is live.
-    death: AtomicU32,
-    epoch: AtomicU32,
-    size: AtomicU32,
-}
 
 /// How many slots share a word of the bitmap.
 pub(super) const GROUP: u32 = 64;
@@ -34,20 +25,18 @@ pub(super) struct Group {
     pub below: AtomicU32,
 }
 
-/// Each group is stored before its slots' records, in the room of one.
-const GROUP_BYTES: usize = size_of::<Group>() + GROUP as usize * size_of::<Record>();
-
 /// The group must hold a slot that is mapped.
 pub(super) fn group(class: usize, number: u32) -> &'static Group {
-    // SAFETY: it is mapped for good with its first record, and holds only atomics, for which zero is valid.
-    unsafe { &*((CLASSES[class].records + number as usize * GROUP_BYTES) as *const Group) }
+    // SAFETY: it is mapped for good with its first slot, and holds only atomics, for which zero is valid.
+    unsafe { &*(CLASSES[class].groups as *const Group).add(number as usize) }
 }
 
 pub(super) fn prefetch_group(class: usize, number: u32) {
     let first = Slot::new(class, number * GROUP);
+    prefetch(core::ptr::from_ref(group(class, number)) as usize);
     for line in 0..4 {
         prefetch(first.start() + line * first.size());
-        prefetch(first.record_address() - size_of::<Group>() + line * CACHE_LINE);
+        prefetch(first.record + line * CACHE_LINE);
     }
 }
 
@@ -58,28 +47,36 @@ fn prefetch(address: usize) {
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
 }
 
-static SLOT_REGIONS: [Region; TABLE_SIZE] = [const { Region::new() }; _];
-static RECORD_REGIONS: [Region; TABLE_SIZE] = [const { Region::new() }; _];
-/// For each class, how many slots are mapped together with their records.
+/// For each class: its slots, records and groups.
+static REGIONS: [[Region; 3]; TABLE_SIZE] = [const { [const { Region::new() }; _] }; _];
+/// For each class, how many slots are mapped together with their records and groups.
 #[unsafe(link_section = ".data.hot")]
 static MAPPED: [AtomicU32; TABLE_SIZE] = [const { AtomicU32::new(0) }; _];
 
 /// Maps the first `count` slots of a class.
-pub(super) fn map(class: usize, count: usize) -> bool {
-    if count <= MAPPED[class].load(Acquire) as usize {
+pub(super) fn map(number: usize, count: usize) -> bool {
+    if count <= MAPPED[number].load(Acquire) as usize {
         return true;
     }
-    let size = CLASSES[class].slot as usize;
-    let (slots, records) = (&SLOT_REGIONS[class], &RECORD_REGIONS[class]);
+    let (class, [slots, records, groups]) = (&CLASSES[number], &REGIONS[number]);
+    let (size, record_size) = (class.slot as usize, record_size(number < SMALL_COUNT));
     // A region grows by up to a sixteenth at a time, and must not reach the next.
     let mapped = count * size.max(48) <= (7 << RANGE_BITS) / 8
-        && slots.ensure(CLASSES[class].slots, count * size, size <= MAX_DENSE_SLOT)
-        && records.ensure(CLASSES[class].records, count.div_ceil(GROUP as usize) * GROUP_BYTES, true);
+        && slots.ensure(class.slots, count * size, size <= MAX_DENSE_SLOT)
+        && records.ensure(class.records, count * record_size, true)
+        && groups.ensure(class.groups, count.div_ceil(GROUP as usize) * size_of::<Group>(), false);
     if mapped {
-        MAPPED[class]
-            .fetch_max((slots.mapped() / size).min(records.mapped() / GROUP_BYTES * GROUP as usize) as u32, Release);
+        let grouped = groups.mapped() / size_of::<Group>() * GROUP as usize;
+        let count = (slots.mapped() / size).min(records.mapped() / record_size).min(grouped);
+        MAPPED[number].fetch_max(count as u32, Release);
     }
     mapped
+}
+
+/// A size that does not fit in the [`Record`] has the word after it.
+#[inline(always)]
+fn record_size(is_small: bool) -> usize {
+    if is_small { 8 } else { 16 }
 }
 
 /// A slot that is mapped. Slot 0 of a class is never used: it holds the redzone before slot 1.
@@ -89,15 +86,35 @@ pub struct Slot {
     index: u32,
     size: usize,
     start: usize,
+    record: usize,
+    is_small: bool,
 }
 
 impl Slot {
     /// The index must be below a count that [`map`] accepted.
     #[inline(always)]
     pub(super) fn new(class: usize, index: u32) -> Self {
-        let class = class % TABLE_SIZE;
-        let size = CLASSES[class].slot as usize;
-        Self { class, index, size, start: CLASSES[class].slots + index as usize * size }
+        Self::of_kind(class, index, class < SMALL_COUNT)
+    }
+
+    /// For a class that is known to be small, which makes for shorter code.
+    #[inline(always)]
+    pub(super) fn small(class: usize, index: u32) -> Self {
+        Self::of_kind(class, index, true)
+    }
+
+    #[inline(always)]
+    fn of_kind(class: usize, index: u32, is_small: bool) -> Self {
+        let Class { slots, records, slot, .. } = CLASSES[class % TABLE_SIZE];
+        let (size, place) = (slot as usize, index as usize);
+        let (start, record) = (slots + place * size, records + place * record_size(is_small));
+        Self { class, index, size, start, record, is_small }
+    }
+
+    /// Another slot of the same class.
+    #[inline(always)]
+    pub(super) fn sibling(self, index: u32) -> Self {
+        Self::of_kind(self.class, index, self.is_small)
     }
 
     #[inline(always)]
@@ -108,15 +125,24 @@ impl Slot {
     }
 
     #[inline(always)]
-    fn record_address(self) -> usize {
-        let place = (self.index + self.index / GROUP + 1) as usize;
-        CLASSES[self.class()].records + place * size_of::<Record>()
+    pub(super) fn small_at(address: usize) -> Option<Self> {
+        if address.wrapping_sub(POOLED.start) >> RANGE_BITS < SMALL_COUNT { Self::at(address) } else { None }
     }
 
     #[inline(always)]
-    fn record(self) -> &'static Record {
-        // SAFETY: a slot's record is mapped for good, and holds only atomics, for which zero is valid.
-        unsafe { &*(self.record_address() as *const Record) }
+    fn word(self, offset: usize) -> &'static AtomicU64 {
+        // SAFETY: a slot's record is mapped for good, and is used only through atomics.
+        unsafe { AtomicU64::from_ptr((self.record + offset) as *mut u64) }
+    }
+
+    #[inline(always)]
+    pub(super) fn record(self) -> Record {
+        Record(self.word(0).load(Acquire))
+    }
+
+    #[inline(always)]
+    pub(super) fn set_record(self, record: Record) {
+        self.word(0).store(record.0, Release);
     }
 
     #[inline(always)]
@@ -148,14 +174,14 @@ impl Slot {
     pub fn prefetch(self) {
         prefetch(self.start() - REDZONE);
         prefetch(self.end() - REDZONE);
-        prefetch(self.record_address());
+        prefetch(self.record);
     }
 
     /// For slots that are taken in the order of their addresses.
     #[inline(always)]
     pub(super) fn prefetch_followers(self) {
         prefetch(self.start() + 4 * self.size());
-        prefetch(self.record_address() + 2 * CACHE_LINE);
+        prefetch(self.record + 2 * CACHE_LINE);
     }
 
     pub(super) fn next(self) -> Option<Self> {
@@ -163,69 +189,65 @@ impl Slot {
     }
 
     pub(super) fn previous(self) -> Self {
-        Self::new(self.class, self.index.saturating_sub(1))
+        self.sibling(self.index.saturating_sub(1))
     }
 
     #[inline(always)]
     pub(super) fn is_unused(self) -> bool {
-        self.record().birth.load(Relaxed) == 0
+        self.record() == Record::UNUSED
     }
 
     #[inline(always)]
     pub fn is_live(self) -> bool {
-        !self.is_unused() && self.record().death.load(Acquire) == 0
+        self.record().is_live()
     }
 
     #[inline(always)]
-    pub fn family(self) -> Family {
-        (self.record().birth.load(Relaxed) >> STACK_BITS) as Family
+    pub fn is_live_in(self, family: Family) -> bool {
+        self.record().is_live_in(family)
+    }
+
+    #[inline(always)]
+    pub(super) fn size_in(self, record: Record) -> usize {
+        if self.is_small { record.small_size() } else { self.word(8).load(Relaxed) as usize }
     }
 
     #[inline(always)]
     pub fn block_size(self) -> usize {
-        self.record().size.load(Relaxed) as usize
+        self.size_in(self.record())
     }
 
+    #[inline]
     pub fn block(self) -> Option<Block> {
         let record = self.record();
-        let (birth, death) = (record.birth.load(Relaxed), record.death.load(Acquire));
-        (birth != 0).then(|| Block {
+        (record != Record::UNUSED).then(|| Block {
             start: self.start(),
-            size: self.block_size(),
-            family: self.family(),
-            alloc_stack: birth % MAX_STACK,
-            free_stack: (death != 0).then_some(death),
-            epoch: record.epoch.load(Relaxed),
+            size: self.size_in(record),
+            family: record.family(),
+            alloc_stack: record.alloc_stack(),
+            free_stack: record.free_stack(),
+            epoch: record.epoch(),
             guarded: false,
         })
     }
 
-    /// Makes the slot look unused while its bytes change, and returns what [`Slot::set_freed`] needs. Another thread
-    /// may fork at any moment, and the child must not find a block with half its marks.
+    /// Makes the slot look unused while its bytes change. Another thread may fork at any moment, and the child must not
+    /// find a block with half its marks.
     #[inline(always)]
-    pub(super) fn hide(self) -> u32 {
-        let birth = self.record().birth.load(Relaxed);
-        self.record().birth.store(0, Relaxed);
+    pub(super) fn hide(self) {
+        self.set_record(Record::UNUSED);
         compiler_fence(SeqCst);
-        birth
     }
 
     #[inline(always)]
-    pub(super) fn set_live(self, size: usize, birth: Birth) {
-        let record = self.record();
-        record.size.store(size as u32, Relaxed);
-        record.epoch.store(birth.epoch, Relaxed);
-        record.death.store(0, Relaxed);
-        record.birth.store(birth.packed(), Release);
+    pub(super) fn set_live(self, size: usize, record: Record) {
+        if !self.is_small {
+            self.word(8).store(size as u64, Relaxed);
+        }
+        self.set_record(if self.is_small { record.with_small_size(size) } else { record });
     }
 
     pub(crate) fn set_epoch(self, epoch: u32) {
-        self.record().epoch.store(epoch, Relaxed);
-    }
-
-    #[inline(always)]
-    pub(super) fn set_freed(self, birth: u32, stack: StackId) {
-        self.record().death.store(stack, Relaxed);
-        self.record().birth.store(birth, Release);
+        self.set_record(self.record().with_epoch(epoch));
     }
 }

@@ -10,7 +10,7 @@ use seamsan_wire::counter;
 use super::families::Family;
 use super::policy::{self, Visit};
 use super::{Call, DEFAULT_ALIGN, GUARDED_ALIGN, THOROUGH, held};
-use crate::stacks::{self, Caller, Effort, Path};
+use crate::stacks::{self, Caller, Path, Site};
 use crate::{incidents, os, process, supervisor};
 
 impl Call {
@@ -38,32 +38,31 @@ impl Call {
     /// For a runtime that takes its own sample: the block gets a whole stack, and a guard unless those have run short.
     pub fn allocate_guarded(self, size: usize, align: usize) -> usize {
         self.thread.blocks.set(self.thread.blocks.get() + 1);
-        let stack = self.whole_stack(self.site(false), true);
+        let stack = self.whole_stack(self.site(false).path, true);
         self.allocate_chosen(size.max(1), align, true, stack).map_or(0, |block| block.start)
     }
 
     #[inline(always)]
     fn allocate_block(self, size: usize, align: usize) -> Option<Allocation> {
         self.thread.blocks.set(self.thread.blocks.get() + 1);
-        match self.try_allocate(size, align, Effort::Least) {
-            None => Self::allocate_slowly(self.family, self.caller, self.token, size, align),
-            block => block,
-        }
+        let block = match self.hot_site(false) {
+            Some(site) if size != 0 => self.try_allocate(size, align, site),
+            _ => None,
+        };
+        if block.is_some() { block } else { Self::allocate_slowly(self.family, self.caller, self.token, size, align) }
     }
 
-    /// The usual case: a block of a hot site that is not sampled.
+    /// The usual case: a small block of a hot site that is not sampled.
     #[inline(always)]
-    fn try_allocate(self, size: usize, align: usize, effort: Effort) -> Option<Allocation> {
-        if !(1..=guarded::MAX_SMALL).contains(&size) || align > 16 || !self.thread.sampler.would_skip() {
+    fn try_allocate(self, size: usize, align: usize, site: Path) -> Option<Allocation> {
+        if align > 16 || !self.thread.sampler.would_skip() {
             return None;
         }
-        let site = self.hot_site(false, effort)?;
-        let block = self.thread.in_pool(
+        let birth = self.birth(site);
+        self.thread.try_in_pool(
             #[inline(always)]
-            |cache| Some(held_block(pooled::try_allocate(cache?, size, self.birth(site))?)),
-        )?;
-        self.thread.sampler.skip();
-        Some(block)
+            |cache| pooled::try_allocate(cache, size, birth).map(held_block).inspect(|_| self.thread.sampler.skip()),
+        )
     }
 
     #[inline(never)]
@@ -76,9 +75,10 @@ impl Call {
     ) -> Option<Allocation> {
         // Programs rely on the byte that glibc gives them for an empty block.
         let (call, size) = (Self::from_parts(family, caller, token), size.max(1));
-        call.try_allocate(size, align, Effort::Full).or_else(|| {
+        let site = call.site(false);
+        site.is_hot.then(|| call.try_allocate(size, align, site.path)).flatten().or_else(|| {
             let is_large = size > guarded::MAX_SMALL;
-            let (guard, stack) = call.choose(!is_large && !THOROUGH.load(Relaxed), is_large);
+            let (guard, stack) = call.choose(site, !is_large, is_large);
             call.allocate_chosen(size, align, guard, stack)
         })
     }
@@ -90,9 +90,8 @@ impl Call {
 
     /// Whether to guard a block, and its stack.
     #[inline(never)]
-    fn choose(self, may_skip: bool, is_large: bool) -> (bool, Path) {
-        let site = self.site(false);
-        if may_skip && policy::is_hot(site) && self.thread.sampler.would_skip() {
+    fn choose(self, Site { path: site, is_hot }: Site, may_skip: bool, is_large: bool) -> (bool, Path) {
+        if may_skip && is_hot && self.thread.sampler.would_skip() {
             self.thread.sampler.skip();
             return (false, site);
         }
@@ -134,7 +133,9 @@ impl Call {
         // A buffer that grows in small steps must not be copied at each, so its size alone does not get it guarded.
         let is_small_step = old.size > guarded::MAX_SMALL && size.abs_diff(old.size) < old.size / 16;
         let is_large = size > guarded::MAX_SMALL && !is_small_step;
-        let (guard, stack) = self.choose(!is_large && !THOROUGH.load(Relaxed) || is_small_step, is_large);
+        let site = self.site(false);
+        let site = Site { is_hot: site.is_hot || is_small_step && policy::is_hot(site.path), ..site };
+        let (guard, stack) = self.choose(site, !is_large, is_large);
         if let Some(slot) = pooled::live_slot(address).filter(|_| !guard) {
             if let Some(damage) = pooled::check_redzones(slot) {
                 incidents::damage(damage, self.caller.cursor());
@@ -146,7 +147,7 @@ impl Call {
         let Some(new) = self.allocate_chosen(size, DEFAULT_ALIGN, guard, stack) else { return 0 };
         // SAFETY: both blocks are live and distinct, and each has at least this size.
         unsafe { seamsan_heap::move_contents(address, new, size.min(old.size)) };
-        self.free_checked(&old, function);
+        self.free_checked(&old, self.site(true), function);
         held(address);
         new.start
     }

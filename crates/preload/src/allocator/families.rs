@@ -39,7 +39,7 @@ pub static MALLOC: Family = builtin(0, "malloc", "free");
 pub static NEW: Family = builtin(1, "new", "delete");
 pub static NEW_ARRAY: Family = builtin(2, "new[]", "delete[]");
 
-static REGISTERED: [AtomicPtr<Family>; 64] = [const { AtomicPtr::new(null_mut()) }; _];
+static REGISTERED: [AtomicPtr<Family>; seamsan_heap::FAMILIES] = [const { AtomicPtr::new(null_mut()) }; _];
 static NEXT: AtomicU8 = AtomicU8::new(3);
 
 impl Family {

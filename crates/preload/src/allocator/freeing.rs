@@ -7,63 +7,55 @@ use seamsan_wire::FreeProblem;
 use super::families::Family;
 use super::{Call, held, policy};
 use crate::modules::Whose;
-use crate::stacks::{self, Caller, Effort, Path};
+use crate::stacks::{self, Caller, Path, Site};
 use crate::{incidents, runtime};
 
 impl Call {
     #[inline(always)]
     pub fn free(self, address: usize) {
-        if !self.try_free(address, Effort::Least) {
-            Self::free_slowly(self.family, self.caller, self.token, address);
+        match self.hot_site(true) {
+            Some(site) if self.try_free(address, site) => {}
+            _ => Self::free_slowly(self.family, self.caller, self.token, address),
         }
     }
 
-    /// The usual case: a hot site frees a pooled block that is in order.
+    /// The usual case: a hot site frees a small pooled block that is in order.
     #[inline(always)]
-    fn try_free(self, address: usize, effort: Effort) -> bool {
-        let Some(slot) = Slot::at(address) else { return false };
-        slot.prefetch();
-        let Some(site) = self.hot_site(true, effort) else { return false };
-        let is_freed = self.may_free(slot, address)
-            && self.thread.in_pool(
-                #[inline(always)]
-                |cache| if let Some(cache) = cache { pooled::try_free(cache, slot, site.id()) } else { false },
-            );
+    fn try_free(self, address: usize, site: Path) -> bool {
+        let freed = self.thread.try_in_pool(
+            #[inline(always)]
+            |cache| pooled::try_free(cache, address, self.family.number(), site.id()).then_some(()),
+        );
         held(address);
-        is_freed
-    }
-
-    /// Whether an address is that of the slot's block, which is live and of this family.
-    #[inline(always)]
-    fn may_free(self, slot: Slot, address: usize) -> bool {
-        slot.start() == address && slot.is_live() && slot.family() == self.family.number()
+        freed.is_some()
     }
 
     #[inline(never)]
     fn free_slowly(family: &'static Family, caller: Caller, token: u64, address: usize) {
         let call = Self::from_parts(family, caller, token);
-        if call.try_free(address, Effort::Full) {
+        let site = call.site(true);
+        if site.is_hot && call.try_free(address, site.path) {
             return;
         }
-        if let Some(slot) = Slot::at(address).filter(|&slot| call.may_free(slot, address)) {
-            call.free_pooled(slot);
+        if let Some(slot) = Slot::at(address).filter(|slot| slot.start() == address && slot.is_live_in(family.number())) {
+            call.free_pooled(slot, site);
         } else if let Some(block) = call.check_release(address, family.releaser) {
-            call.free_checked(&block, family.releaser);
+            call.free_checked(&block, site, family.releaser);
         }
         held(address);
     }
 
     #[inline(never)]
-    fn free_pooled(self, slot: Slot) {
+    fn free_pooled(self, slot: Slot, site: Site) {
         if let Some(damage) = pooled::check_redzones(slot) {
             incidents::damage(damage, self.caller.cursor());
         }
-        let stack = self.free_stack(slot);
+        let is_hot = site.is_hot || policy::is_hot(site.path);
+        let stack = if is_hot { site.path } else { self.cold_free_stack(slot, site.path) };
         self.thread.in_pool(|cache| pooled::free(cache, slot, stack.id()));
     }
 
-    fn free_stack(self, slot: Slot) -> Path {
-        let site = self.site(true);
+    fn cold_free_stack(self, slot: Slot, site: Path) -> Path {
         let is_setting_up = || self.thread.once.get() != 0 || stacks::is_setting_up(self.thread);
         let is_wanted = policy::wants_whole_free_stack(site, self.family.role, is_setting_up);
         slot.block().filter(|_| is_wanted).map_or(site, |block| self.whole_free_stack(site, &block))
@@ -92,14 +84,14 @@ impl Call {
         block.filter(|_| problem == FreeProblem::WrongFamily)
     }
 
-    pub(super) fn free_checked(self, block: &Block, function: &str) {
+    pub(super) fn free_checked(self, block: &Block, site: Site, function: &str) {
         if !block.guarded {
-            return pooled::live_slot(block.start).map_or((), |slot| self.free_pooled(slot));
+            return pooled::live_slot(block.start).map_or((), |slot| self.free_pooled(slot, site));
         }
         if let Some(damage) = seamsan_heap::inspect(block) {
             incidents::damage(damage, self.caller.cursor());
         }
-        if !guarded::free(block, self.whole_free_stack(self.site(true), block).id()) {
+        if !guarded::free(block, self.whole_free_stack(site.path, block).id()) {
             self.check_release(block.start, function);
         }
     }

@@ -11,7 +11,7 @@ use seamsan_heap::layout;
 use seamsan_wire::Settings;
 
 use crate::runtime;
-use crate::stacks::{self, Caller, Effort, Path, Position, Reach};
+use crate::stacks::{self, Caller, Path, Position, Reach, Site};
 use crate::thread::{self, Thread};
 use families::{Family, Role};
 pub use policy::Sampler;
@@ -74,12 +74,13 @@ impl Call {
     }
 
     #[inline(always)]
-    fn hot_site(self, freeing: bool, effort: Effort) -> Option<Path> {
-        stacks::hot_site(self.thread, self.caller, self.token, self.depth(freeing), effort)
+    fn hot_site(self, freeing: bool) -> Option<Path> {
+        stacks::hot_site(self.thread, self.caller, self.token, self.depth(freeing))
     }
 
     /// Under `--thorough` no site is remembered as hot, which keeps its blocks out of the usual case.
-    fn site(self, freeing: bool) -> Path {
+    #[inline(always)]
+    fn site(self, freeing: bool) -> Site {
         stacks::site(self.thread, self.caller, self.token, self.depth(freeing), |site| {
             policy::is_hot(site) && !THOROUGH.load(Relaxed)
         })

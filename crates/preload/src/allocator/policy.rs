@@ -18,7 +18,7 @@ const COUNT: u32 = (1 << WHOSE_SHIFT) - 1;
 const HOT_MACHINERY: u32 = HOT | (Whose::Machinery as u32) << WHOSE_SHIFT;
 
 /// On average one in this many of a hot site's blocks is sampled.
-const SAMPLE_INTERVAL: u32 = 256;
+const SAMPLE_INTERVAL: i32 = 256;
 /// A thread earns one spare guard for this many samples, and can save up some.
 const SAMPLES_PER_GUARD: u32 = 8;
 const MAX_CREDIT: u32 = 1024 * SAMPLES_PER_GUARD;
@@ -57,7 +57,7 @@ fn tier(whose: Whose) -> &'static Tier {
 }
 
 pub struct Sampler {
-    countdown: Cell<u32>,
+    countdown: Cell<i32>,
     random: Cell<u64>,
     credit: Cell<u32>,
 }
@@ -73,7 +73,7 @@ impl Sampler {
     fn rewind(&self) {
         let random = self.random.get().wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         self.random.set(random);
-        self.countdown.set((random >> 33) as u32 % (2 * SAMPLE_INTERVAL));
+        self.countdown.set((random >> 33) as i32 % (2 * SAMPLE_INTERVAL));
     }
 
     /// True for most blocks of a hot site: they need no further thought.
@@ -82,9 +82,10 @@ impl Sampler {
         self.countdown.get() > 0
     }
 
+    /// Only if it would.
     #[inline(always)]
     pub fn skip(&self) {
-        self.countdown.set(self.countdown.get().saturating_sub(1));
+        self.countdown.set(self.countdown.get() - 1);
     }
 }
 
@@ -106,11 +107,8 @@ pub fn is_always_guarded(site: Path) -> bool {
     !calls.is_empty() && site.nodes().filter_map(|node| node.key().return_address()).any(is_named)
 }
 
-/// Whether the free of a pooled block gets a whole stack.
+/// Whether the free of a pooled block at a site that is not hot gets a whole stack.
 pub fn wants_whole_free_stack(site: Path, role: Role, is_setting_up: impl FnOnce() -> bool) -> bool {
-    if is_hot(site) {
-        return false;
-    }
     match Visit::new(site, Role::General).whose {
         Whose::Own => true,
         Whose::Machinery if role == Role::Object => {

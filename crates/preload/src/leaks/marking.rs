@@ -4,16 +4,16 @@ use alloc::{collections::BTreeMap, vec::Vec};
 use core::ops::Range;
 
 use seamsan_heap::layout::{BLOCKS, PAGE};
-use seamsan_heap::{Block, memory};
+use seamsan_heap::{Block, EPOCH_BITS, memory};
 
 use super::roots::{self, PageMap};
 use super::world::StoppedThread;
 use crate::runtime;
 
 /// Something points to the block: a root, or once those are done, another lost block.
-const REACHED: u32 = 1 << 31;
+const REACHED: u32 = 1 << (EPOCH_BITS - 1);
 /// The block is lost and its contents have been followed.
-const FOLLOWED: u32 = 1 << 30;
+const FOLLOWED: u32 = 1 << (EPOCH_BITS - 2);
 const MARKS: u32 = REACHED | FOLLOWED;
 /// Programs keep tags in the top 16 bits of pointers.
 const ADDRESS_MASK: usize = (1 << 48) - 1;

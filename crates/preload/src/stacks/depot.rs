@@ -11,7 +11,7 @@ use core::sync::atomic::{
 };
 
 use seamsan_heap::layout::{SCRATCH, TABLES};
-use seamsan_heap::{Region, StackId};
+use seamsan_heap::{MAX_STACK, Region, StackId};
 
 use super::key::Key;
 use crate::modules::Module;
@@ -42,7 +42,7 @@ const ROOT_BITS: u32 = 16;
 
 impl Path {
     pub const ROOT: Self = Self(0);
-    pub const BITS: u32 = 24;
+    pub const BITS: u32 = MAX_STACK.ilog2();
 
     pub(super) fn bits(self) -> u64 {
         self.0.into()
@@ -75,9 +75,9 @@ impl Path {
     /// This path with one more key. None if the depot is full.
     #[inline(always)]
     pub fn child(self, key: Key) -> Option<Self> {
-        let hash = key.bits().wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let spread = |bits: u64| bits.wrapping_mul(0x9E37_79B9_7F4A_7C15);
         let link = if self == Self::ROOT {
-            &ROOT_CHILDREN[(hash >> (64 - ROOT_BITS)) as usize]
+            &ROOT_CHILDREN[(spread(key.neighbourhood()) >> (64 - ROOT_BITS)) as usize]
         } else {
             &self.node().children
         };
@@ -85,7 +85,7 @@ impl Path {
         if first != Self::ROOT && first.node().key.load(Relaxed) == key.bits() {
             return Some(first);
         }
-        self.search(link, key, hash << ROOT_BITS)
+        self.search(link, key, spread(key.bits()) << ROOT_BITS)
     }
 
     fn search(self, mut link: &'static AtomicU32, key: Key, mut hash: u64) -> Option<Self> {
@@ -107,7 +107,7 @@ impl Path {
     fn insert(self, link: &AtomicU32, key: Key) -> Option<Self> {
         let grow = |used: u32| {
             let fits =
-                used + 1 < MAX_NODES && REGION.ensure(TABLES.start, (used as usize + 2) * size_of::<Node>(), true);
+                used + 2 < MAX_NODES && REGION.ensure(TABLES.start, (used as usize + 2) * size_of::<Node>(), true);
             fits.then_some(used + 1)
         };
         let new = Self(USED.fetch_update(AcqRel, Acquire, grow).ok()? + 1);

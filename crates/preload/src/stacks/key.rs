@@ -65,6 +65,13 @@ impl Key {
         self.0
     }
 
+    /// Places in the same managed code tend to come one after another. If they share a search tree, its nodes are still
+    /// in the processor's cache.
+    #[inline(always)]
+    pub(super) fn neighbourhood(self) -> u64 {
+        if self.0 >> PAYLOAD_BITS >= MANAGED { self.0 >> 10 } else { self.0 }
+    }
+
     pub(super) fn from_bits(bits: u64) -> Self {
         Self(bits)
     }

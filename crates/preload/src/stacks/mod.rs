@@ -55,35 +55,30 @@ fn first_path(thread: &Thread) -> Path {
     once::module_in_progress(thread).map_or(Path::ROOT, |module| Path::ROOT.with(Key::once(module)))
 }
 
-/// How hard [`hot_site`] tries.
 #[derive(Clone, Copy)]
-pub enum Effort {
-    /// It calls no function, and gives up at a frame that goes by the frame pointer.
-    Least,
-    Full,
+pub struct Site {
+    /// It is the root only if the depot is full.
+    pub path: Path,
+    pub is_hot: bool,
 }
 
-/// The site of a call, if it is a hot one that was met lately. `token` stands for the managed frame.
+/// The usual case of [`site`]: a hot site that was met lately. It calls no function.
 #[inline(always)]
-pub fn hot_site(thread: &Thread, caller: Caller, token: u64, depth: usize, effort: Effort) -> Option<Path> {
-    match effort {
-        _ if thread.once.get() != 0 => None,
-        Effort::Least => SiteHash::by_frame_sizes(caller, token, depth)?.hot_site(),
-        Effort::Full => SiteHash::new(caller, token, depth).hot_site(),
-    }
+pub fn hot_site(thread: &Thread, caller: Caller, token: u64, depth: usize) -> Option<Path> {
+    if thread.once.get() == 0 { SiteHash::by_frame_sizes(caller, token, depth)?.hot_site() } else { None }
 }
 
-/// The site of a call, with up to `depth` native frames. It is the root only if the depot is full.
-#[inline(never)]
-pub fn site(thread: &Thread, caller: Caller, token: u64, depth: usize, is_hot: fn(Path) -> bool) -> Path {
-    let hash = (thread.once.get() == 0).then(|| SiteHash::new(caller, token, depth));
-    let site = hash.and_then(SiteHash::site).unwrap_or_else(|| {
+/// The site of a call, with up to `depth` native frames. `token` stands for the managed frame.
+#[inline(always)]
+pub fn site(thread: &Thread, caller: Caller, token: u64, depth: usize, is_hot: impl FnOnce(Path) -> bool) -> Site {
+    #[inline(never)]
+    fn in_depot(first: Path, caller: Caller, token: u64, depth: usize) -> Path {
         let position = Position::from_token(token).map(|at| Key::managed(at.runtime, at.frame, false));
         let frames = caller.cursor().frames().take(depth).map(|frame| Key::native(frame.pc));
-        position.into_iter().chain(frames).fold(first_path(thread), Path::with)
-    });
-    hash.inspect(|hash| hash.remember(site, is_hot(site)));
-    site
+        position.into_iter().chain(frames).fold(first, Path::with)
+    }
+    let first = first_path(thread);
+    SiteHash::new(first, caller, token, depth).site(|| in_depot(first, caller, token, depth), is_hot)
 }
 
 /// The most interesting owner of any of a site's frames.

@@ -7,7 +7,7 @@ use seamsan_heap::memory::peek;
 
 use super::depot::{Node, Path};
 use super::key::Key;
-use super::{cfi, jit, site_cache};
+use super::{cfi, jit};
 use crate::modules::{self, Whose};
 use crate::runtime;
 
@@ -59,14 +59,18 @@ pub enum Step {
     End,
 }
 
-/// A [`Step`] and whose code the frame is, in 32 bits that are never zero.
+/// A [`Step`] and whose code the frame is, in 31 bits that are never zero.
 #[derive(Clone, Copy)]
 pub struct Rule(u32);
 
+/// Each is a rule, mixed with its return address by [`Rule::tag`].
 static RECENT_RULES: [AtomicU64; 1 << 14] = [const { AtomicU64::new(0) }; _];
 
 impl Rule {
-    const WORDS_SHIFT: u32 = 13;
+    const SAVED_BP_SHIFT: u32 = 18;
+    const WHOSE_SHIFT: u32 = 26;
+    const KIND_SHIFT: u32 = 28;
+    const BITS: u32 = 31;
 
     fn new(step: Step, whose: Whose) -> Self {
         let (kind, words, saved_bp) = match step {
@@ -77,16 +81,32 @@ impl Rule {
             Step::Guess => (4, 0, 0),
             Step::End => (5, 0, 0),
         };
-        if words.leading_zeros() < Self::WORDS_SHIFT {
+        if words >> Self::SAVED_BP_SHIFT != 0 {
             return Self::new(Step::End, whose);
         }
-        Self(words << Self::WORDS_SHIFT | (whose as u32) << 11 | kind << 8 | u32::from(saved_bp))
+        let saved_bp = u32::from(saved_bp) << Self::SAVED_BP_SHIFT;
+        Self(kind << Self::KIND_SHIFT | (whose as u32) << Self::WHOSE_SHIFT | saved_bp | words)
+    }
+
+    #[inline(always)]
+    fn kind(self) -> u32 {
+        self.0 >> Self::KIND_SHIFT
+    }
+
+    #[inline(always)]
+    fn words(self) -> u32 {
+        self.0 % (1 << Self::SAVED_BP_SHIFT)
+    }
+
+    #[inline(always)]
+    fn saved_bp(self) -> u8 {
+        (self.0 >> Self::SAVED_BP_SHIFT) as u8
     }
 
     #[inline(always)]
     pub fn step(self) -> Step {
-        let (words, saved_bp) = (self.0 >> Self::WORDS_SHIFT, self.0 as u8);
-        match self.0 >> 8 & 7 {
+        let (words, saved_bp) = (self.words(), self.saved_bp());
+        match self.kind() {
             0 => Step::FromSp { words, saved_bp },
             1 => Step::FromBp { words, saved_bp },
             2 => Step::Realigned { words },
@@ -97,7 +117,7 @@ impl Rule {
     }
 
     pub fn whose(self) -> Whose {
-        match self.0 >> 11 & 3 {
+        match self.0 >> Self::WHOSE_SHIFT & 3 {
             1 => Whose::Own,
             2 => Whose::Library,
             _ => Whose::Machinery,
@@ -122,24 +142,34 @@ impl Rule {
 
     #[inline(always)]
     pub fn at(pc: usize) -> Self {
-        Self::cached(pc).unwrap_or_else(|| Self::look_up(pc))
-    }
-
-    /// The entry for a return address, and the half of it that names the address.
-    #[inline(always)]
-    fn cache_entry(pc: usize) -> (&'static AtomicU64, u32) {
-        (&RECENT_RULES[pc % RECENT_RULES.len()], !(pc / RECENT_RULES.len()) as u32)
+        Self::cached(pc, Self::BITS).unwrap_or_else(|| Self::look_up(pc))
     }
 
     #[inline(always)]
-    fn cached(pc: usize) -> Option<Self> {
-        let (entry, tag) = Self::cache_entry(pc);
-        let entry = entry.load(Relaxed);
-        ((entry >> 32) as u32 == tag).then_some(Self(entry as u32))
+    fn cache_entry(pc: usize) -> &'static AtomicU64 {
+        &RECENT_RULES[pc % RECENT_RULES.len()]
+    }
+
+    /// It covers the bits of the address that the entry's place does not. So another address leaves bits above the rule.
+    #[inline(always)]
+    fn tag(pc: usize) -> u64 {
+        (pc as u64) << (Self::BITS - RECENT_RULES.len().ilog2())
+    }
+
+    /// The cached rule, if it has no more bits than this.
+    #[inline(always)]
+    fn cached(pc: usize, bits: u32) -> Option<Self> {
+        let rule = Self::cache_entry(pc).load(Relaxed) ^ Self::tag(pc);
+        (rule >> bits == 0).then_some(Self(rule as u32))
+    }
+
+    /// The bytes from a return address to the next, if that is a fixed distance which was learned lately.
+    #[inline(always)]
+    pub fn cached_frame_size(pc: usize) -> Option<usize> {
+        Self::cached(pc, Self::KIND_SHIFT).map(|rule| rule.words() as usize * 8)
     }
 
     pub fn forget_cached() {
-        site_cache::forget_frame_sizes();
         RECENT_RULES.iter().filter(|entry| entry.load(Relaxed) != 0).for_each(|entry| entry.store(0, Relaxed));
     }
 
@@ -150,11 +180,8 @@ impl Rule {
         if shared.rule.load(Relaxed) == 0 {
             shared.rule.store(Self::work_out(pc).0, Relaxed);
         }
-        let ((entry, tag), rule) = (Self::cache_entry(pc), shared.rule.load(Relaxed));
-        entry.store(u64::from(tag) << 32 | u64::from(rule), Relaxed);
-        if let Step::FromSp { words, .. } = Self(rule).step() {
-            site_cache::learn_frame_size(pc, words);
-        }
+        let rule = shared.rule.load(Relaxed);
+        Self::cache_entry(pc).store(Self::tag(pc) ^ u64::from(rule), Relaxed);
         Self(rule)
     }
 
@@ -184,13 +211,11 @@ impl Cursor {
     #[inline(always)]
     pub fn step(self, rule: Rule) -> Option<Self> {
         // Which register a frame goes by is hard to predict, so this does not branch on it.
-        const FROM_BP: u32 = 1 << 8;
-        const OTHER_STEPS: u32 = 6 << 8;
-        if rule.0 & OTHER_STEPS != 0 {
+        if rule.kind() > 1 {
             return self.step_rarely(rule.step());
         }
-        let base = if rule.0 & FROM_BP == 0 { self.sp } else { self.bp };
-        let (sp, saved_bp) = (base.wrapping_add((rule.0 >> Rule::WORDS_SHIFT) as usize * 8), rule.0 as u8);
+        let base = if rule.kind() == 0 { self.sp } else { self.bp };
+        let (sp, saved_bp) = (base.wrapping_add(rule.words() as usize * 8), rule.saved_bp());
         let saved = peek(sp.wrapping_sub(usize::from(saved_bp.max(1)) * 8));
         Self::returning_to(sp, core::hint::select_unpredictable(saved_bp == 0, self.bp, saved))
     }
@@ -198,7 +223,7 @@ impl Cursor {
     #[inline(always)]
     fn returning_to(sp: usize, bp: usize) -> Option<Self> {
         let pc = peek(sp.wrapping_sub(8));
-        (4096..1 << 47).contains(&pc).then_some(Self { pc, sp, bp })
+        (1 << 16..1 << 47).contains(&pc).then_some(Self { pc, sp, bp })
     }
 
     #[inline(never)]
