@@ -4,6 +4,7 @@ use core::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::sys;
 
+const FIRST_STEP: usize = 32 << 10;
 const SMALL_STEP: usize = 256 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 
@@ -22,7 +23,8 @@ impl Region {
         self.mapped.load(Ordering::Acquire)
     }
 
-    /// Makes sure that `length` bytes from `start` are mapped. A `dense` region gets huge pages once it is large.
+    /// Makes sure that `length` bytes from `start` are mapped. All of a `dense` region will be used, so its
+    /// pages are filled ahead, which costs less than their faults, and are huge ones once it is large.
     #[inline]
     pub fn ensure(&self, start: usize, length: usize, dense: bool) -> bool {
         self.mapped() >= length || self.grow(start, length, dense)
@@ -38,9 +40,14 @@ impl Region {
             // The step depends only on the size so far. So threads that race ask for the same range, and the one
             // that finds it taken knows that it is mapped.
             let huge_step = (start + mapped + mapped / 16).next_multiple_of(HUGE_PAGE) - (start + mapped);
-            let step = if mapped < HUGE_PAGE { SMALL_STEP } else { huge_step };
+            let (step, filling) = match mapped {
+                HUGE_PAGE.. => (huge_step, 0),
+                _ if !dense => (SMALL_STEP, 0),
+                0 => (FIRST_STEP, 0),
+                _ => ((mapped / 4).next_power_of_two().clamp(FIRST_STEP, SMALL_STEP), libc::MAP_POPULATE),
+            };
             let range = start + mapped..start + mapped + step;
-            match sys::map_at(range.clone(), sys::READ_WRITE, libc::MAP_NORESERVE) {
+            match sys::map_at(range.clone(), sys::READ_WRITE, libc::MAP_NORESERVE | filling) {
                 Ok(()) if dense && mapped >= HUGE_PAGE => {
                     // SAFETY: this advice drops nothing.
                     let _ = unsafe { sys::advise(range, libc::MADV_HUGEPAGE) };

@@ -66,6 +66,17 @@ pub unsafe fn advise(range: Range<usize>, advice: i32) -> Result<(), Errno> {
     unsafe { call(libc::SYS_madvise, [range.start, range.len(), advice as usize]) }.map(drop)
 }
 
+/// Gives the advice for each start and length, and returns how many bytes took it. It needs Linux 6.15.
+///
+/// # Safety
+/// As for [`advise`].
+pub unsafe fn advise_each(ranges: &[[usize; 2]], advice: i32) -> Result<usize, Errno> {
+    const PIDFD_SELF_THREAD: isize = -10000;
+    let arguments = [PIDFD_SELF_THREAD as usize, ranges.as_ptr() as usize, ranges.len(), advice as usize];
+    // SAFETY: each pair is laid out as an `iovec`; the rest is as the caller promised.
+    unsafe { call(libc::SYS_process_madvise, arguments) }
+}
+
 /// # Safety
 /// Nothing may still need the access that this takes away.
 pub unsafe fn protect(range: Range<usize>, protection: i32) -> Result<(), Errno> {

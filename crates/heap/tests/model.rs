@@ -32,6 +32,7 @@ fn configure(guard_before: bool, use_mprotect: bool) {
         guard_before,
         use_mprotect: use_mprotect || !sys::has_guard_advice(),
         keep_contents: true,
+        opens_ahead: !guard_before,
         max_small_blocks: 10_000,
         max_mappings: 30_000,
     });

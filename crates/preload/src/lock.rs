@@ -23,9 +23,14 @@ impl<T: Default> Lock<T> {
         Self { holder: AtomicU64::new(0), value: UnsafeCell::new(value) }
     }
 
+    /// None if any thread holds the lock, or held it at a fork.
+    pub fn try_lock(&self) -> Option<Guard<'_, T>> {
+        self.holder.compare_exchange(0, own_name(), Acquire, Relaxed).ok().map(|_| Guard(self))
+    }
+
     /// Waits for the lock. None if this thread holds it already.
     pub fn lock(&self) -> Option<Guard<'_, T>> {
-        let me = u64::from(os::pid()) << 32 | u64::from(os::tid());
+        let me = own_name();
         loop {
             match self.holder.compare_exchange(0, me, Acquire, Relaxed) {
                 Ok(_) => return Some(Guard(self)),
@@ -42,6 +47,10 @@ impl<T: Default> Lock<T> {
             }
         }
     }
+}
+
+fn own_name() -> u64 {
+    u64::from(os::pid()) << 32 | u64::from(os::tid())
 }
 
 pub struct Guard<'a, T>(&'a Lock<T>);

@@ -61,6 +61,7 @@ pub fn configure_guards(keep_contents: bool) {
         guard_before: settings.guard_before,
         use_mprotect: settings.use_mprotect,
         keep_contents,
+        opens_ahead: settings.thorough,
         max_small_blocks: settings.max_guarded,
         max_mappings: settings.max_mappings,
     });
@@ -85,6 +86,11 @@ pub fn owns_memory() -> bool {
 
 pub fn is_inherited(epoch: u32) -> bool {
     epoch < FIRST_EPOCH.load(Relaxed)
+}
+
+/// The leak scan takes the top two bits of an epoch, and some epochs are kept for forks.
+pub fn has_epochs_left() -> bool {
+    epoch() < (1 << (seamsan_heap::EPOCH_BITS - 2)) - 100_000
 }
 
 pub fn next_epoch() -> u32 {

@@ -61,6 +61,12 @@ pub trait Runtime: Sync {
     /// Adds the calling thread's frames. `context` is the `ucontext_t` of a fault, or zero.
     fn walk(&self, _from: Cursor, _context: usize, _stack: &mut ManagedStack) {}
 
+    /// A number that stays the same for as long as `walk` would differ only in the innermost frame, which must be the
+    /// position. It is worth giving if it costs much less than a walk.
+    fn callers_token(&self) -> Option<u64> {
+        None
+    }
+
     /// The frames of a thread that seems to wait for the calling one, which has none of its own. Innermost first.
     fn waiting_frames(&self) -> Vec<ManagedFrame> {
         Vec::new()

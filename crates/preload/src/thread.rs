@@ -15,7 +15,7 @@ use seamsan_wire::counter;
 
 use crate::allocator::Sampler;
 use crate::signals::ThreadSignals;
-use crate::stacks::ManagedMemo;
+use crate::stacks::Memo;
 use crate::{os, process, supervisor};
 
 #[repr(C, align(64))]
@@ -31,7 +31,7 @@ pub struct Thread {
     /// Words that runtimes keep for each thread, zero at its start. Each runtime has the one at its number.
     pub runtime_words: [Cell<usize>; crate::runtimes::ALL.len()],
     cache: UnsafeCell<Cache>,
-    pub memo: RefCell<ManagedMemo>,
+    pub memo: RefCell<Memo>,
     pub signals: ThreadSignals,
     /// Where the stack stood when the thread called `exit`.
     pub exit_stack: Cell<usize>,

@@ -2,7 +2,7 @@
 //! the address is forgotten when the object is freed.
 
 use alloc::{string::String, vec::Vec};
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use seamsan_heap::memory::{self, peek, read_array};
 use seamsan_wire::ManagedFrame;
@@ -11,7 +11,7 @@ use seamsan_wire::ownership::Origin;
 use super::interpreter::{self, Interpreter};
 use super::layout::{BYTES_DATA, Layout, OBJECT_SIZE, OBJECT_TYPE, STRING_STATE, TYPE_DEALLOC};
 use super::lines;
-use crate::hooks::shims::holding;
+use crate::hooks::shims::holding_one;
 use crate::stacks::Text;
 use crate::stacks::depot::{self, Table};
 use crate::supervisor;
@@ -31,14 +31,20 @@ pub enum Owner {
 type Source = (Vec<u8>, Vec<u8>, i32, Vec<u8>);
 
 static DEALLOC: AtomicUsize = AtomicUsize::new(0);
+static DEATHS: AtomicU64 = AtomicU64::new(0);
 
-holding!(fn on_dealloc => |call| {
-    let code = call.arguments[0];
+holding_one!(fn on_dealloc => |code| {
     if depot::value(Table::RuntimeObjects, code as u64).is_some_and(|text| text.swap(0, Relaxed) != 0) {
+        DEATHS.fetch_add(1, Relaxed);
         interpreter::get().inspect(|interpreter| crate::stacks::forget_cached_sites(interpreter.layout.tokens_of(code)));
     }
     DEALLOC.load(Relaxed)
 });
+
+/// How many code objects have died whose frames had numbers.
+pub fn deaths() -> u64 {
+    DEATHS.load(Relaxed)
+}
 
 pub fn watch_deaths(interpreter: &Interpreter) {
     // SAFETY: the slot is a word of a static type, which is writable.

@@ -51,14 +51,33 @@ impl Layout {
     /// Stands for the position for as long as its code object lives.
     #[inline(always)]
     pub fn token(&self, state: usize) -> u64 {
-        match (self.running(state), self.instruction) {
-            (0, _) => 0,
-            (frame, Instruction::Pointer { at, .. }) => peek(frame.wrapping_add(at)) as u64,
-            (frame, Instruction::Bytes { at } | Instruction::Units { at }) => {
+        match self.running(state) {
+            0 => 0,
+            frame => self.token_of(frame),
+        }
+    }
+
+    #[inline(always)]
+    fn token_of(&self, frame: usize) -> u64 {
+        match self.instruction {
+            Instruction::Pointer { at, .. } => peek(frame.wrapping_add(at)) as u64,
+            Instruction::Bytes { at } | Instruction::Units { at } => {
                 peek(frame.wrapping_add(self.code)) as u64
                     ^ (peek(frame.wrapping_add(at)) as u32 as u64).rotate_right(19) >> 1
             }
         }
+    }
+
+    /// Sums up where every frame lies, and where the others than the running one stand.
+    pub fn callers_token(&self, state: usize) -> u64 {
+        let mix = |sum: u64, word: u64| (sum.rotate_left(23) ^ word).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        // In some versions this is a place on the C stack, and tells a call from C from one within the interpreter.
+        let entry = if state == 0 { 0 } else { peek(state + self.innermost.0) };
+        let running = self.running(state);
+        self.frames(state).fold(mix(code::deaths(), entry as u64), |sum, frame| {
+            let token = if frame == running { 0 } else { self.token_of(frame) };
+            mix(sum, token ^ (frame as u64).rotate_left(32))
+        })
     }
 
     /// The tokens that a code object's frames can have, but for their high bits.

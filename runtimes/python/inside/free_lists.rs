@@ -11,7 +11,7 @@ use seamsan_heap::memory::{peek, read_array};
 use super::interpreter::Interpreter;
 use super::layout::{FLAG_READY, OBJECT_TYPE, TYPE_BYTES, TYPE_DEALLOC, TYPE_FLAGS};
 use crate::allocator;
-use crate::hooks::shims::holding;
+use crate::hooks::shims::holding_one;
 
 struct Listed {
     exact: AtomicUsize,
@@ -23,11 +23,11 @@ static LISTED: [Listed; 5] =
     [const { Listed { exact: AtomicUsize::new(0), dealloc: AtomicUsize::new(0), copy: AtomicUsize::new(0) } }; _];
 
 // A destructor may end its thread, which unwinds; hence the shims.
-holding!(fn on_float => |call| LISTED[0].disguise(call.arguments[0]));
-holding!(fn on_tuple => |call| LISTED[1].disguise(call.arguments[0]));
-holding!(fn on_list => |call| LISTED[2].disguise(call.arguments[0]));
-holding!(fn on_dict => |call| LISTED[3].disguise(call.arguments[0]));
-holding!(fn on_int => |call| LISTED[4].disguise(call.arguments[0]));
+holding_one!(fn on_float => |object| LISTED[0].disguise(object));
+holding_one!(fn on_tuple => |object| LISTED[1].disguise(object));
+holding_one!(fn on_list => |object| LISTED[2].disguise(object));
+holding_one!(fn on_dict => |object| LISTED[3].disguise(object));
+holding_one!(fn on_int => |object| LISTED[4].disguise(object));
 
 impl Listed {
     /// Returns the type's own function.

@@ -76,6 +76,10 @@ impl Runtime for Python {
         interpreter::get().inspect(|interpreter| interpreter.walk(interpreter.own_state(), stack));
     }
 
+    fn callers_token(&self) -> Option<u64> {
+        interpreter::get().map(|interpreter| interpreter.layout.callers_token(interpreter.own_state()))
+    }
+
     fn waiting_frames(&self) -> Vec<ManagedFrame> {
         interpreter::get().map(|interpreter| interpreter.waiting_frames()).unwrap_or_default()
     }

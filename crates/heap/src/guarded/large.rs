@@ -33,6 +33,14 @@ fn spare_length(spare: usize) -> usize {
     spare as u32 as usize * PAGE
 }
 
+fn spare_bytes() -> usize {
+    SPARES.iter().map(|entry| spare_length(entry.load(Relaxed))).sum()
+}
+
+fn empty_entry() -> Option<&'static AtomicUsize> {
+    SPARES.iter().find(|entry| entry.load(Relaxed) == 0)
+}
+
 fn spare_span(spare: usize) -> Option<&'static Span> {
     spans::at(GUARDED.start + (spare >> 32) * SPAN)
 }
@@ -70,10 +78,13 @@ fn take_pages(length: usize, align: usize) -> Result<(usize, &'static Record, bo
 }
 
 fn take_spare(length: usize) -> Option<&'static Span> {
+    // Sizes tend to recur. So while there is room for more spares, none is cut or stretched to fit.
+    let has_room = spare_bytes() + length <= SPARE_BYTES && empty_entry().is_some();
+    let usable = if has_room { length - length / 16..=length + length / 16 } else { length / 2..=length * 2 };
     let (entry, spare) = SPARES
         .iter()
         .map(|entry| (entry, entry.load(Acquire)))
-        .filter(|&(_, spare)| (length / 2..=length * 2).contains(&spare_length(spare)))
+        .filter(|&(_, spare)| usable.contains(&spare_length(spare)))
         .min_by_key(|&(_, spare)| spare_length(spare).abs_diff(length))?;
     entry.compare_exchange(spare, 0, AcqRel, Acquire).ok()?;
     let span = spare_span(spare)?;
@@ -107,12 +118,11 @@ pub fn release(span: &'static Span, pages: Range<usize>) {
         return discard(span);
     }
     let Some(new) = relocate(span, pages, length) else { return };
-    let held = || SPARES.iter().map(|entry| spare_length(entry.load(Relaxed))).sum::<usize>();
     let victim = || &SPARES[NEXT_VICTIM.fetch_add(1, Relaxed) % SPARES.len()];
-    while held() + length > (below_peak + SPARE_BYTES).clamp(3 * length, MAX_SPARE_BYTES) {
+    while spare_bytes() + length > (below_peak + SPARE_BYTES).clamp(3 * length, MAX_SPARE_BYTES) {
         replace(victim(), 0);
     }
-    let entry = SPARES.iter().find(|entry| entry.load(Relaxed) == 0).unwrap_or_else(victim);
+    let entry = empty_entry().unwrap_or_else(victim);
     replace(entry, (((new.range.start - GUARDED.start) / SPAN) << 32) | (length / PAGE));
 }
 

@@ -1,6 +1,7 @@
 //! The exact tier: each block has pages of its own against a guard page, at an address that is not used again until
 //! all four tebibytes have been. A bad access faults at its instruction. Canaries cover the rest of the pages.
 
+mod batches;
 mod keepsakes;
 mod large;
 mod small;
@@ -9,7 +10,7 @@ mod spans;
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use crate::block::CANARY;
+use crate::block::{CANARY, CANARY_WORD};
 use crate::layout::{PAGE, page_ceil, page_floor};
 use crate::{Allocation, Birth, Block, Damage, StackId, memory, sys};
 pub use spans::was_used;
@@ -24,6 +25,9 @@ pub struct Options {
     pub use_mprotect: bool,
     /// Keep what recently freed blocks held, so that [`open`] can put it back.
     pub keep_contents: bool,
+    /// Open and fill the pages of the next small blocks in batches. That takes `process_madvise`, for which a strict
+    /// seccomp filter may end the process.
+    pub opens_ahead: bool,
     pub max_small_blocks: usize,
     pub max_mappings: usize,
 }
@@ -39,6 +43,7 @@ pub fn configure(options: Options) {
     GUARD_BEFORE.store(options.guard_before, Relaxed);
     USE_MPROTECT.store(options.use_mprotect, Relaxed);
     KEEP_CONTENTS.store(options.keep_contents, Relaxed);
+    batches::allow(options.opens_ahead && !options.use_mprotect);
     SMALL_BLOCKS.limit.store(options.max_small_blocks, Relaxed);
     MAPPINGS.limit.store(options.max_mappings, Relaxed);
 }
@@ -147,6 +152,10 @@ pub(crate) fn inspect(block: &Block) -> Option<Damage> {
         return None;
     }
     let [before, after] = canaries(block.start, block.size);
+    let is_intact = |range: &Range<usize>| range.clone().step_by(8).all(|at| is_canary_word(at, range.end));
+    if is_intact(&before) && is_intact(&after) {
+        return None;
+    }
     let overwritten = |range: Range<usize>| {
         // The program may have protected the pages; then the canary counts as intact.
         let mut bytes = [CANARY; CANARY_BYTES];
@@ -155,6 +164,14 @@ pub(crate) fn inspect(block: &Block) -> Option<Damage> {
     };
     let address = overwritten(after).next().or_else(|| overwritten(before).next_back())?;
     Some(Damage { block: *block, address })
+}
+
+/// Whether the eight bytes from `address` hold the canary, as far as they lie before `end`.
+fn is_canary_word(address: usize, end: usize) -> bool {
+    // The word must not reach into the next page.
+    let start = address.min(page_floor(address) + PAGE - 8);
+    let bytes = (memory::peek(start) as u64 ^ CANARY_WORD) >> ((address - start) * 8);
+    bytes << ((8 - (end - address).min(8)) * 8) == 0
 }
 
 /// Lets the program go on after a fault at `address`: opens that page, and a freed block's with what they held.

@@ -7,7 +7,7 @@ use core::sync::atomic::{
 };
 
 use super::spans::{self, Record, SPAN, Span};
-use super::{GUARD_BEFORE, MAPPINGS, SMALL_BLOCKS, Shortage, USE_MPROTECT};
+use super::{GUARD_BEFORE, MAPPINGS, SMALL_BLOCKS, Shortage, USE_MPROTECT, batches};
 use crate::layout::PAGE;
 use crate::sys;
 
@@ -30,9 +30,18 @@ pub fn take(length: usize) -> Result<(usize, &'static Record, bool), Shortage> {
     if !MAPPINGS.has(MAPPINGS.limit.load(Relaxed) / 4) {
         return Err(Shortage::Mappings);
     }
+    let batched = (length == PAGE && batches::are_allowed()).then(|| batches::take().or_else(open_batch)).flatten();
+    let (span, first) =
+        batched.and_then(|page| Some((spans::at(page)?, page))).or_else(|| open(length)).ok_or(Shortage::Refused)?;
+    SMALL_BLOCKS.spend(1);
+    MAPPINGS.spend(mappings_per_block(span.uses_mprotect));
+    Ok((first, span.record_at(first), true))
+}
+
+fn open(length: usize) -> Option<(&'static Span, usize)> {
     let room = length.next_power_of_two();
-    let (span, index) = next_slot(room).ok_or(Shortage::Refused)?;
-    let first = span.slot_start(index) + if GUARD_BEFORE.load(Relaxed) { 0 } else { room - length };
+    let (span, slots) = next_slots(room, 1)?;
+    let first = span.slot_start(slots.start) + if GUARD_BEFORE.load(Relaxed) { 0 } else { room - length };
     // SAFETY: the slot is this thread's, and both calls only add access.
     let opened = unsafe {
         if span.uses_mprotect {
@@ -43,21 +52,35 @@ pub fn take(length: usize) -> Result<(usize, &'static Record, bool), Shortage> {
     };
     if opened.is_err() {
         finish(span, 1);
-        return Err(Shortage::Refused);
     }
-    SMALL_BLOCKS.spend(1);
-    MAPPINGS.spend(mappings_per_block(span.uses_mprotect));
-    Ok((first, &span.records[index], true))
+    opened.ok().map(|()| (span, first))
 }
 
-fn next_slot(room: usize) -> Option<(&'static Span, usize)> {
+/// Returns the first page of a new batch.
+fn open_batch() -> Option<usize> {
+    let (span, slots) = next_slots(PAGE, batches::LENGTH)?;
+    let pages = span.slot_start(slots.start)..span.slot_start(slots.end);
+    // SAFETY: the slots are this thread's, and lie as a batch's do.
+    let is_on_offer = !span.uses_mprotect && unsafe { batches::open(pages.start, slots.len()) };
+    if !is_on_offer {
+        if !span.uses_mprotect {
+            close(span, pages.clone());
+        }
+        finish(span, slots.len());
+    }
+    is_on_offer.then_some(pages.start)
+}
+
+/// Claims up to `wanted` neighbouring slots.
+fn next_slots(room: usize, wanted: usize) -> Option<(&'static Span, Range<usize>)> {
     let open = &OPEN[(room / PAGE).ilog2() as usize];
     let stride = room + PAGE;
     let slots = (SPAN - PAGE) / stride;
     loop {
-        let advance = |state: usize| (state != 0 && state % SPAN < slots).then_some(state + 1);
+        let claimed = |state: usize| state % SPAN..slots.min(state % SPAN + wanted);
+        let advance = |state: usize| (state != 0 && state % SPAN < slots).then(|| state + claimed(state).len());
         let full = match open.fetch_update(AcqRel, Acquire, advance) {
-            Ok(state) => return Some((spans::at(state)?, state % SPAN)),
+            Ok(state) => return Some((spans::at(state)?, claimed(state))),
             Err(state) => state,
         };
         let span = map_closed(stride, slots)?;
@@ -89,13 +112,17 @@ fn map_closed(stride: usize, slots: usize) -> Option<&'static Span> {
     closed.ok().map(|()| span)
 }
 
-pub fn release(span: &'static Span, pages: Range<usize>) {
-    // SAFETY: the block in these pages is freed. If the program has locked them, they take no guard and are replaced.
+fn close(span: &Span, pages: Range<usize>) {
+    // SAFETY: no live block lies in these pages. If the program has locked them, they take no guard and are replaced.
     unsafe {
         if span.uses_mprotect || sys::advise(pages.clone(), sys::MADV_GUARD_INSTALL).is_err() {
             let _ = sys::map_over(pages, libc::PROT_NONE);
         }
     }
+}
+
+pub fn release(span: &'static Span, pages: Range<usize>) {
+    close(span, pages);
     SMALL_BLOCKS.refund(1);
     MAPPINGS.refund(mappings_per_block(span.uses_mprotect));
     finish(span, 1);

@@ -92,6 +92,9 @@ impl Span {
 
     #[inline(always)]
     pub fn record_at(&self, address: usize) -> &Record {
+        if let [only] = &*self.records {
+            return only;
+        }
         let pages = address.saturating_sub(self.slot_start(0)) / PAGE;
         let index = ((pages * self.slots_per_page) >> FRACTION_BITS).min(self.records.len() - 1);
         // SAFETY: `claim` gives each span at least one record.

@@ -7,8 +7,8 @@ use core::arch::x86_64::{
 use core::ops::Range;
 
 use super::{REDZONE, Slot, keeps_contents};
-use crate::classes::{CLASSES, MAX_POISONED};
 use crate::block::{CANARY, CANARY_WORD};
+use crate::classes::{CLASSES, MAX_POISONED};
 use crate::layout::POOLED;
 use crate::{Block, Damage, memory};
 

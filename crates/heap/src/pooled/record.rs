@@ -36,7 +36,7 @@ impl Record {
 
     #[inline(always)]
     pub fn with_epoch(self, epoch: u32) -> Self {
-        Self(self.0 % (1 << TOP_SHIFT) | u64::from(epoch) << TOP_SHIFT)
+        Self((self.0 % (1 << TOP_SHIFT)) | (u64::from(epoch) << TOP_SHIFT))
     }
 
     #[inline(always)]

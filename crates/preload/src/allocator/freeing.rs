@@ -37,7 +37,8 @@ impl Call {
         if site.is_hot && call.try_free(address, site.path) {
             return;
         }
-        if let Some(slot) = Slot::at(address).filter(|slot| slot.start() == address && slot.is_live_in(family.number())) {
+        if let Some(slot) = Slot::at(address).filter(|slot| slot.start() == address && slot.is_live_in(family.number()))
+        {
             call.free_pooled(slot, site);
         } else if let Some(block) = call.check_release(address, family.releaser) {
             call.free_checked(&block, site, family.releaser);
@@ -57,8 +58,11 @@ impl Call {
 
     fn cold_free_stack(self, slot: Slot, site: Path) -> Path {
         let is_setting_up = || self.thread.once.get() != 0 || stacks::is_setting_up(self.thread);
-        let is_wanted = policy::wants_whole_free_stack(site, self.family.role, is_setting_up);
-        slot.block().filter(|_| is_wanted).map_or(site, |block| self.whole_free_stack(site, &block))
+        let is_wanted = |block: &Block| {
+            let birthplace = || stacks::site_of(Path::from_id(block.alloc_stack));
+            policy::wants_whole_free_stack(site, self.family.role, birthplace, is_setting_up)
+        };
+        slot.block().filter(is_wanted).map_or(site, |block| self.whole_free_stack(site, &block))
     }
 
     fn whole_free_stack(self, site: Path, block: &Block) -> Path {

@@ -108,7 +108,12 @@ pub fn is_always_guarded(site: Path) -> bool {
 }
 
 /// Whether the free of a pooled block at a site that is not hot gets a whole stack.
-pub fn wants_whole_free_stack(site: Path, role: Role, is_setting_up: impl FnOnce() -> bool) -> bool {
+pub fn wants_whole_free_stack(
+    site: Path,
+    role: Role,
+    birthplace: impl FnOnce() -> Path,
+    is_setting_up: impl FnOnce() -> bool,
+) -> bool {
     match Visit::new(site, Role::General).whose {
         Whose::Own => true,
         Whose::Machinery if role == Role::Object => {
@@ -116,6 +121,8 @@ pub fn wants_whole_free_stack(site: Path, role: Role, is_setting_up: impl FnOnce
             site.node().value.store(HOT_MACHINERY, Relaxed);
             false
         }
+        // A compiler has very many such sites.
+        Whose::Machinery if is_busy_machinery(birthplace()) => false,
         _ => !is_setting_up(),
     }
 }

@@ -95,6 +95,29 @@ macro_rules! holding {
 }
 pub(crate) use holding;
 
+/// As [`holding`] for a function with one argument, which `$decide` is given. It saves fewer registers.
+macro_rules! holding_one {
+    (fn $name:ident => $decide:expr) => {
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            extern "C" fn held(argument: usize) -> usize {
+                let decide: fn(usize) -> usize = $decide;
+                decide(argument)
+            }
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "push rdi; .cfi_adjust_cfa_offset 8",
+                "call {}",
+                "pop rdi; .cfi_adjust_cfa_offset -8",
+                "jmp rax",
+                ".cfi_endproc",
+                sym held,
+            )
+        }
+    };
+}
+pub(crate) use holding_one;
+
 /// Exports each function, as a shim that runs `$before` on the [`HeldCall`] and then jumps to the next definition.
 macro_rules! export_before {
     ($($($name:ident)|+ => $before:expr;)*) => {

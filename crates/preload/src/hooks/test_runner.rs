@@ -23,6 +23,10 @@ fn tell(event: TestEvent) -> Option<Reply> {
 /// Returns whether the supervisor could be reached.
 #[unsafe(no_mangle)]
 extern "C" fn seamsan_begin_test(name: usize) -> bool {
+    if !process::has_epochs_left() {
+        supervisor::unwatched("errors were not told apart by test after a process's first two million");
+        return true;
+    }
     // An error fails its test, and the process goes on to the next.
     process::configure_guards(true);
     tell(TestEvent::Began { name: text_at(name), epoch: process::next_epoch() }).is_some()
@@ -52,7 +56,9 @@ unsafe extern "C" fn seamsan_scan_heap() {
 }
 
 extern "C" fn scan_heap(live_stack: usize, sp: usize, bp: usize) {
-    leaks::check_after_test(live_stack, Caller { sp, bp }.cursor());
+    if process::has_epochs_left() {
+        leaks::check_after_test(live_stack, Caller { sp, bp }.cursor());
+    }
 }
 
 /// Copies as much of the test's new errors as fits, in UTF-8, and returns that length.
@@ -67,6 +73,8 @@ unsafe extern "C" fn seamsan_take_errors(buffer: *mut u8, capacity: usize) -> us
 
 #[unsafe(no_mangle)]
 extern "C" fn seamsan_end_test() {
-    process::next_epoch();
+    if process::has_epochs_left() {
+        process::next_epoch();
+    }
     tell(TestEvent::Ended);
 }

@@ -1,6 +1,6 @@
 //! Reads `.eh_frame`, the tables that let optimised code be unwound without frame pointers.
 
-use alloc::boxed::Box;
+use alloc::{boxed::Box, collections::BTreeMap, vec::Vec};
 use core::ops::Range;
 
 use gimli::{
@@ -9,10 +9,17 @@ use gimli::{
 };
 
 use super::unwind::Step;
+use crate::lock::Lock;
 use crate::modules::Module;
 
 type Bytes = EndianSlice<'static, LittleEndian>;
 pub type Entry = FrameDescriptionEntry<Bytes>;
+
+type Steps = Vec<(usize, Option<Step>)>;
+
+const LONG_TABLE: usize = 200;
+/// The long tables, by their module and offset. None for one that can't be read to its end.
+static KEPT: Lock<BTreeMap<(usize, usize), Option<Steps>>> = Lock::new(BTreeMap::new());
 
 /// Small, since it may be built on a small stack. Enough for every general register and two remembered states.
 struct Storage;
@@ -50,6 +57,30 @@ impl Section {
         }
         let mut context = Box::new(UnwindContext::<usize, Storage>::new_in());
         let row = entry.unwind_info_for_address(&self.frames, &self.bases, &mut context, address as u64).ok()?;
+        self.step_of(entry, row)
+    }
+
+    /// The step from each address at which it changes.
+    fn all_steps(&self, entry: &Entry) -> Option<Steps> {
+        let mut context = Box::new(UnwindContext::<usize, Storage>::new_in());
+        let (mut rows, mut steps) = (entry.rows(&self.frames, &self.bases, &mut context).ok()?, Steps::new());
+        while let Some(row) = rows.next_row().ok()? {
+            steps.push((row.start_address() as usize, self.step_of(entry, row)));
+        }
+        steps.dedup_by_key(|(_, step)| *step);
+        Some(steps)
+    }
+
+    /// A table must be read from its start up to the address. Some functions have long ones, and thousands of calls.
+    fn step_by_kept_table(&self, module: &Module, entry: &Entry, address: usize) -> Option<Step> {
+        let Some(mut kept) = KEPT.try_lock() else { return self.step(entry, address) };
+        match kept.entry((module.index, entry.offset())).or_insert_with(|| self.all_steps(entry)) {
+            Some(steps) => steps[..steps.partition_point(|&(start, _)| start <= address)].last()?.1,
+            None => self.step(entry, address),
+        }
+    }
+
+    fn step_of(&self, entry: &Entry, row: &UnwindTableRow<usize, Storage>) -> Option<Step> {
         if row.register(X86_64::RA) != Some(RegisterRule::Offset(-8)) {
             return Some(Step::End);
         }
@@ -90,5 +121,9 @@ pub fn step_in_module(module: &Module, address: usize) -> Option<Step> {
     let bases = bases.set_eh_frame(start as u64);
     let entry =
         header.table()?.fde_for_address(&section.frames, &bases, address as u64, EhFrame::cie_from_offset).ok()?;
-    section.step(&entry, address)
+    if entry.entry_len() < LONG_TABLE || entry.is_signal_trampoline() {
+        section.step(&entry, address)
+    } else {
+        section.step_by_kept_table(module, &entry, address)
+    }
 }

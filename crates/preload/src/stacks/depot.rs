@@ -25,7 +25,7 @@ pub struct Node {
     children: AtomicU32,
     siblings: [AtomicU32; 2],
     parent: AtomicU32,
-    /// How to unwind from this frame, once that is known.
+    /// For a child of the root: how to unwind from this frame, once that is known.
     pub rule: AtomicU32,
     /// For the allocator, if the node is a site; or a table's value.
     pub value: AtomicU32,
@@ -133,6 +133,11 @@ impl Node {
     pub fn key(&self) -> Key {
         Key::from_bits(self.key.load(Relaxed))
     }
+}
+
+/// The rest is kept for sites, and for the stacks of bad accesses.
+pub fn is_nearly_full() -> bool {
+    USED.load(Relaxed) > MAX_NODES / 8 * 7
 }
 
 fn all_nodes() -> impl Iterator<Item = &'static Node> {

@@ -15,11 +15,13 @@ type Group = Vec<Frame>;
 pub fn describe(path: Path) -> Stack {
     let mut stack = Stack { short: true, ..Stack::default() };
     let mut groups: [VecDeque<Group>; runtimes::ALL.len()] = Default::default();
-    let meanings: Vec<_> = path.nodes().map(|node| node.key().meaning()).collect();
-    for meaning in &meanings {
-        match *meaning {
+    let meanings = |path: Path| path.nodes().map(|node| node.key().meaning());
+    let mut innermost_first: Vec<_> = meanings(path).collect();
+    for meaning in meanings(path) {
+        match meaning {
+            Meaning::NativeChain(chain) => innermost_first = meanings(chain).collect(),
             Meaning::Chain { runtime, path } => groups[runtime] = groups_of(path),
-            Meaning::Managed { runtime, frame, .. } => groups[runtime].push_back(managed(runtime, frame).collect()),
+            Meaning::Managed { runtime, .. } if groups[runtime].is_empty() => groups[runtime] = groups_of(path),
             Meaning::Site(_) => stack.short = false,
             Meaning::Once { module } => {
                 stack.once = modules::by_index(module).is_some_and(|module| !module.was_unloaded())
@@ -27,10 +29,13 @@ pub fn describe(path: Path) -> Stack {
             _ => {}
         }
     }
+    if stack.short {
+        innermost_first.reverse();
+    }
     // A splice follows the native frame that runs its group, which is that group's caller.
     let mut last_native = 0;
-    for meaning in meanings.iter().rev() {
-        match *meaning {
+    for meaning in innermost_first {
+        match meaning {
             Meaning::Native(pc) => {
                 last_native = stack.frames.len();
                 stack.frames.extend(native(pc.wrapping_sub(1)));

@@ -1,8 +1,9 @@
 //! What a node of the depot stands for: a tag in the top byte, and 56 bits of payload.
 //!
-//! A short stack, which is also a site, is `[once] [managed frame] native...`. A whole stack is
-//! `[once] (native | splice)... chain... site [label]`. Both run from the innermost frame outwards. A chain is a path
-//! of managed frames from the outermost inwards, so that stacks share their callers.
+//! A short stack, which is also a site, is `[once] [managed frame] native...`, from the innermost frame outwards.
+//! A whole stack is `managed-chain... native-chain [once] site [label]`. A chain runs from the outermost frame inwards,
+//! so that stacks share their callers. The first is spelled out; each of the others is one key that names its path.
+//! The native chain has a splice before each frame that runs managed ones.
 
 use super::depot::{Path, Text};
 
@@ -16,6 +17,7 @@ const CHAIN: u64 = 4;
 const SITE: u64 = 5;
 const LABEL: u64 = 6;
 const TABLE: u64 = 7;
+const NATIVE_CHAIN: u64 = 8;
 /// With the runtime's number in the low bits.
 const MANAGED: u64 = 0x80;
 /// The frame is the outermost of those that one native frame runs.
@@ -43,6 +45,7 @@ pub enum Meaning {
         runtime: usize,
         path: Path,
     },
+    NativeChain(Path),
     Site(Path),
     /// What the block held when it was freed.
     Label(Text),
@@ -97,6 +100,10 @@ impl Key {
         Self::new(CHAIN, (runtime as u64) << 32 | u64::from(path.id()))
     }
 
+    pub fn native_chain(path: Path) -> Self {
+        Self::new(NATIVE_CHAIN, path.id().into())
+    }
+
     pub fn site(path: Path) -> Self {
         Self::new(SITE, path.id().into())
     }
@@ -135,6 +142,7 @@ impl Key {
             ONCE => Meaning::Once { module: number },
             SPLICE => Meaning::Splice { runtime: number },
             CHAIN => Meaning::Chain { runtime: number >> 32, path: Path::from_id(payload as u32) },
+            NATIVE_CHAIN => Meaning::NativeChain(Path::from_id(payload as u32)),
             SITE => Meaning::Site(Path::from_id(payload as u32)),
             // SAFETY: only `Key::label` makes this tag, from a text's id.
             LABEL => Meaning::Label(unsafe { Text::from_id(payload as u32) }),

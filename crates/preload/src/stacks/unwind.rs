@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use seamsan_heap::memory::peek;
 
-use super::depot::{Node, Path};
+use super::depot::Path;
 use super::key::Key;
 use super::{cfi, jit};
 use crate::modules::{self, Whose};
@@ -64,7 +64,7 @@ pub enum Step {
 pub struct Rule(u32);
 
 /// Each is a rule, mixed with its return address by [`Rule::tag`].
-static RECENT_RULES: [AtomicU64; 1 << 14] = [const { AtomicU64::new(0) }; _];
+static RECENT_RULES: [AtomicU64; 1 << 15] = [const { AtomicU64::new(0) }; _];
 
 impl Rule {
     const SAVED_BP_SHIFT: u32 = 18;
@@ -124,22 +124,6 @@ impl Rule {
         }
     }
 
-    /// The rule of a node whose key is the return address `pc`.
-    #[inline(always)]
-    pub fn of(node: &Node, pc: usize) -> Self {
-        match node.rule.load(Relaxed) {
-            0 => Self::learn(node, pc),
-            rule => Self(rule),
-        }
-    }
-
-    #[cold]
-    fn learn(node: &Node, pc: usize) -> Self {
-        let rule = Self::at(pc);
-        node.rule.store(rule.0, Relaxed);
-        rule
-    }
-
     #[inline(always)]
     pub fn at(pc: usize) -> Self {
         Self::cached(pc, Self::BITS).unwrap_or_else(|| Self::look_up(pc))
@@ -150,10 +134,11 @@ impl Rule {
         &RECENT_RULES[pc % RECENT_RULES.len()]
     }
 
-    /// It covers the bits of the address that the entry's place does not. So another address leaves bits above the rule.
+    /// It covers the bits of the address that the entry's place does not. So another address, or an empty entry,
+    /// leaves bits above the rule.
     #[inline(always)]
     fn tag(pc: usize) -> u64 {
-        (pc as u64) << (Self::BITS - RECENT_RULES.len().ilog2())
+        (!pc as u64) << (Self::BITS - RECENT_RULES.len().ilog2())
     }
 
     /// The cached rule, if it has no more bits than this.
@@ -173,7 +158,7 @@ impl Rule {
         RECENT_RULES.iter().filter(|entry| entry.load(Relaxed) != 0).for_each(|entry| entry.store(0, Relaxed));
     }
 
-    /// The root's child for a return address holds its rule for all the other nodes with that address.
+    /// The root's child for a return address keeps its rule for good.
     #[inline(never)]
     fn look_up(pc: usize) -> Self {
         let Some(shared) = Path::ROOT.child(Key::native(pc)).map(Path::node) else { return Self::work_out(pc) };
@@ -223,7 +208,7 @@ impl Cursor {
     #[inline(always)]
     fn returning_to(sp: usize, bp: usize) -> Option<Self> {
         let pc = peek(sp.wrapping_sub(8));
-        (1 << 16..1 << 47).contains(&pc).then_some(Self { pc, sp, bp })
+        (4096..1 << 47).contains(&pc).then_some(Self { pc, sp, bp })
     }
 
     #[inline(never)]

@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Sender};
 use std::thread::Scope;
 use std::time::Duration;
@@ -20,6 +21,7 @@ use crate::runtimes;
 
 /// How long a process may stall in the middle of a message.
 const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_WAITING_THREADS: usize = 4;
 
 pub enum Work {
     Incident(Box<Incident>),
@@ -36,13 +38,14 @@ pub struct Job {
 pub struct Server<'a> {
     run: &'a Run<'a>,
     listener: UnixListener,
+    waiting_threads: AtomicUsize,
 }
 
 type Jobs = Sender<(Job, UnixStream)>;
 
 impl<'a> Server<'a> {
     pub fn new(run: &'a Run<'a>, listener: UnixListener) -> Self {
-        Self { run, listener }
+        Self { run, listener, waiting_threads: AtomicUsize::new(0) }
     }
 
     /// Serves until `wait` returns and every message that was sent by then is answered.
@@ -63,13 +66,21 @@ impl<'a> Server<'a> {
         })
     }
 
+    /// The thread that accepts a connection answers it, which is much faster than to start one. Another takes its place
+    /// if none is waiting.
     fn accept<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>, jobs: Jobs) {
-        loop {
-            match self.listener.accept() {
+        while self.waiting_threads.load(Relaxed) < MAX_WAITING_THREADS {
+            self.waiting_threads.fetch_add(1, Relaxed);
+            let accepted = self.listener.accept();
+            let was_last = self.waiting_threads.fetch_sub(1, Relaxed) == 1;
+            match accepted {
                 Ok((stream, _)) => {
-                    let jobs = jobs.clone();
-                    // If no thread can be had, the connection is dropped and the process counts what it lost.
-                    let _ = std::thread::Builder::new().spawn_scoped(scope, move || self.converse(stream, &jobs));
+                    if was_last {
+                        let jobs = jobs.clone();
+                        // If no thread can be had, other connections wait for this one.
+                        let _ = std::thread::Builder::new().spawn_scoped(scope, move || self.accept(scope, jobs));
+                    }
+                    self.converse(stream, &jobs);
                 }
                 Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => return,
                 Err(_) => std::thread::sleep(Duration::from_millis(10)),
