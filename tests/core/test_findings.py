@@ -90,6 +90,17 @@ def test_a_late_finding_names_the_flag_that_stops_at_the_write(name, flags, kind
     assert exact["stacks"]["access"][0]["function"] == name
 
 
+@pytest.mark.parametrize(("flags", "action"), [([], "kill"), (["--thorough"], "refuse")])
+def test_blocks_are_guarded_where_a_seccomp_filter_forbids_batches(flags, action, bugs, programs):
+    seamsan(bugs, "filtered", "bug", action, flags=flags).error("use-after-free", programs / "bugs.c", mark="filtered")
+    seamsan(bugs, "filtered", "fixed", action, flags=flags).assert_clean("done\n")
+
+
+def test_a_function_with_a_long_unwind_table_is_unwound(bugs):
+    alloc = seamsan(bugs, "long_table", "bug").error("double-free")["stacks"]["alloc"]
+    assert [frame["function"] for frame in alloc[:4]] == ["from_eight", "from_long_function", "long_table", "main"]
+
+
 def test_guards_before_blocks_catch_reads_there(bugs, method, programs):
     result = seamsan(bugs, "read_before", "bug", flags=["--guard", "before", *method])
     assert result.error("buffer-underflow", programs / "bugs.c", mark="read_before")["access"]["offset"] == -2

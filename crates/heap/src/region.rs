@@ -7,6 +7,8 @@ use crate::sys;
 const FIRST_STEP: usize = 32 << 10;
 const SMALL_STEP: usize = 256 << 10;
 const HUGE_PAGE: usize = 2 << 20;
+/// Below this, the unused part of a huge page would cost more than it saves.
+const LARGE: usize = 16 << 20;
 
 #[derive(Default)]
 pub struct Region {
@@ -41,14 +43,14 @@ impl Region {
             // that finds it taken knows that it is mapped.
             let huge_step = (start + mapped + mapped / 16).next_multiple_of(HUGE_PAGE) - (start + mapped);
             let (step, filling) = match mapped {
-                HUGE_PAGE.. => (huge_step, 0),
+                LARGE.. => (huge_step, 0),
                 _ if !dense => (SMALL_STEP, 0),
                 0 => (FIRST_STEP, 0),
                 _ => ((mapped / 4).next_power_of_two().clamp(FIRST_STEP, SMALL_STEP), libc::MAP_POPULATE),
             };
             let range = start + mapped..start + mapped + step;
             match sys::map_at(range.clone(), sys::READ_WRITE, libc::MAP_NORESERVE | filling) {
-                Ok(()) if dense && mapped >= HUGE_PAGE => {
+                Ok(()) if dense && mapped >= LARGE => {
                     // SAFETY: this advice drops nothing.
                     let _ = unsafe { sys::advise(range, libc::MADV_HUGEPAGE) };
                 }

@@ -1,11 +1,12 @@
 //! Drives both tiers with random operations, and compares them with a list of what should be live.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use seamsan_heap::pooled::{self, Cache};
-use seamsan_heap::{Birth, Block, Damage, check_range, find, guarded, inspect, sys};
+use seamsan_heap::{Birth, Block, Damage, EPOCH_BITS, FAMILIES, MAX_STACK, check_range, find, guarded, inspect, sys};
 
 /// The heap's options belong to the process, so tests take turns.
 static TURN: Mutex<()> = Mutex::new(());
@@ -27,12 +28,14 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
     prop::collection::vec(prop_oneof![5 => allocate, 4 => free, 1 => resize], 1..200)
 }
 
+/// Every other call lets pages be opened ahead.
 fn configure(guard_before: bool, use_mprotect: bool) {
+    static OPENS_AHEAD: AtomicBool = AtomicBool::new(false);
     guarded::configure(guarded::Options {
         guard_before,
         use_mprotect: use_mprotect || !sys::has_guard_advice(),
         keep_contents: true,
-        opens_ahead: !guard_before,
+        opens_ahead: OPENS_AHEAD.fetch_not(Relaxed),
         max_small_blocks: 10_000,
         max_mappings: 30_000,
     });
@@ -167,6 +170,27 @@ fn a_write_to_a_freed_pooled_block_is_noticed_when_its_slot_is_reused() {
 }
 
 #[test]
+fn a_record_holds_the_extremes_of_each_field() {
+    let extreme = |least: u32, limit: u32| prop_oneof![Just(least), Just(limit - 1), least..limit];
+    let birth = (extreme(0, FAMILIES as u32), extreme(1, MAX_STACK), extreme(0, 1 << EPOCH_BITS));
+    let size = prop_oneof![1..40usize, 1000..1040usize, Just(70_000)];
+    run(300, (size, birth, extreme(1, MAX_STACK)), |(size, (family, stack, epoch), free_stack)| {
+        let (cache, family) = (&mut Cache::default(), family as u8);
+        let start = pooled::allocate(None, size, 16, Birth { family, stack, epoch }, |_| ()).unwrap().start;
+        let live = Block { start, size, family, alloc_stack: stack, free_stack: None, epoch, guarded: false };
+        assert_eq!(find(start), Some(live));
+        assert!(!pooled::try_free(cache, start, family ^ 1, free_stack));
+        assert!(!pooled::try_free(cache, start + 16, family, free_stack));
+        if !pooled::try_free(cache, start, family, free_stack) {
+            assert!(size > 1016);
+            pooled::free(None, pooled::live_slot(start).unwrap(), free_stack);
+        }
+        assert_eq!(find(start), Some(Block { free_stack: Some(free_stack), epoch: 0, ..live }));
+        assert!(!pooled::try_free(cache, start, family, free_stack));
+    });
+}
+
+#[test]
 fn a_freed_guarded_block_opens_with_its_contents() {
     run(60, (prop_oneof![1..9000usize, 200_000..300_000usize], any::<bool>()), |(size, use_mprotect)| {
         configure(false, use_mprotect);
@@ -206,7 +230,7 @@ fn a_huge_block_moves_without_a_second_copy_or_filling_its_untouched_pages() {
 
 #[test]
 fn threads_free_each_others_blocks() {
-    run(1, Just(()), |()| {
+    run(2, Just(()), |()| {
         configure(false, false);
         let exchange = Mutex::new(Vec::new());
         std::thread::scope(|scope| {

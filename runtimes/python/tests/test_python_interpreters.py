@@ -81,6 +81,14 @@ def test_a_busy_site_is_not_taken_for_dead_code_that_had_its_address(version):
 
 
 @every_version
+def test_a_block_does_not_get_the_callers_of_the_one_before(version):
+    alloc = scenario(version, "callers", "bug", "40", flags=["--thorough"]).error("use-after-free")["stacks"]["alloc"]
+    frames = [frame for frame in alloc if frame["language"] == "python"]
+    assert [frame["function"].split(".")[-1] for frame in frames] == ["make", "<module>", "callers", "<module>"]
+    assert frames[1]["line"] == 41
+
+
+@every_version
 @pytest.mark.parametrize("ending", ["normal", "abrupt"])
 def test_what_correct_programs_leave_behind_is_no_leak(version, ending):
     scenario(version, "untidy", "fixed", ending).assert_clean("done\n")

@@ -1,3 +1,6 @@
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <sys/uio.h>
 
 #include "scenario.h"
@@ -210,4 +213,44 @@ SCENARIO(survivable) {
     free(value);
     printf("%d\n", *value + 1);
     for (int i = 0; i < 1000000; i++) free(value);
+}
+
+SCENARIO(filtered) {
+    enum { PROCESS_MADVISE = 440 };
+    int action = strcmp(arguments[3], "kill") == 0 ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ERRNO | EPERM;
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PROCESS_MADVISE, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, action),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules}) == 0);
+    volatile char *block;
+    for (int i = 0; i < 100; i++) {
+        block = malloc(32); /* @alloc:filtered */
+        block[0] = 1;
+        free((void *)block); /* @free:filtered */
+    }
+    if (bug) sink = block[0]; /* @access:filtered */
+}
+
+/* Each call passes arguments on the stack, which gives the caller a long unwind table. */
+KEEP static void *from_eight(long a, long b, long c, long d, long e, long f, long g, long size) {
+    void *volatile block = malloc(a + b + c + d + e + f + g + size);
+    return block;
+}
+#define FOUR_TIMES(statement) statement; statement; statement; statement
+
+KEEP static void *from_long_function(void) {
+    FOUR_TIMES(FOUR_TIMES(FOUR_TIMES(free(from_eight(0, 0, 0, 0, 0, 0, 0, 8)))));
+    void *volatile block = from_eight(0, 0, 0, 0, 0, 0, 0, 8);
+    FOUR_TIMES(free(from_eight(0, 0, 0, 0, 0, 0, 0, 8)));
+    return block;
+}
+
+SCENARIO(long_table) {
+    void *volatile block = from_long_function();
+    free(block);
+    if (bug) free(block);
 }

@@ -75,25 +75,30 @@ pub fn allocate(
 /// The usual case of [`allocate`], for a small block. In any other case it changes nothing.
 #[inline(always)]
 pub fn try_allocate(cache: &mut Cache, size: usize, birth: Birth) -> Option<Allocation> {
-    // Apart from their callers, these need few enough registers to keep all their values there.
+    // Apart, so that it takes no registers from the other case.
     #[inline(never)]
-    fn marking<const SEALS: bool>(cache: &mut Cache, size: usize, record: Record) -> Option<Allocation> {
-        let class = classes::small_class_of(size.checked_add(overhead(SEALS))?)?;
-        if let Some(index) = cache.oldest_rested(class) {
-            let slot = Slot::small(class, index);
-            marks::is_poison_intact(slot, SEALS).then_some(())?;
-            let allocation = occupy(slot, false, size, record);
-            cache.take_oldest(slot);
-            return Some(allocation);
-        }
-        let slot = Slot::small(class, cache.first_of_run(class)?);
-        let zeroed = slot.is_unused();
-        (zeroed || marks::is_poison_intact(slot, SEALS)).then_some(())?;
-        cache.take_from_run(slot);
-        Some(occupy(slot, zeroed, size, record))
+    fn with_seals(cache: &mut Cache, size: usize, record: Record) -> Option<Allocation> {
+        allocate_small(cache, size, record, true)
     }
     let record = Record::live(birth);
-    if keeps_contents() { marking::<true>(cache, size, record) } else { marking::<false>(cache, size, record) }
+    if keeps_contents() { with_seals(cache, size, record) } else { allocate_small(cache, size, record, false) }
+}
+
+#[inline(always)]
+fn allocate_small(cache: &mut Cache, size: usize, record: Record, seals: bool) -> Option<Allocation> {
+    let class = classes::small_class_of(size.checked_add(overhead(seals))?)?;
+    if let Some(index) = cache.oldest_rested(class) {
+        let slot = Slot::small(class, index);
+        marks::is_poison_intact(slot, seals).then_some(())?;
+        let allocation = occupy(slot, false, size, record);
+        cache.take_oldest(slot);
+        return Some(allocation);
+    }
+    let slot = Slot::small(class, cache.first_of_run(class)?);
+    let zeroed = slot.is_unused();
+    (zeroed || marks::is_poison_intact(slot, seals)).then_some(())?;
+    cache.take_from_run(slot);
+    Some(occupy(slot, zeroed, size, record))
 }
 
 #[inline(always)]
@@ -130,22 +135,27 @@ pub fn free(cache: Option<&mut Cache>, slot: Slot, stack: StackId) {
 #[inline(always)]
 pub fn try_free(cache: &mut Cache, address: usize, family: Family, stack: StackId) -> bool {
     #[inline(never)]
-    fn marking<const SEALS: bool>(cache: &mut Cache, address: usize, family: Family, stack: StackId) -> bool {
-        let Some(slot) = Slot::small_at(address).filter(|slot| slot.start() == address) else { return false };
-        let record = slot.record();
-        let is_usual =
-            record.is_live_in(family) && marks::are_redzones_intact(slot, record.small_size()) && cache.has_room(slot);
-        if is_usual {
-            cache.queue(slot);
-            vacate(slot, record.freed(stack), SEALS);
-        }
-        is_usual
+    fn with_seals(cache: &mut Cache, address: usize, family: Family, stack: StackId) -> bool {
+        free_small(cache, address, family, stack, true)
     }
     if keeps_contents() {
-        marking::<true>(cache, address, family, stack)
+        with_seals(cache, address, family, stack)
     } else {
-        marking::<false>(cache, address, family, stack)
+        free_small(cache, address, family, stack, false)
     }
+}
+
+#[inline(always)]
+fn free_small(cache: &mut Cache, address: usize, family: Family, stack: StackId, seals: bool) -> bool {
+    let Some(slot) = Slot::small_at(address).filter(|slot| slot.start() == address) else { return false };
+    let record = slot.record();
+    let is_usual =
+        record.is_live_in(family) && marks::are_redzones_intact(slot, record.small_size()) && cache.has_room(slot);
+    if is_usual {
+        cache.queue(slot);
+        vacate(slot, record.freed(stack), seals);
+    }
+    is_usual
 }
 
 #[inline(always)]

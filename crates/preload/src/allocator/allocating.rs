@@ -10,6 +10,7 @@ use seamsan_wire::counter;
 use super::families::Family;
 use super::policy::{self, Visit};
 use super::{Call, DEFAULT_ALIGN, GUARDED_ALIGN, THOROUGH, held};
+use crate::hooks::next::next;
 use crate::stacks::{self, Caller, Path, Site};
 use crate::{incidents, os, process, supervisor};
 
@@ -29,8 +30,8 @@ impl Call {
     pub fn allocate_zeroed(self, size: usize, align: usize) -> usize {
         let Some(block) = self.allocate_block(size, align) else { return 0 };
         if !block.zeroed {
-            // SAFETY: the block is new, and has this size.
-            unsafe { core::ptr::write_bytes(block.start as *mut u8, 0, size) };
+            // SAFETY: the block is new, and has this size. So the hook's check can be left out.
+            unsafe { next!(memset).call([block.start, 0, size]) };
         }
         block.start
     }

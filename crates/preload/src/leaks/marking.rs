@@ -77,9 +77,11 @@ impl Marker {
         copy.resize(PAGE, 0);
         let length = memory::read_some(range.start, &mut copy[..range.len()]);
         for (bytes, start) in copy[..length].chunks(STRIDE).zip(range.step_by(STRIDE)) {
-            // The sixth byte of a word decides.
-            let may_point = |word: &[u8; 8]| BLOCKS.contains(&(usize::from(word[5]) << 40));
-            if bytes.as_chunks().0.iter().fold(false, |any, word| any | may_point(word)) {
+            // One hexadecimal digit of a word decides. Only if it is the heap's does the subtraction set the top bit.
+            const DIGIT: usize = 0xF << 44;
+            const _: () = assert!(BLOCKS.start & DIGIT == (BLOCKS.end - 1) & DIGIT);
+            let may_point = |word: &[u8; 8]| ((usize::from_ne_bytes(*word) ^ BLOCKS.start) & DIGIT).wrapping_sub(1);
+            if bytes.as_chunks().0.iter().fold(0, |any, word| any | may_point(word)) >> 63 != 0 {
                 self.scan_words(start..start + bytes.len());
             }
         }

@@ -66,6 +66,20 @@ def generated(last_line):
     ctypes.string_at(address, 20)
 
 
+def callers(last_line):
+    """The same function allocates for callers that differ only in their line, or in which dead code they replace."""
+
+    def make():
+        return bytearray(20)
+
+    for line in range(1, int(last_line) + 1):
+        names = {"make": make}
+        exec(compile("\n" * (line - 1) + "made = make()\nmade = make()", "made.py", "exec"), names)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(names["made"]))
+    names.clear()
+    ctypes.string_at(address, 20)
+
+
 def null():
     ctypes.memset(8 if BUG else ctypes.create_string_buffer(1), 0, 1)  # @access:null
 
