@@ -48,8 +48,8 @@ fn bytes(start: usize, length: usize) -> &'static mut [u8] {
 
 /// Asks the kernel, which answers a closed page with an error and not a signal.
 fn is_readable(address: usize) -> bool {
-    // SAFETY: the call only reads.
-    unsafe { sys::call(libc::SYS_access, [address, 0]) != Err(libc::EFAULT) }
+    // SAFETY: the call reads one word, and then fails because it is given no valid action.
+    unsafe { sys::call(libc::SYS_rt_sigprocmask, [usize::MAX, address & !7, 0, 8]) != Err(libc::EFAULT) }
 }
 
 fn allocate(cache: Option<&mut Cache>, size: usize, align: usize, guard: bool, stack: u32) -> Block {
