@@ -241,10 +241,12 @@ impl Slot {
 
     #[inline(always)]
     pub(super) fn set_live(self, size: usize, record: Record) {
-        if !self.is_small {
+        if self.is_small {
+            self.set_record(record.with_small_size(size));
+        } else {
             self.word(8).store(size as u64, Relaxed);
+            self.set_record(record);
         }
-        self.set_record(if self.is_small { record.with_small_size(size) } else { record });
     }
 
     pub(crate) fn set_epoch(self, epoch: u32) {

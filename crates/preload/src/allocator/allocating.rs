@@ -78,8 +78,7 @@ impl Call {
         let (call, size) = (Self::from_parts(family, caller, token), size.max(1));
         let site = call.site(false);
         site.is_hot.then(|| call.try_allocate(size, align, site.path)).flatten().or_else(|| {
-            let is_large = size > guarded::MAX_SMALL;
-            let (guard, stack) = call.choose(site, !is_large, is_large);
+            let (guard, stack) = call.choose(site, size > guarded::MAX_SMALL);
             call.allocate_chosen(size, align, guard, stack)
         })
     }
@@ -91,8 +90,8 @@ impl Call {
 
     /// Whether to guard a block, and its stack.
     #[inline(never)]
-    fn choose(self, Site { path: site, is_hot }: Site, may_skip: bool, is_large: bool) -> (bool, Path) {
-        if may_skip && is_hot && self.thread.sampler.would_skip() {
+    fn choose(self, Site { path: site, is_hot }: Site, is_large: bool) -> (bool, Path) {
+        if !is_large && is_hot && self.thread.sampler.would_skip() {
             self.thread.sampler.skip();
             return (false, site);
         }
@@ -136,7 +135,7 @@ impl Call {
         let is_large = size > guarded::MAX_SMALL && !is_small_step;
         let site = self.site(false);
         let site = Site { is_hot: site.is_hot || is_small_step && policy::is_hot(site.path), ..site };
-        let (guard, stack) = self.choose(site, !is_large, is_large);
+        let (guard, stack) = self.choose(site, is_large);
         if let Some(slot) = pooled::live_slot(address).filter(|_| !guard) {
             if let Some(damage) = pooled::check_redzones(slot) {
                 incidents::damage(damage, self.caller.cursor());
