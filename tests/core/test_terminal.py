@@ -50,7 +50,8 @@ def test_a_program_that_stops_only_itself_gives_the_terminal_back(signal, shell)
 def test_pythons_prompt_is_interrupted_suspended_and_resumed(shell):
     shell.sendline(f"{SEAMSAN} run {python('3.13')} -q")
     shell.expect_exact(">>> ")
-    shell.send("x = 6; print(x * 111); __import__('time').sleep(99)\r")
+    # Python sleeps through a signal that comes just before a sleep, and goes on to a line's next statement after one.
+    shell.send("x = 6; any(print(x * 111) or __import__('time').sleep(0.1) for _ in range(999))\r")
     shell.expect_exact("666")
     shell.sendintr()
     shell.expect("KeyboardInterrupt.*>>> ")
