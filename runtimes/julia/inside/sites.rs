@@ -9,7 +9,7 @@ use super::blocks::LIVE_SMALL_OBJECTS;
 use super::code::{CODE_GENERATOR, INTERPRETER_CALL, RUNTIME, SYSTEM_IMAGE};
 use super::{page_map, per_thread};
 use crate::modules::Module;
-use crate::stacks::Caller;
+use crate::stacks::{Caller, mix};
 use crate::supervisor;
 
 const MAX_FRAMES: usize = 8;
@@ -63,10 +63,9 @@ impl Site {
     /// None if no code of the program or its packages is near.
     #[inline(always)]
     pub fn of(caller: Caller) -> Option<Self> {
-        let mix = |hash: usize, word: usize| (hash.rotate_left(23) ^ word).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         let (mut hash, mut program_frames, mut runtime_frames) = (0, 0, 0);
         for address in return_addresses(caller).take(MAX_FRAMES) {
-            hash = mix(hash, address);
+            hash = mix(hash, address as u64);
             if SYSTEM_IMAGE.contains(address) {
                 continue;
             }
@@ -79,7 +78,7 @@ impl Site {
                     break;
                 }
             } else if INTERPRETER_CALL.contains(address) {
-                hash = mix(hash, top_level_line());
+                hash = mix(hash, top_level_line() as u64);
                 program_frames += 1;
                 break;
             } else {
@@ -89,7 +88,7 @@ impl Site {
                 }
             }
         }
-        (program_frames > 0).then(|| Self(&VISITS[hash >> (64 - TABLE_BITS)]))
+        (program_frames > 0).then(|| Self(&VISITS[(hash >> (64 - TABLE_BITS)) as usize]))
     }
 
     /// How many visits came before. Unless all are counted it stops early, so that threads don't fight over the count.

@@ -10,6 +10,7 @@ use super::code::{self, Owner};
 use super::interpreter::Interpreter;
 use super::layout::{Entry, Instruction, Layout, NEXT_THREAD, OBJECT_SIZE};
 use crate::runtime::{Anchor, ManagedStack};
+use crate::stacks::mix;
 
 /// Stops a walk through memory that is no longer frames.
 const MAX_STEPS: usize = 2048;
@@ -70,7 +71,6 @@ impl Layout {
 
     /// Sums up where every frame lies, and where the others than the running one stand.
     pub fn callers_token(&self, state: usize) -> u64 {
-        let mix = |sum: u64, word: u64| (sum.rotate_left(23) ^ word).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         // In some versions this is a place on the C stack, and tells a call from C from one within the interpreter.
         let entry = if state == 0 { 0 } else { peek(state + self.innermost.0) };
         let running = self.running(state);

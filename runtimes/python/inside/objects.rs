@@ -1,6 +1,6 @@
 //! Finds the Python object in a block, to name it and to judge it in a leak scan.
 
-use alloc::{format, string::String};
+use alloc::string::String;
 use core::ops::Range;
 
 use seamsan_heap::Block;
@@ -77,7 +77,7 @@ impl Object {
     pub fn description(self) -> String {
         let name = os::string_at(peek(self.kind + TYPE_NAME));
         let article = if name.first().is_some_and(|first| b"aeioAEIO".contains(first)) { "an" } else { "a" };
-        format!("{article} `{}` object", String::from_utf8_lossy(&name))
+        [article, " `", &String::from_utf8_lossy(&name), "` object"].concat()
     }
 
     /// The links by which the collector lists every container, lost or not.

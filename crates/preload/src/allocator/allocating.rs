@@ -39,7 +39,7 @@ impl Call {
     /// For a runtime that takes its own sample: the block gets a whole stack, and a guard unless those have run short.
     pub fn allocate_guarded(self, size: usize, align: usize) -> usize {
         self.thread.blocks.set(self.thread.blocks.get() + 1);
-        let stack = self.whole_stack(self.site(false).path, true);
+        let stack = self.whole_stack(self.site(false).path, true, false);
         self.allocate_chosen(size.max(1), align, true, stack).map_or(0, |block| block.start)
     }
 
@@ -97,7 +97,7 @@ impl Call {
         }
         self.thread.count_blocks();
         if policy::is_always_guarded(site) {
-            return (true, self.whole_stack(site, true));
+            return (true, self.whole_stack(site, true, false));
         }
         let visit = Visit::new(site, self.family.role);
         let is_setting_up = LazyCell::new(|| stacks::is_setting_up(self.thread));
@@ -105,7 +105,8 @@ impl Call {
         let guard =
             visit.wants_guard(&self.thread.sampler, is_once, || *is_setting_up) || is_large || THOROUGH.load(Relaxed);
         let is_whole = guard || visit.wants_whole_stack(|| is_once || *is_setting_up);
-        (guard, if is_whole { self.whole_stack(site, guard && !policy::is_busy_machinery(site)) } else { site })
+        let is_routine = guard && !is_large && policy::is_busy_machinery(site);
+        (guard, if is_whole { self.whole_stack(site, guard, is_routine) } else { site })
     }
 
     #[inline(never)]

@@ -67,8 +67,11 @@ impl Call {
 
     fn whole_free_stack(self, site: Path, block: &Block) -> Path {
         let birthplace = stacks::site_of(Path::from_id(block.alloc_stack));
-        let is_routine = policy::is_busy_machinery(birthplace) && stacks::whose_site(site) == Whose::Machinery;
-        let stack = self.whole_stack(site, block.guarded && !is_routine);
+        let is_routine = block.guarded
+            && block.size <= guarded::MAX_SMALL
+            && policy::is_busy_machinery(birthplace)
+            && stacks::whose_site(site) == Whose::Machinery;
+        let stack = self.whole_stack(site, block.guarded, is_routine);
         let label = block.guarded.then(|| runtime::active().find_map(|(_, runtime)| runtime.describe_block(block)));
         label.flatten().map_or(stack, |label| stacks::labelled(stack, &label))
     }

@@ -86,13 +86,13 @@ impl Call {
         })
     }
 
-    /// An interpreter's object gets the outer native frames only if it is notable: guarded, and not just because
-    /// `--thorough` guards even those of the interpreter's busiest sites.
-    fn whole_stack(self, site: Path, is_notable: bool) -> Path {
+    /// The outer native frames are left out for an interpreter's object that is not guarded, and for a routine block:
+    /// a small one from a busy site of a runtime's own, which only `--thorough` guards.
+    fn whole_stack(self, site: Path, is_guarded: bool, is_routine: bool) -> Path {
         if self.thread.is_in_checker() {
             return site;
         }
-        let reach = if self.is_object && !is_notable { Reach::ToInterpreter } else { Reach::Block };
+        let reach = if is_routine || self.is_object && !is_guarded { Reach::ToInterpreter } else { Reach::Block };
         stacks::whole(self.thread, self.caller.cursor(), 0, site, reach)
     }
 }

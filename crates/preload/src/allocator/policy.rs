@@ -180,7 +180,9 @@ impl Visit {
             tier = self::tier(Whose::Machinery);
         }
         let guarded = allows(tier);
-        tier.spent.fetch_add(guarded.into(), Relaxed);
+        if guarded {
+            tier.spent.fetch_add(1, Relaxed);
+        }
         guarded
     }
 

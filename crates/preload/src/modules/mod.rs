@@ -8,7 +8,7 @@ use alloc::{boxed::Box, string::String, vec::Vec};
 use core::ops::Range;
 use core::ptr::null_mut;
 use core::sync::atomic::{
-    AtomicBool, AtomicPtr, AtomicUsize,
+    AtomicBool, AtomicPtr, AtomicU32, AtomicUsize,
     Ordering::{Acquire, Relaxed, Release},
 };
 
@@ -95,6 +95,14 @@ fn file_name(path: &[u8]) -> &[u8] {
 static TABLE: [AtomicPtr<Module>; 1 << 16] = [const { AtomicPtr::new(null_mut()) }; _];
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 static REFRESHING: Lock<()> = Lock::new(());
+/// For each stretch of addresses, one more than the index of a module that lay there, or zero if none ever did.
+/// Distant stretches share an entry.
+static HINTS: [AtomicU32; 1 << 14] = [const { AtomicU32::new(0) }; _];
+const STRETCH: usize = 256 << 10;
+
+fn hint(address: usize) -> &'static AtomicU32 {
+    &HINTS[address / STRETCH % HINTS.len()]
+}
 
 pub fn by_index(index: usize) -> Option<&'static Module> {
     // SAFETY: entries are null, or modules that are never freed.
@@ -111,7 +119,9 @@ pub fn loaded() -> impl Iterator<Item = &'static Module> {
 
 /// The module at an address, among those seen so far.
 pub fn known_at(address: usize) -> Option<&'static Module> {
-    all().find(|module| module.range.contains(&address) && module.is_loaded())
+    let holds = |module: &&Module| module.range.contains(&address) && module.is_loaded();
+    let hinted = by_index(hint(address).load(Acquire).checked_sub(1)? as usize);
+    hinted.filter(holds).or_else(|| all().find(holds))
 }
 
 /// The module at an address, which may have been loaded just now.
@@ -182,6 +192,8 @@ fn record(map: LinkMap, path: Vec<u8>, id: ModuleId, origin: Origin) {
         None => {
             let module = Box::leak(Box::new(read_module(map, path, id, origin)));
             TABLE[module.index].store(module, Release);
+            let addresses = module.range.clone().step_by(STRETCH).chain(module.range.clone().next_back());
+            addresses.for_each(|address| hint(address).store(module.index as u32 + 1, Release));
             COUNT.store(module.index + 1, Release);
             module
         }

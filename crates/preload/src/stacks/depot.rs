@@ -75,7 +75,7 @@ impl Path {
     /// This path with one more key. None if the depot is full.
     #[inline(always)]
     pub fn child(self, key: Key) -> Option<Self> {
-        let spread = |bits: u64| bits.wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let spread = |bits: u64| bits.wrapping_mul(super::MIXER);
         let link = if self == Self::ROOT {
             &ROOT_CHILDREN[(spread(key.neighbourhood()) >> (64 - ROOT_BITS)) as usize]
         } else {

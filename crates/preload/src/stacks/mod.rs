@@ -23,6 +23,14 @@ pub use site_cache::forget_cached_sites;
 pub use unwind::{Caller, Cursor, Rule, Step};
 pub use whole::{Memo, Reach, whole};
 
+const MIXER: u64 = 0x9E37_79B9_7F4A_7C15;
+
+/// Adds a word to a hash, whose high bits are the best.
+#[inline(always)]
+pub fn mix(hash: u64, word: u64) -> u64 {
+    (hash.rotate_left(23) ^ word).wrapping_mul(MIXER)
+}
+
 /// The innermost managed frame of one runtime, which with the native callers makes a site.
 #[derive(Clone, Copy)]
 pub struct Position {

@@ -6,14 +6,13 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use seamsan_heap::memory::peek;
 
-use super::{Caller, Path, Rule, Site};
+use super::{Caller, MIXER, Path, Rule, Site};
 
 const ENTRIES_BITS: u32 = 15;
 /// A site may lie in any entry of one cache line. The usual case looks at just one of them, which is its home.
 const WAYS: usize = 8;
 /// An entry holds the rest of the hash, above this flag and the site.
 const COLD: u64 = 1 << Path::BITS;
-const MIXER: u64 = 0x9E37_79B9_7F4A_7C15;
 /// So many neighbouring tokens share a seed.
 const TOKENS_PER_SEED: u64 = 4096;
 
