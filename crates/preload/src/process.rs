@@ -74,6 +74,7 @@ fn report_start() {
 extern "C" fn forked() {
     PID.store(os::pid(), Relaxed);
     FIRST_EPOCH.store(next_epoch(), Relaxed);
+    guarded::forked();
     thread::forked();
     leaks::forked();
     report_start();

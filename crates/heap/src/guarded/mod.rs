@@ -4,6 +4,8 @@
 mod batches;
 mod keepsakes;
 mod large;
+mod mover;
+mod recycling;
 mod small;
 mod spans;
 
@@ -13,6 +15,8 @@ use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use crate::block::{CANARY, CANARY_WORD};
 use crate::layout::{PAGE, page_ceil, page_floor};
 use crate::{Allocation, Birth, Block, Damage, StackId, memory, sys};
+pub use mover::is_own_descriptor;
+pub use recycling::forked;
 pub use spans::was_used;
 
 /// Blocks above this size get a mapping of their own, and their pages are recycled.
@@ -25,8 +29,8 @@ pub struct Options {
     pub use_mprotect: bool,
     /// Keep what recently freed blocks held, so that [`open`] can put it back.
     pub keep_contents: bool,
-    /// Open and fill the pages of the next small blocks in batches. That takes `process_madvise`, for which a strict
-    /// seccomp filter may end the process.
+    /// Open and fill the pages of the next small blocks in batches, and recycle those of freed ones. That takes
+    /// `process_madvise`, for which a strict seccomp filter may end the process, and in time a file descriptor.
     pub opens_ahead: bool,
     pub max_small_blocks: usize,
     pub max_mappings: usize,
@@ -36,6 +40,7 @@ static GUARD_BEFORE: AtomicBool = AtomicBool::new(false);
 static USE_MPROTECT: AtomicBool = AtomicBool::new(false);
 static KEEP_CONTENTS: AtomicBool = AtomicBool::new(false);
 static SMALL_BLOCKS: Budget = Budget::new();
+static WAITING_PAGES: Budget = Budget::new();
 static MAPPINGS: Budget = Budget::new();
 
 /// Until this is called the budgets are zero and nothing can be guarded.
@@ -45,6 +50,7 @@ pub fn configure(options: Options) {
     KEEP_CONTENTS.store(options.keep_contents, Relaxed);
     batches::allow(options.opens_ahead && !options.use_mprotect);
     SMALL_BLOCKS.limit.store(options.max_small_blocks, Relaxed);
+    WAITING_PAGES.limit.store(options.max_small_blocks / 2, Relaxed);
     MAPPINGS.limit.store(options.max_mappings, Relaxed);
 }
 
@@ -91,12 +97,16 @@ pub fn allocate(size: usize, align: usize, birth: Birth) -> Result<Allocation, S
     let (first_page, record, zeroed) =
         if size <= MAX_SMALL && align <= PAGE { small::take(length)? } else { large::take(length, align)? };
     let start = if GUARD_BEFORE.load(Relaxed) { first_page } else { (first_page + length - size) & !(align - 1) };
-    for canary in canaries(start, size) {
-        // SAFETY: the range lies in the block's pages, which were just made writable.
-        unsafe { core::ptr::write_bytes(canary.start as *mut u8, CANARY, canary.len()) };
+    // SAFETY: each range lies in the block's pages, which were just made writable.
+    let fill = |range: Range<usize>, byte| unsafe { core::ptr::write_bytes(range.start as *mut u8, byte, range.len()) };
+    canaries(start, size).into_iter().for_each(|canary| fill(canary, CANARY));
+    // Pointers in a recycled page would hide leaks.
+    let is_cleared = !zeroed && size <= PAGE;
+    if is_cleared {
+        fill(start..start + size, 0);
     }
     record.set_live(start, size, birth);
-    Ok(Allocation { start, zeroed })
+    Ok(Allocation { start, zeroed: zeroed || is_cleared })
 }
 
 pub fn pages_of(block: &Block) -> Range<usize> {

@@ -6,8 +6,9 @@ use core::sync::atomic::{
     Ordering::{AcqRel, Acquire, Relaxed},
 };
 
+use super::batches::{self, Batches};
 use super::spans::{self, Record, SPAN, Span};
-use super::{GUARD_BEFORE, MAPPINGS, SMALL_BLOCKS, Shortage, USE_MPROTECT, batches};
+use super::{GUARD_BEFORE, MAPPINGS, SMALL_BLOCKS, Shortage, USE_MPROTECT, mover, recycling};
 use crate::layout::PAGE;
 use crate::sys;
 
@@ -17,11 +18,9 @@ pub const MAX_PAGES: usize = 32;
 static OPEN: [AtomicUsize; MAX_PAGES.ilog2() as usize + 1] = [const { AtomicUsize::new(0) }; _];
 
 /// Opening pages in the middle of a closed mapping splits it in three.
-fn mappings_per_block(uses_mprotect: bool) -> usize {
-    if uses_mprotect { 2 } else { 0 }
-}
+const MAPPINGS_PER_MPROTECT: usize = 2;
 
-/// Opens `length` bytes of pages, and returns the first, the record, and that they hold zeros.
+/// Opens `length` bytes of pages, and returns the first, the record, and whether they hold zeros.
 pub fn take(length: usize) -> Result<(usize, &'static Record, bool), Shortage> {
     if !SMALL_BLOCKS.has(1) {
         return Err(Shortage::Memory);
@@ -30,12 +29,23 @@ pub fn take(length: usize) -> Result<(usize, &'static Record, bool), Shortage> {
     if !MAPPINGS.has(MAPPINGS.limit.load(Relaxed) / 4) {
         return Err(Shortage::Mappings);
     }
-    let batched = (length == PAGE && batches::are_allowed()).then(|| batches::take().or_else(open_batch)).flatten();
-    let (span, first) =
-        batched.and_then(|page| Some((spans::at(page)?, page))).or_else(|| open(length)).ok_or(Shortage::Refused)?;
+    let is_batched = length == PAGE && batches::are_allowed();
+    let recycled = is_batched.then(recycling::take).flatten().and_then(with_span);
+    let batched = || is_batched.then(|| batched_slot(&batches::FILLED)).flatten();
+    let (span, first) = recycled.or_else(batched).or_else(|| open(length)).ok_or(Shortage::Refused)?;
     SMALL_BLOCKS.spend(1);
-    MAPPINGS.spend(mappings_per_block(span.uses_mprotect));
-    Ok((first, span.record_at(first), true))
+    if span.uses_mprotect {
+        MAPPINGS.spend(MAPPINGS_PER_MPROTECT);
+    }
+    Ok((first, span.record_at(first), recycled.is_none()))
+}
+
+fn with_span(page: usize) -> Option<(&'static Span, usize)> {
+    Some((spans::at(page)?, page))
+}
+
+fn batched_slot(batches: &Batches) -> Option<(&'static Span, usize)> {
+    batches.take().or_else(|| open_batch(batches)).and_then(with_span)
 }
 
 fn open(length: usize) -> Option<(&'static Span, usize)> {
@@ -57,11 +67,11 @@ fn open(length: usize) -> Option<(&'static Span, usize)> {
 }
 
 /// Returns the first page of a new batch.
-fn open_batch() -> Option<usize> {
+fn open_batch(batches: &Batches) -> Option<usize> {
     let (span, slots) = next_slots(PAGE, batches::LENGTH)?;
     let pages = span.slot_start(slots.start)..span.slot_start(slots.end);
     // SAFETY: the slots are this thread's, and lie as a batch's do.
-    let is_on_offer = !span.uses_mprotect && unsafe { batches::open(pages.start, slots.len()) };
+    let is_on_offer = !span.uses_mprotect && unsafe { batches.open(pages.start, slots.len()) };
     if !is_on_offer {
         if !span.uses_mprotect {
             close(span, pages.clone());
@@ -103,6 +113,9 @@ fn map_closed(stride: usize, slots: usize) -> Option<&'static Span> {
             }
             let _ = sys::call(libc::SYS_munlock, [range.start, range.len()]);
             sys::protect(range.clone(), sys::READ_WRITE)?;
+            if stride == batches::STRIDE {
+                mover::admit(range.clone());
+            }
             sys::advise(range, sys::MADV_GUARD_INSTALL)
         })
     };
@@ -122,9 +135,15 @@ fn close(span: &Span, pages: Range<usize>) {
 }
 
 pub fn release(span: &'static Span, pages: Range<usize>) {
+    if pages.len() == PAGE && batches::are_allowed() {
+        // SAFETY: the page's block is freed.
+        unsafe { recycling::give(pages.start, || batched_slot(&batches::HOLLOW)) };
+    }
     close(span, pages);
     SMALL_BLOCKS.refund(1);
-    MAPPINGS.refund(mappings_per_block(span.uses_mprotect));
+    if span.uses_mprotect {
+        MAPPINGS.refund(MAPPINGS_PER_MPROTECT);
+    }
     finish(span, 1);
 }
 

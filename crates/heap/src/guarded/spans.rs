@@ -40,6 +40,15 @@ impl Record {
         self.birth.store(birth.packed(), Release);
     }
 
+    /// Until its block is born, a record can hold the address of another slot.
+    pub fn set_link(&self, slot: usize) {
+        self.start.store(slot, Relaxed);
+    }
+
+    pub fn link(&self) -> usize {
+        self.start.load(Relaxed)
+    }
+
     pub fn set_epoch(&self, epoch: u32) {
         self.epoch.store(epoch, Relaxed);
     }

@@ -4,6 +4,7 @@ mod cxx;
 pub mod environment;
 mod exec;
 pub mod exit;
+mod listings;
 mod loader;
 mod malloc;
 pub mod mappings;
