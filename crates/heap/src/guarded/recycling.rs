@@ -2,7 +2,7 @@
 //! are taken only while none waits, so these and the live ones never outnumber the live ones at their peak.
 
 use core::sync::atomic::{
-    AtomicUsize,
+    AtomicBool, AtomicUsize,
     Ordering::{AcqRel, Acquire, Relaxed},
 };
 
@@ -11,8 +11,12 @@ use super::{WAITING_PAGES, mover};
 
 /// A process that frees fewer blocks would gain little, and gets no descriptor.
 const FREES_BEFORE_START: usize = 100_000;
+/// Threads that free side by side are faster without moves. So when two meet in one, this many frees do without.
+const FREES_IN_PAUSE: usize = 1000;
 
 static FREES: AtomicUsize = AtomicUsize::new(0);
+static IS_MOVING: AtomicBool = AtomicBool::new(false);
+static PAUSE_LEFT: AtomicUsize = AtomicUsize::new(0);
 /// The newest of a list of slots, which are linked by their records. A slot joins it only once, so a thread that finds
 /// the same one here again knows that its link still holds.
 static NEWEST: AtomicUsize = AtomicUsize::new(0);
@@ -34,10 +38,17 @@ pub unsafe fn give(page: usize, hollow_slot: impl FnOnce() -> Option<(&'static S
         }
         return;
     }
+    if PAUSE_LEFT.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
+        return;
+    }
     let Some((span, slot)) = WAITING_PAGES.has(1).then(hollow_slot).flatten() else { return };
     WAITING_PAGES.spend(1);
+    if IS_MOVING.swap(true, Relaxed) {
+        PAUSE_LEFT.store(FREES_IN_PAUSE, Relaxed);
+    }
     // SAFETY: the slot is this thread's too. It serves as well if the page stays behind.
     unsafe { mover::move_page(page, slot) };
+    IS_MOVING.store(false, Relaxed);
     let _ = NEWEST.fetch_update(AcqRel, Acquire, |older| {
         span.record_at(slot).set_link(older);
         Some(slot)
