@@ -69,7 +69,8 @@ PANDAS = package_suite(
 
 PYARROW = package_suite(
     "pyarrow",
-    {"arrays": tests_of("tests", "array compute convert_builtin scalars table types ipc json memory")},
+    # `memory` counts the whole pool's bytes, so it comes before `json`, whose threads go on freeing after a test.
+    {"arrays": tests_of("tests", "memory array compute convert_builtin scalars table types ipc json")},
     exempt={
         f"tests/test_memory.py::test_debug_memory_pool_{setting}": "tests its allocator with a deliberate overflow"
         for setting in ["none", "empty", "unknown"]
