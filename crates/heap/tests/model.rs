@@ -31,10 +31,10 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
 /// Every other call lets pages be opened ahead.
 fn configure(guard_before: bool, use_mprotect: bool) {
     static OPENS_AHEAD: AtomicBool = AtomicBool::new(false);
+    guarded::keep_freed_contents();
     guarded::configure(guarded::Options {
         guard_before,
         use_mprotect: use_mprotect || !sys::has_guard_advice(),
-        keep_contents: true,
         opens_ahead: OPENS_AHEAD.fetch_not(Relaxed),
         max_small_blocks: 10_000,
         max_mappings: 30_000,

@@ -7,6 +7,7 @@
 extern crate alloc;
 
 mod allocator;
+mod epoch;
 mod hooks;
 mod incidents;
 mod leaks;

@@ -73,6 +73,10 @@ impl Merger {
         sum.processes = sum.processes.saturating_add(more.processes);
         sum.blocks = sum.blocks.saturating_add(more.blocks);
         sum.guarded_blocks = sum.guarded_blocks.saturating_add(more.guarded_blocks);
+        sum.own_blocks = sum.own_blocks.saturating_add(more.own_blocks);
+        sum.guarded_own_blocks = sum.guarded_own_blocks.saturating_add(more.guarded_own_blocks);
+        sum.buffers = sum.buffers.saturating_add(more.buffers);
+        sum.guarded_buffers = sum.guarded_buffers.saturating_add(more.guarded_buffers);
         sum.leak_checks = sum.leak_checks.saturating_add(more.leak_checks);
         sum.survivors.extend(more.survivors);
         sum.unfinished_tests.extend(more.unfinished_tests);

@@ -78,6 +78,12 @@ pub struct Coverage {
     pub blocks: u64,
     /// Those blocks that had a guard page.
     pub guarded_blocks: u64,
+    /// Blocks that were allocated by own code or on its behalf, and those of them that had a guard page.
+    pub own_blocks: u64,
+    pub guarded_own_blocks: u64,
+    /// The same for buffers that are made to be handed to native code, such as NumPy's.
+    pub buffers: u64,
+    pub guarded_buffers: u64,
     /// `madvise` or `mprotect`; `mixed` if merged runs differ.
     pub guard_method: String,
     /// Processes that were scanned for leaks.

@@ -133,6 +133,9 @@ pub struct Checks {
     /// Change which blocks are sampled
     #[arg(long, value_name = "N", default_value = "0")]
     pub seed: u64,
+    /// Wait this long for children that outlive the command [default: a few seconds, for those that are ending]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub wait_children: Option<Duration>,
 }
 
 #[derive(Args, Clone)]

@@ -6,14 +6,17 @@
 
 extern crate alloc;
 
+pub mod counter;
 mod incident;
 mod message;
 pub mod ownership;
 mod settings;
+mod testing;
 
 pub use incident::*;
 pub use message::*;
 pub use settings::*;
+pub use testing::*;
 
 /// A path or name as the kernel has it, which need not be UTF-8.
 pub type Bytes = alloc::vec::Vec<u8>;

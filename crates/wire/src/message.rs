@@ -5,7 +5,7 @@ use alloc::{boxed::Box, string::String, vec::Vec};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::ownership::Origin;
-use crate::{Bytes, Incident, LostBlocks, TestHint};
+use crate::{Bytes, Incident, LostBlocks, TestEvent, TestHint};
 
 /// Longer messages are refused.
 pub const MAX_MESSAGE: usize = 256 << 20;
@@ -39,24 +39,6 @@ pub enum Message {
     Symbol { module: ModuleId, name: String },
     /// A request to a runtime's half in the supervisor. Answered by [`Reply::Runtime`].
     Runtime { name: String, request: Bytes },
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub enum TestEvent {
-    Began {
-        name: String,
-        epoch: u32,
-    },
-    /// The current test is known to have findings of this kind.
-    Waives {
-        kind: String,
-        reason: String,
-    },
-    /// The blocks that the current test has allocated and lost.
-    Lost(Vec<LostBlocks>),
-    /// Asks for the current test's errors since the last time.
-    Errors,
-    Ended,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

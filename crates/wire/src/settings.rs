@@ -10,32 +10,11 @@ pub const RUN_VARIABLE: &str = "SEAMSAN_RUN";
 /// Put before the variable's value when the program had removed it, so that the child removes it again.
 pub const HIDDEN_MARK: u8 = b'-';
 pub const SOCKET_FILE: &str = "socket";
-/// Holds [`counter::COUNT`] 64-bit counters, then the encoded [`Settings`].
+/// Holds [`crate::counter::COUNT`] 64-bit counters, then the encoded [`Settings`].
 pub const STATE_FILE: &str = "state";
 
 /// The exit status of a process that is stopped at an error, and of a run that had one.
 pub const ERROR_STATUS: i32 = 23;
-
-/// Indexes of the shared counters. They outlast a process that is killed.
-pub mod counter {
-    pub const BLOCKS: usize = 0;
-    pub const GUARDED_BLOCKS: usize = 1;
-    /// Incidents that a process could not send, as after `chroot` or `setuid`.
-    pub const UNDELIVERED: usize = 2;
-    /// Programs that were started without the library, for the same reason.
-    pub const UNREACHABLE_PROGRAMS: usize = 3;
-    /// Processes that had a language runtime, and so a garbage collector.
-    pub const MANAGED_PROCESSES: usize = 4;
-    /// Processes whose checks at exit failed half-way, as when they had used up their memory.
-    pub const ABANDONED_CHECKS: usize = 5;
-    /// One counter for each name in `Settings::own`: not zero once something matched it.
-    pub const OWN_SEEN: usize = 8;
-    pub const MAX_OWN: usize = 120;
-    /// One counter for each ticket: how often its incident happened again.
-    pub const REPEATS: usize = OWN_SEEN + MAX_OWN;
-    pub const MAX_TICKETS: usize = COUNT - REPEATS;
-    pub const COUNT: usize = 4096;
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Settings {

@@ -13,7 +13,7 @@ use super::jni::Env;
 use crate::hooks::next::call_address;
 use crate::modules::Module;
 use crate::stacks::Cursor;
-use crate::{os, process, thread};
+use crate::{epoch, os, thread};
 
 /// Values of `JavaThreadState`.
 const IN_NATIVE: u32 = 4;
@@ -87,7 +87,7 @@ pub fn learn_layout(module: &Module, env: Env, java_thread: usize) -> Option<()>
         call_stub_return: peek(of("StubRoutines", "_call_stub_return_address")?),
         call_trace: module.export("AsyncGetCallTrace")?,
         has_pending_references: module.export("JVM_HasReferencePendingList")?,
-        epoch: process::epoch(),
+        epoch: epoch::first(),
         env: env.address().checked_sub(java_thread).filter(|&offset| offset < 1 << 14)?,
         state: of_thread("_thread_state")?,
         last_java_sp: anchor + of("JavaFrameAnchor", "_last_Java_sp")?,
@@ -106,7 +106,7 @@ pub fn end() {
 
 /// The child of a `fork` has none of the JVM's threads.
 pub fn is_running() -> bool {
-    LAYOUT.get().is_some_and(|layout| !HAS_ENDED.load(Relaxed) && layout.epoch == process::epoch())
+    LAYOUT.get().is_some_and(|layout| !HAS_ENDED.load(Relaxed) && layout.epoch == epoch::first())
 }
 
 pub fn is_generated_code(address: usize) -> bool {

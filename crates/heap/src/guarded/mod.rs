@@ -27,8 +27,6 @@ const CANARY_BYTES: usize = 64;
 pub struct Options {
     pub guard_before: bool,
     pub use_mprotect: bool,
-    /// Keep what recently freed blocks held, so that [`open`] can put it back.
-    pub keep_contents: bool,
     /// Open and fill the pages of the next small blocks in batches, and recycle those of freed ones. That takes
     /// `process_madvise`, for which a strict seccomp filter may end the process, and in time a file descriptor.
     pub opens_ahead: bool,
@@ -47,11 +45,15 @@ static MAPPINGS: Budget = Budget::new();
 pub fn configure(options: Options) {
     GUARD_BEFORE.store(options.guard_before, Relaxed);
     USE_MPROTECT.store(options.use_mprotect, Relaxed);
-    KEEP_CONTENTS.store(options.keep_contents, Relaxed);
     batches::allow(options.opens_ahead && !options.use_mprotect);
     SMALL_BLOCKS.limit.store(options.max_small_blocks, Relaxed);
     WAITING_PAGES.limit.store(options.max_small_blocks / 2, Relaxed);
     MAPPINGS.limit.store(options.max_mappings, Relaxed);
+}
+
+/// From now on what recently freed blocks held is kept, so that [`open`] can put it back.
+pub fn keep_freed_contents() {
+    KEEP_CONTENTS.store(true, Relaxed);
 }
 
 struct Budget {

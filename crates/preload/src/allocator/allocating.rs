@@ -12,12 +12,12 @@ use super::policy::{self, Visit};
 use super::{Call, DEFAULT_ALIGN, GUARDED_ALIGN, THOROUGH, held};
 use crate::hooks::next::next;
 use crate::stacks::{self, Caller, Path, Site};
-use crate::{incidents, os, process, supervisor};
+use crate::{epoch, incidents, os, supervisor};
 
 impl Call {
     #[inline(always)]
     fn birth(self, stack: Path) -> Birth {
-        Birth { family: self.family.number(), stack: stack.id(), epoch: process::epoch() }
+        Birth { family: self.family.number(), stack: stack.id(), epoch: epoch::current() }
     }
 
     /// The address of a new block, or zero with `errno` set. `align` is a power of two or [`DEFAULT_ALIGN`].

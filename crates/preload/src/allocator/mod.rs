@@ -7,7 +7,7 @@ mod policy;
 
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use seamsan_heap::layout;
+use seamsan_heap::{guarded, layout, pooled};
 use seamsan_wire::Settings;
 
 use crate::runtime;
@@ -23,10 +23,26 @@ static THOROUGH: AtomicBool = AtomicBool::new(false);
 static GUARDED_ALIGN: AtomicUsize = AtomicUsize::new(16);
 
 pub fn configure(settings: &Settings) {
+    guarded::configure(guarded::Options {
+        guard_before: settings.guard_before,
+        use_mprotect: settings.use_mprotect,
+        opens_ahead: settings.thorough,
+        max_small_blocks: settings.max_guarded,
+        max_mappings: settings.max_mappings,
+    });
+    if settings.survivable {
+        pooled::keep_freed_contents();
+        expect_to_go_on();
+    }
     THOROUGH.store(settings.thorough, Relaxed);
     if settings.align != 0 {
         GUARDED_ALIGN.store(settings.align, Relaxed);
     }
+}
+
+/// From now on the process may go on after an error, so what freed blocks held is kept.
+pub fn expect_to_go_on() {
+    guarded::keep_freed_contents();
 }
 
 /// One call of an allocating or freeing function.

@@ -6,7 +6,7 @@ use seamsan_wire::{Message, Reply, TEST_VARIABLE, TestEvent, TestHint};
 
 use super::environment;
 use crate::stacks::Caller;
-use crate::{leaks, os, process, supervisor, thread};
+use crate::{allocator, epoch, leaks, os, supervisor, thread};
 
 pub fn hint() -> TestHint {
     environment::value(environment::current(), TEST_VARIABLE)
@@ -23,13 +23,13 @@ fn tell(event: TestEvent) -> Option<Reply> {
 /// Returns whether the supervisor could be reached.
 #[unsafe(no_mangle)]
 extern "C" fn seamsan_begin_test(name: usize) -> bool {
-    if !process::has_epochs_left() {
+    if !epoch::has_more() {
         supervisor::unwatched("errors were not told apart by test after a process's first two million");
         return true;
     }
     // An error fails its test, and the process goes on to the next.
-    process::configure_guards(true);
-    tell(TestEvent::Began { name: text_at(name), epoch: process::next_epoch() }).is_some()
+    allocator::expect_to_go_on();
+    tell(TestEvent::Began { name: text_at(name), epoch: epoch::next() }).is_some()
 }
 
 #[unsafe(no_mangle)]
@@ -56,8 +56,8 @@ unsafe extern "C" fn seamsan_scan_heap() {
 }
 
 extern "C" fn scan_heap(live_stack: usize, sp: usize, bp: usize) {
-    if process::has_epochs_left() {
-        leaks::check_after_test(live_stack, Caller { sp, bp }.cursor());
+    if epoch::has_more() {
+        leaks::check_after_test(live_stack, Caller { sp, bp }.cursor(), false);
     }
 }
 
@@ -73,8 +73,8 @@ unsafe extern "C" fn seamsan_take_errors(buffer: *mut u8, capacity: usize) -> us
 
 #[unsafe(no_mangle)]
 extern "C" fn seamsan_end_test() {
-    if process::has_epochs_left() {
-        process::next_epoch();
+    if epoch::has_more() {
+        epoch::next();
     }
     tell(TestEvent::Ended);
 }

@@ -12,7 +12,7 @@ use crate::allocator::families::{Family, NEW_ARRAY};
 use crate::hooks::test_runner;
 use crate::lock::Lock;
 use crate::stacks::{self, Cursor, Path, Reach, depot};
-use crate::{os, process, runtime, supervisor, thread};
+use crate::{epoch, os, runtime, supervisor, thread};
 
 /// Held from a report to its verdict, so that threads which fault together give one report.
 static REPORTING: Lock<()> = Lock::new(());
@@ -52,7 +52,7 @@ fn report_as(sort: Sort, block: Option<Block>, cursor: Cursor, context: usize, c
     let held = thread.in_checker(|| {
         let _guard = REPORTING.lock();
         let history = block.map(|block| (stacks::site_of(Path::from_id(block.alloc_stack)).id(), block.is_live()));
-        let known = depot::value(depot::Table::Incidents, depot::hash((sort, stack.id(), history, process::epoch())));
+        let known = depot::value(depot::Table::Incidents, depot::hash((sort, stack.id(), history, epoch::current())));
         if let Some(ticket) = known.and_then(|known| known.load(Relaxed).checked_sub(1)) {
             supervisor::count(counter::REPEATS + ticket as usize, 1);
             return None;

@@ -13,7 +13,7 @@ use seamsan_wire::{LostBlocks, Message, TestEvent};
 
 use crate::hooks::test_runner;
 use crate::stacks::{self, Cursor, Path};
-use crate::{incidents, process, runtime, signals, supervisor, thread};
+use crate::{epoch, incidents, process, runtime, signals, supervisor, thread};
 use marking::Lost;
 use world::Afterwards;
 
@@ -35,13 +35,13 @@ pub fn check_at_exit(live_stack: usize, cursor: Cursor, abrupt: bool) {
     }
     signals::reclaim_faults();
     let message = |lost| Message::Leaks { lost, abrupt, test: test_runner::hint() };
-    check(live_stack, cursor, Afterwards::Exit, |epoch| !process::is_inherited(epoch), message);
+    check(live_stack, cursor, Afterwards::Exit, |epoch| !epoch::is_inherited(epoch), message);
 }
 
-/// Finds the leaks of the current epoch alone. Those of earlier ones are left for the exit.
-pub fn check_after_test(live_stack: usize, cursor: Cursor) {
+/// Finds the current test's damage and leaks. The leaks may be put off until a later call, unless this is the last.
+pub fn check_after_test(live_stack: usize, cursor: Cursor, _is_last: bool) {
     let message = |lost| Message::Test(TestEvent::Lost(lost));
-    check(live_stack, cursor, Afterwards::GoOn, |epoch| epoch == process::epoch(), message);
+    check(live_stack, cursor, Afterwards::GoOn, |epoch| epoch == epoch::current(), message);
 }
 
 fn check(

@@ -1,6 +1,8 @@
 //! Stays first for the signals of a crash, while the program sees and gets the handlers that it installed.
 
+mod delivery;
 mod faults;
+mod heap_faults;
 mod per_thread;
 
 use core::ffi::c_int;

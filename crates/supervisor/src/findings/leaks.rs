@@ -7,7 +7,8 @@ use seamsan_report::{Finding, Frame, Kind, Leak, Severity};
 use seamsan_wire::LostBlocks;
 use seamsan_wire::ownership::is_system_library;
 
-use super::{block_of, bytes};
+use super::block_of;
+use super::leak_words::leak_help;
 use crate::cli::Leaks;
 use crate::runtimes;
 use crate::symbols::{Detail, Symbolizer};
@@ -38,7 +39,7 @@ struct Group<'a> {
     leak: Leak,
 }
 
-/// The findings have no message yet: merge equal ones, then call [`word_leak`].
+/// The findings have no message yet: merge equal ones, then call [`super::word_leak`].
 pub fn from_leaks(lost: &[LostBlocks], rules: LeakRules, symbolizer: &mut Symbolizer) -> Vec<Finding> {
     let mut sites = BTreeMap::<_, Vec<_>>::new();
     for lost in lost {
@@ -64,10 +65,7 @@ pub fn from_leaks(lost: &[LostBlocks], rules: LeakRules, symbolizer: &mut Symbol
             let detail = if is_error || rules.keeps_notes { Detail::Full } else { Detail::Ownership };
             finding.stacks.alloc = symbolizer.stack(&lost.sample.alloc.frames, detail);
             finding.severity = if is_error { Severity::Error } else { Severity::Note };
-            finding.help.push(format!(
-                "give each to {} when you are done with it. --leaks off skips this check.",
-                lost.sample.releaser
-            ));
+            finding.help.push(leak_help(&lost.sample));
             findings.push(Finding { count, leak: Some(leak), block: Some(block_of(&lost.sample)), ..finding });
         }
     }
@@ -109,18 +107,4 @@ fn is_passage(frame: &Frame, own: &Frame) -> bool {
     is_system_library(module_name(frame))
         || frame.module == own.module && frame.file.as_deref().is_some_and(is_standard_library)
         || runtimes::ALL.iter().any(|runtime| runtime.is_passage(frame))
-}
-
-pub fn word_leak(finding: &mut Finding) {
-    let (Some(block), Some(leak)) = (&finding.block, &finding.leak) else { return };
-    let (what, size) = (&block.description, bytes(leak.bytes));
-    let held = if leak.indirect_bytes > 0 {
-        format!(", with {} more behind that", bytes(leak.indirect_bytes))
-    } else {
-        String::new()
-    };
-    finding.message = match finding.count {
-        1 => format!("{what} of {size} was never freed, and nothing points to it{held}"),
-        count => format!("{what} was lost {count} times, {size} in all{held}"),
-    };
 }

@@ -5,6 +5,7 @@ mod bad_free;
 mod crash;
 mod filter;
 mod instruction;
+mod leak_words;
 mod leaks;
 
 use seamsan_report::{Block, Finding, Frame, Stacks};
@@ -14,7 +15,8 @@ use crate::cli::Checks;
 use crate::symbols::{Detail, Symbolizer};
 pub use crash::crash_signal_name;
 pub use filter::Filter;
-pub use leaks::{LeakRules, from_leaks, word_leak};
+pub use leak_words::word_leak;
+pub use leaks::{LeakRules, from_leaks};
 
 /// `is_root` tells the command's own process from its descendants.
 pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbolizer: &mut Symbolizer) -> Finding {

@@ -138,7 +138,7 @@ impl<'a> Analyst<'a> {
         let mut finding = findings::from_incident(incident, pid == self.root, self.run.checks, &mut self.symbolizer);
         self.tests.charge(&mut finding, self.tests.current_test(pid, &incident.test));
         // A process that crashes dies of its signal, as it would unwatched.
-        let is_crash = matches!(&incident.cause, Cause::Signal(signal) if !matches!(signal.place, Place::Block | Place::Forgotten));
+        let is_crash = matches!(&incident.cause, Cause::Signal(signal) if !matches!(signal.place, Place::Block | Place::Forgotten | Place::Poison));
         self.root_crashed |= pid == self.root && (is_crash || finding.kind == Kind::Crash);
         let Recorded { fingerprint, is_error, is_news } = self.record(finding, pid);
         let hold = self.manner == Manner::PrintAndHold && is_error && is_news;

@@ -9,20 +9,19 @@ mod library;
 mod memory;
 mod program;
 mod server;
+mod settings;
 mod test_log;
 mod watch_list;
 
 use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 use seamsan_report::{Ending, Finding, Kind, Report, SCHEMA};
-use seamsan_wire::{ERROR_STATUS, Settings, counter, ownership};
+use seamsan_wire::{ERROR_STATUS, Settings, counter};
 
 use crate::FAILURE_STATUS;
-use crate::cli::{Checks, GuardMethod, GuardSide, Leaks, RunArguments, Target};
+use crate::cli::{Checks, RunArguments, Target};
 use crate::findings::{self, Filter};
 use crate::modules::Modules;
 use crate::output::Output;
@@ -124,7 +123,7 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     program::check_command(&command[0])?;
     let mut folder = RunFolder::create()?;
     let library = library::unpack(runner.library, folder.path())?;
-    let settings = settings(checks, &library, runner.filter.expects_faults() || runs_pytest(command))?;
+    let settings = settings::for_run(command, checks, &library, runner.filter.expects_faults())?;
     let listener = folder.open(&settings)?;
     let run = Run { checks, settings, modules: Modules::default(), watch_list: WatchList::default() };
     let server = Server::new(&run, listener);
@@ -162,58 +161,5 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
         undelivered == 0,
         "{undelivered} findings were lost in a process that changed its user or root, or had no descriptor left"
     );
-    check_own_names(&run, &counters)
-}
-
-/// Its plug-in goes on after an error. The heap must know that before the first allocation.
-fn runs_pytest(command: &[OsString]) -> bool {
-    command.iter().any(|word| Path::new(word).ends_with("pytest") || Path::new(word).ends_with("py.test"))
-}
-
-fn check_own_names(run: &Run, counters: &[u64]) -> Result<()> {
-    let modules = run.modules.all();
-    let in_modules: Vec<_> = modules
-        .iter()
-        .flat_map(|module| ownership::matching_names(module.path.as_os_str().as_bytes(), &run.settings))
-        .collect();
-    match (0..run.settings.own.len())
-        .find(|index| counters[counter::OWN_SEEN + index] == 0 && !in_modules.contains(index))
-    {
-        Some(index) => bail!("no watched process loaded anything that --own {} names", run.checks.own[index].display()),
-        None => Ok(()),
-    }
-}
-
-fn settings(checks: &Checks, library: &Path, expects_faults: bool) -> Result<Settings> {
-    let has_advice = seamsan_heap::sys::has_guard_advice();
-    ensure!(
-        has_advice || checks.guard_method != Some(GuardMethod::Madvise),
-        "--guard-method madvise needs Linux 6.13 or later"
-    );
-    ensure!(checks.own.len() <= counter::MAX_OWN, "--own can be given {} times at most", counter::MAX_OWN);
-    // A name with a slash is a path.
-    let own = |name: &OsString| match name.as_bytes().contains(&b'/') {
-        true => Path::new(name)
-            .canonicalize()
-            .map(Into::into)
-            .with_context(|| format!("can't find --own {}", name.display())),
-        false => Ok(name.clone()),
-    };
-    Ok(Settings {
-        library: library.as_os_str().as_bytes().to_vec(),
-        directory: std::env::current_dir()?.into_os_string().into_vec(),
-        own: checks.own.iter().map(|name| own(name).map(OsString::into_vec)).collect::<Result<_>>()?,
-        thorough: checks.thorough,
-        guarded_calls: checks.guard_site.iter().map(|call| call.offset).collect(),
-        guard_before: checks.guard == GuardSide::Before,
-        align: checks.align,
-        use_mprotect: !has_advice || checks.guard_method == Some(GuardMethod::Mprotect),
-        survivable: checks.keep_going || expects_faults,
-        check_leaks: checks.leaks != Leaks::Off,
-        gc_stress: checks.gc_stress,
-        seed: checks.seed,
-        max_guarded: (memory::for_guards() / 4096) as usize,
-        // The program keeps half of the mappings.
-        max_mappings: memory::read_number("/proc/sys/vm/max_map_count").unwrap_or(65530) as usize / 2,
-    })
+    settings::check_own_names(&run, &counters)
 }

@@ -127,6 +127,10 @@ impl WatchList {
             // A process that is killed has not counted its last few blocks.
             blocks: counters[counter::BLOCKS].max(counters[counter::GUARDED_BLOCKS]),
             guarded_blocks: counters[counter::GUARDED_BLOCKS],
+            own_blocks: counters[counter::OWN_BLOCKS].max(counters[counter::GUARDED_OWN_BLOCKS]),
+            guarded_own_blocks: counters[counter::GUARDED_OWN_BLOCKS],
+            buffers: counters[counter::BUFFERS].max(counters[counter::GUARDED_BUFFERS]),
+            guarded_buffers: counters[counter::GUARDED_BUFFERS],
             leak_checks: state.leak_checks,
             unwatched: unwatched.into_iter().collect(),
             survivors: survivors
