@@ -4,6 +4,7 @@
 use core::ffi::c_int;
 
 use super::next::{self, next};
+use super::once;
 use super::shims::holding;
 use crate::stacks::jit;
 use crate::{modules, os, runtimes, thread};
@@ -19,6 +20,8 @@ holding!(#[unsafe(no_mangle)] pub fn dlsym => |call| {
 
 #[unsafe(no_mangle)]
 extern "C" fn dlclose(handle: usize) -> c_int {
+    // A finished initialiser's control word is forgotten while it can still be read.
+    once::module_in_progress(thread::current());
     modules::refresh();
     // SAFETY: the program's own call is passed on.
     let result = unsafe { next!(dlclose).call([handle]) };

@@ -33,8 +33,9 @@ const MODULE_SHIFT: u32 = 48;
 #[inline(never)]
 pub fn module_in_progress(thread: &Thread) -> Option<usize> {
     let once = thread.once.get();
-    let word = u32::from_ne_bytes(read_array((once % (1 << MODULE_SHIFT)) & !IS_GUARD));
-    if once == 0 || word & if once & IS_GUARD == 0 { ONCE_IN_PROGRESS } else { GUARD_IN_PROGRESS } == 0 {
+    let word = || u32::from_ne_bytes(read_array((once % (1 << MODULE_SHIFT)) & !IS_GUARD));
+    let is_mapped = once != 0 && modules::by_index(once >> MODULE_SHIFT).is_some_and(modules::Module::is_loaded);
+    if !is_mapped || word() & if once & IS_GUARD == 0 { ONCE_IN_PROGRESS } else { GUARD_IN_PROGRESS } == 0 {
         thread.once.set(0);
         return None;
     }

@@ -5,6 +5,7 @@
 
 use core::ops::Range;
 
+use seamsan_heap::layout::BLOCKS;
 use seamsan_heap::memory::{peek, read_array};
 
 unsafe extern "C" {
@@ -60,7 +61,15 @@ impl LinkMap {
     }
 
     pub fn is_listed(self) -> bool {
-        peek(peek(self.0 + 32) + 24) == self.0 || Self::all().next() == Some(self)
+        match peek(self.0 + 32) {
+            0 => Self::all().next() == Some(self),
+            previous => Self(previous).is_allocated() && peek(previous + 24) == self.0,
+        }
+    }
+
+    /// False once the loader has freed the map, after which a read of it may fault.
+    pub fn is_allocated(self) -> bool {
+        self.0 != 0 && (!BLOCKS.contains(&self.0) || seamsan_heap::live_block_at(self.0).is_some())
     }
 
     /// The program headers. Their place in the map is private to glibc, so it is found in the executable's map, where

@@ -84,7 +84,7 @@ impl Module {
 
     fn is_current(&self) -> bool {
         let map = self.link_map();
-        map.bias() == self.bias && map.dynamic() == self.dynamic && map.is_listed()
+        map.is_allocated() && map.bias() == self.bias && map.dynamic() == self.dynamic && map.is_listed()
     }
 }
 
