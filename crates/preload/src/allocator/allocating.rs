@@ -121,8 +121,10 @@ impl Call {
             Some(Err(shortage)) => self.allocate_pooled(size, align, stack).inspect(|_| note_shortage(shortage)),
             None => self.allocate_pooled(size, align, stack).or_else(|| guarded().ok()),
         };
-        if block.is_none() {
-            os::set_errno(libc::ENOMEM);
+        match block {
+            None => os::set_errno(libc::ENOMEM),
+            Some(block) if self.thread.sampler.is_ignoring() => crate::leaks::declared::ignore_block(block.start),
+            Some(_) => {}
         }
         block
     }

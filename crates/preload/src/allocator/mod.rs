@@ -45,6 +45,11 @@ pub fn expect_to_go_on() {
     guarded::keep_freed_contents();
 }
 
+/// A test runner starts a test.
+pub fn begin_test() {
+    expect_to_go_on();
+}
+
 /// One call of an allocating or freeing function.
 #[derive(Clone, Copy)]
 pub struct Call {

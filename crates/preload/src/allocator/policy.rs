@@ -60,6 +60,7 @@ pub struct Sampler {
     countdown: Cell<i32>,
     random: Cell<u64>,
     credit: Cell<u32>,
+    ignoring: Cell<u32>,
 }
 
 impl Sampler {
@@ -73,7 +74,16 @@ impl Sampler {
     fn rewind(&self) {
         let random = self.random.get().wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         self.random.set(random);
-        self.countdown.set((random >> 33) as i32 % (2 * SAMPLE_INTERVAL));
+        self.countdown.set(if self.is_ignoring() { 0 } else { (random >> 33) as i32 % (2 * SAMPLE_INTERVAL) });
+    }
+
+    pub fn change_ignoring(&self, change: i32) {
+        self.ignoring.set(self.ignoring.get().saturating_add_signed(change));
+        self.rewind();
+    }
+
+    pub fn is_ignoring(&self) -> bool {
+        self.ignoring.get() > 0
     }
 
     /// True for most blocks of a hot site: they need no further thought.

@@ -109,6 +109,9 @@ pub fn find_lost(
     let mut pages = PageMap::open();
     let mut marker = Marker { pending: roots::find(live_stack, threads)?, ..Marker::default() };
     threads.iter().chain([&StoppedThread::here(0)]).for_each(|thread| marker.consider(thread.hidden_pointer));
+    let (ignored, declared_roots) = super::declared::all();
+    ignored.into_iter().for_each(|start| marker.reach(start));
+    marker.pending.extend(declared_roots);
     runtime::active().for_each(|(_, runtime)| runtime.leak_roots(&mut |word| marker.consider(word)));
     marker.finish(&mut pages);
 

@@ -1,5 +1,6 @@
 //! The checks at the end of a process or a test: a sweep for damage that no free would find, and a scan for lost blocks.
 
+pub mod declared;
 mod marking;
 mod restart;
 mod roots;

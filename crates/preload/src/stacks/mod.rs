@@ -120,3 +120,6 @@ pub fn is_setting_up(thread: &Thread) -> bool {
 pub fn is_ours(pc: usize) -> bool {
     modules::own_range().contains(&pc)
 }
+
+/// From now on a site reaches outwards to the first native frame that is own code.
+pub fn seek_own_native_frames() {}
