@@ -3,22 +3,53 @@
 use alloc::{string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 
-use crate::LostBlocks;
+use crate::{Bytes, LostBlocks, TestHint};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum TestEvent {
+    /// The process has a plug-in. Those of one `session` can take each other's errors. Answered by the name of the
+    /// process's [`journal`] in the run's `folder`.
+    Joined {
+        session: String,
+        folder: Bytes,
+        epoch: u32,
+    },
     Began {
         name: String,
         epoch: u32,
     },
-    /// The current test is known to have findings of this kind.
+    /// The test that began last is known to have findings of this kind.
     Waives {
         kind: String,
         reason: String,
     },
-    /// The blocks that the current test has allocated and lost.
+    /// `epoch` is the first that is no longer the test's.
+    Ended {
+        name: String,
+        epoch: u32,
+    },
+    /// Blocks that this test or earlier ones have allocated, and that are lost.
     Lost(Vec<LostBlocks>),
-    /// Asks for the current test's errors since the last time.
+    /// Asks for a test's errors since the last time.
+    ErrorsOf(String),
+    /// Asks for the errors of a test that has ended. Answered by its name, a null character and the errors.
     Errors,
-    Ended,
+    /// The process is dying in a test, and offers to start again. `outer` is the test that started it. Answered by a
+    /// text that is empty if it is not to.
+    Dying {
+        how: String,
+        outer: TestHint,
+    },
+}
+
+/// A file that a process maps, so that a test without errors costs no message. The process adds encoded events to a
+/// ring, and the supervisor reads them before it answers any message.
+pub mod journal {
+    /// The offset of a 64-bit count of the bytes that were ever added.
+    pub const WRITTEN: usize = 0;
+    /// The offset of a 64-bit word that the supervisor sets while the session has errors to take.
+    pub const HAS_ERRORS: usize = 8;
+    pub const RING: usize = 16;
+    /// Room for some hundred tests.
+    pub const RING_SIZE: usize = 64 << 10;
 }

@@ -1,12 +1,15 @@
 //! Turns each incident into a finding in the report, and gives its process the verdict.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use seamsan_report::{Finding, Kind, Report};
 use seamsan_wire::{Cause, Incident, LostBlocks, Place, Reply, TestEvent, TestHint, Verdict, counter};
 
 use super::server::{Job, Work};
-use super::test_log::TestLog;
+use super::test_log::{TestLog, losses};
 use super::{Manner, Run};
 use crate::findings::{self, Filter};
 use crate::output::{self, Output};
@@ -27,8 +30,6 @@ pub struct Analyst<'a> {
     tests: TestLog,
     /// The fingerprints of errors that were left for a test runner to show, and that it has not asked for.
     unshown: HashSet<String>,
-    /// Each leak that a scan after a test has reported: its process, epoch and site.
-    charged_leaks: HashSet<(u32, u32, u32)>,
     /// The process and address of damage that was reported. Each later scan meets it again.
     known_damage: HashSet<(u32, u64)>,
 }
@@ -49,7 +50,7 @@ impl<'a> Analyst<'a> {
         report: &'a mut Report,
     ) -> Self {
         let symbolizer = Symbolizer::new(&run.modules, &run.settings);
-        let (tickets, tests, unshown, charged_leaks, known_damage) = Default::default();
+        let (tickets, tests, unshown, known_damage) = Default::default();
         let root_crashed = false;
         Self {
             run,
@@ -63,17 +64,21 @@ impl<'a> Analyst<'a> {
             root_crashed,
             tests,
             unshown,
-            charged_leaks,
             known_damage,
         }
     }
 
     pub fn handle(&mut self, Job { pid, work }: Job) -> Reply {
+        self.tests.read_journals();
         match work {
             Work::Incident(incident) => Reply::Verdict(self.judge(&incident, pid)),
             Work::Leaks { mut lost, abrupt, test } => {
                 self.run.watch_list.leaks_checked(pid);
-                lost.retain(|lost| !self.charged_leaks.contains(&(pid, lost.epoch, lost.site)));
+                self.tests.close_journal(pid);
+                if let Some(losses) = self.tests.losses(pid) {
+                    losses::lend_whole_stacks(&mut lost);
+                    lost.retain(|lost| !losses.is_charged(lost));
+                }
                 let leaks = self.leaks(&lost, abrupt, self.output.keeps_notes());
                 self.record_leaks(leaks, pid, &test);
                 Reply::Done
@@ -84,23 +89,44 @@ impl<'a> Analyst<'a> {
 
     fn follow_test(&mut self, event: TestEvent, pid: u32) -> Option<String> {
         match event {
-            TestEvent::Began { name, epoch } => self.tests.begin(pid, name, epoch),
-            TestEvent::Waives { kind, reason } => self.tests.waive(pid, kind, reason),
-            TestEvent::Ended => self.tests.end(pid),
+            TestEvent::Joined { session, folder, epoch } => {
+                return Some(self.tests.join(pid, session, Path::new(OsStr::from_bytes(&folder)), epoch));
+            }
             TestEvent::Lost(lost) => {
-                // A note may yet grow into an error, which the scan at exit decides.
+                let lost = self.tests.losses(pid)?.with_earlier(lost);
+                // A note may yet grow into an error. The scan at exit reports those that do not.
                 let mut leaks = self.leaks(&lost, false, false);
-                leaks.retain(|(finding, _)| finding.is_error());
-                self.charged_leaks.extend(leaks.iter().map(|(_, lost)| (pid, lost.epoch, lost.site)));
+                let losses = self.tests.losses(pid)?;
+                leaks.retain(|(finding, lost)| finding.is_error() && !losses.is_charged(lost));
+                leaks.iter().for_each(|(_, lost)| losses.charge(lost));
                 self.record_leaks(leaks, pid, &None);
             }
+            TestEvent::ErrorsOf(test) => return self.take_errors(pid, &test),
             TestEvent::Errors => {
-                let errors = self.tests.take_errors(pid);
-                errors.iter().for_each(|finding| _ = self.unshown.remove(&finding.fingerprint));
-                return Some(errors.iter().map(|finding| self.output.plain_text(finding)).collect());
+                let test = self.tests.late_failure(pid)?;
+                return Some(format!("{test}\0{}", self.take_errors(pid, &test)?));
             }
+            TestEvent::Dying { how, outer } => {
+                // Under a debugger, the death is what the user came for.
+                if self.manner != Manner::PrintAndHold && self.tests.dying(pid, &how, &outer) {
+                    self.root_crashed &= pid != self.root;
+                    if self.run.settings.check_leaks && !self.run.watch_list.was_leak_checked(pid) {
+                        self.run.watch_list.unwatched("leaks of the last tests before a crash may be missed".into());
+                    }
+                    return Some("start again".into());
+                }
+            }
+            event => self.tests.note(pid, event),
         }
         None
+    }
+
+    fn take_errors(&mut self, pid: u32, test: &str) -> Option<String> {
+        let failure = self.tests.take_failure(pid, test)?;
+        let errors = failure.errors.findings.iter();
+        errors.clone().for_each(|finding| _ = self.unshown.remove(&finding.fingerprint));
+        let death = failure.death.map(|how| format!("The process {how} during this test.\n"));
+        Some(errors.map(|finding| self.output.plain_text(finding)).chain(death).collect())
     }
 
     /// Each finding with the blocks that it shows.
@@ -114,29 +140,31 @@ impl<'a> Analyst<'a> {
         findings::from_leaks(lost, rules, &mut self.symbolizer).into_iter().filter_map(with_blocks).collect()
     }
 
-    /// Each is printed once, with all its blocks.
+    /// Each is printed once with all its blocks, or shown by each of its tests with that test's blocks.
     fn record_leaks(&mut self, leaks: Vec<(Finding, &LostBlocks)>, pid: u32, hint: &TestHint) {
-        let mut merged = Report::default();
+        let mut by_test = BTreeMap::<_, Report>::new();
         for (mut finding, lost) in leaks {
-            self.tests.charge(&mut finding, self.tests.test_in_epoch(pid, lost.epoch, hint));
-            merged.add(finding);
+            let test = self.tests.test_in_epoch(pid, lost.epoch, hint, &finding.stacks.alloc);
+            self.tests.charge(&mut finding, test.clone());
+            by_test.entry(test).or_default().add(finding);
         }
-        for mut finding in merged.findings {
+        for mut finding in by_test.into_values().flat_map(|merged| merged.findings) {
             findings::word_leak(&mut finding);
             self.record(finding, pid);
         }
     }
 
     fn judge(&mut self, incident: &Incident, pid: u32) -> Verdict {
-        let is_in_test = self.tests.is_in_test(pid);
+        let has_plug_in = self.tests.has_plug_in(pid);
         if let Cause::Damage { address } = incident.cause
-            && self.tests.has_plug_in(pid)
+            && has_plug_in
             && !self.known_damage.insert((pid, address))
         {
             return Verdict { stop: false, is_error: false, hold: false, ticket: None };
         }
         let mut finding = findings::from_incident(incident, pid == self.root, self.run.checks, &mut self.symbolizer);
-        self.tests.charge(&mut finding, self.tests.current_test(pid, &incident.test));
+        let test = self.tests.current_test(pid, &incident.test, &finding.stacks.access);
+        self.tests.charge(&mut finding, test);
         // A process that crashes dies of its signal, as it would unwatched.
         let is_crash = matches!(&incident.cause, Cause::Signal(signal) if !matches!(signal.place, Place::Block | Place::Forgotten | Place::Poison));
         self.root_crashed |= pid == self.root && (is_crash || finding.kind == Kind::Crash);
@@ -145,7 +173,7 @@ impl<'a> Analyst<'a> {
         if hold {
             output::say(&format!("process {pid} waits for a debugger: gdb -p {pid} -ex continue"));
         }
-        let stop = is_error && !is_crash && !self.run.checks.keep_going && !is_in_test;
+        let stop = is_error && !is_crash && !self.run.checks.keep_going && !has_plug_in;
         Verdict { stop, is_error, hold, ticket: self.ticket(fingerprint) }
     }
 
@@ -165,7 +193,7 @@ impl<'a> Analyst<'a> {
         finding.set_fingerprint();
         self.filter.apply(&mut finding);
         let (is_error, is_news) = (finding.is_error(), self.report.add(finding.clone()));
-        let fails_test = is_error && self.tests.fail_running_tests(&finding);
+        let fails_test = is_error && self.tests.fail_tests(pid, &finding);
         match self.manner {
             _ if !is_error || !is_news => {}
             Manner::Silent => {}
@@ -177,7 +205,8 @@ impl<'a> Analyst<'a> {
 
     /// For a crash of the command's own process that it could not report.
     pub fn record_death(&mut self, mut finding: Finding) {
-        self.tests.charge(&mut finding, self.tests.current_test(self.root, &None));
+        self.tests.read_journals();
+        self.tests.charge(&mut finding, self.tests.current_test(self.root, &None, &[]));
         self.record(finding, self.root);
     }
 
@@ -195,6 +224,8 @@ impl<'a> Analyst<'a> {
 
     /// Prints the errors that no test has shown, and returns the tests that never ended.
     pub fn finish(self) -> Vec<String> {
+        // Their blocks were added up test by test.
+        self.report.findings.iter_mut().filter(|finding| finding.tests.len() > 1).for_each(findings::word_leak);
         let unshown = self.report.errors().filter(|finding| self.unshown.contains(&finding.fingerprint));
         unshown.for_each(|finding| self.output.print_finding(finding));
         self.tests.unfinished()

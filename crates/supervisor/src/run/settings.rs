@@ -10,9 +10,28 @@ use seamsan_wire::{Settings, counter, ownership};
 use super::{Run, memory};
 use crate::cli::{Checks, GuardMethod, GuardSide, Leaks};
 
-/// Its plug-in goes on after an error. The heap must know that before the first allocation.
-fn runs_pytest(command: &[OsString]) -> bool {
-    command.iter().any(|word| Path::new(word).ends_with("pytest") || Path::new(word).ends_with("py.test"))
+/// Programs that have a plug-in, or start one that has. It goes on after an error, and the heap must know that before
+/// the first allocation.
+const RUNNERS: [&str; 14] = [
+    "pytest",
+    "py.test",
+    "tox",
+    "nox",
+    "ipython",
+    "ipython3",
+    "IPython",
+    "ipykernel_launcher",
+    "mvn",
+    "mvnw",
+    "gradle",
+    "gradlew",
+    "org.junit.runner.JUnitCore",
+    "org.junit.platform.console.ConsoleLauncher",
+];
+
+fn has_runner(command: &[OsString]) -> bool {
+    let mut names = command.iter().filter_map(|word| Path::new(word).file_name()?.to_str());
+    names.any(|name| RUNNERS.contains(&name) || name.starts_with("junit-platform-console"))
 }
 
 pub fn check_own_names(run: &Run, counters: &[u64]) -> Result<()> {
@@ -53,7 +72,7 @@ pub fn for_run(command: &[OsString], checks: &Checks, library: &Path, expects_fa
         guard_before: checks.guard == GuardSide::Before,
         align: checks.align,
         use_mprotect: !has_advice || checks.guard_method == Some(GuardMethod::Mprotect),
-        survivable: checks.keep_going || expects_faults || runs_pytest(command),
+        survivable: checks.keep_going || expects_faults || has_runner(command),
         check_leaks: checks.leaks != Leaks::Off,
         gc_stress: checks.gc_stress,
         seed: checks.seed,
