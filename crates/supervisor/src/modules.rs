@@ -40,10 +40,13 @@ pub fn identity(metadata: std::fs::Metadata) -> Identity {
     (metadata.dev(), metadata.ino(), metadata.mtime(), metadata.mtime_nsec())
 }
 
-/// Projects often keep a conda or virtual environment in their folder, under any name.
+/// Projects often keep a conda or virtual environment, or a JDK, in their folder, under any name.
 fn origin_of(path: &Path, settings: &Settings) -> Origin {
     let bytes = path.as_os_str().as_bytes();
-    let is_environment = |folder: &Path| ["conda-meta", "pyvenv.cfg"].iter().any(|mark| folder.join(mark).exists());
+    let is_environment = |folder: &Path| {
+        ["conda-meta", "pyvenv.cfg"].iter().any(|mark| folder.join(mark).exists())
+            || folder.join("lib/modules").is_file()
+    };
     let is_installed_in = |folder: &Path| {
         ["lib", "lib64", "bin", "libexec"].iter().any(|part| path.starts_with(folder.join(part)))
             && is_environment(folder)

@@ -18,6 +18,8 @@ pub enum TestEvent {
         name: String,
         epoch: u32,
     },
+    /// The test that began last is part of this running one, as a method is of its class.
+    PartOf(String),
     /// The test that began last is known to have findings of this kind.
     Waives {
         kind: String,

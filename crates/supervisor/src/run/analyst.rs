@@ -92,8 +92,8 @@ impl<'a> Analyst<'a> {
             TestEvent::Joined { session, folder, epoch } => {
                 return Some(self.tests.join(pid, session, Path::new(OsStr::from_bytes(&folder)), epoch));
             }
-            TestEvent::Lost(lost) => {
-                let lost = self.tests.losses(pid)?.with_earlier(lost);
+            TestEvent::Lost(mut lost) => {
+                losses::lend_whole_stacks(&mut lost);
                 // A note may yet grow into an error. The scan at exit reports those that do not.
                 let mut leaks = self.leaks(&lost, false, false);
                 let losses = self.tests.losses(pid)?;

@@ -48,10 +48,10 @@ impl Session {
         }
     }
 
-    /// The index of the calling thread's test.
-    fn own_test(&self) -> Option<usize> {
+    /// The calling thread's innermost test.
+    fn own_test(&self) -> Option<String> {
         let me = os::tid();
-        self.running.iter().rposition(|(thread, _)| *thread == me)
+        self.running.iter().rfind(|(thread, _)| *thread == me).map(|(_, name)| name.clone())
     }
 
     fn take(&self, question: TestEvent) -> Option<String> {
@@ -83,7 +83,7 @@ fn session_if_free() -> Option<Guard<'static, Session>> {
 
 /// The calling thread's test, or else the one that the environment names.
 pub fn hint() -> TestHint {
-    let own = session_if_free().and_then(|session| Some(session.running[session.own_test()?].1.clone()));
+    let own = session_if_free().and_then(|session| session.own_test());
     own.map(|name| format!("{name} (thread)").into())
         .or_else(|| environment::value(environment::current(), TEST_VARIABLE))
 }
@@ -99,20 +99,46 @@ extern "C" fn seamsan_join_session(name: usize) -> bool {
     with_session(|session| Some(session.join(text_at(name)))) == Some(true)
 }
 
-/// A process that has joined no session gets one of its own. Returns whether the supervisor could be reached.
-#[unsafe(no_mangle)]
-extern "C" fn seamsan_begin_test(name: usize) -> bool {
+/// Begins a test on the calling thread, perhaps as a part of a running one. A process that has joined no session gets
+/// one of its own. Returns whether the supervisor could be reached.
+pub fn begin(name: &str, parent: Option<&str>) -> bool {
     if !epoch::has_more() {
         supervisor::unwatched("errors were not told apart by test after a process's first two million");
         return true;
     }
     let begin = |session: &mut Session| {
         (session.is_joined() || session.join(format!("process {}", os::pid()))).then_some(())?;
-        let name = text_at(name);
-        session.running.push((os::tid(), name.clone()));
-        Some(session.tell(TestEvent::Began { name, epoch: epoch::next() }))
+        session.running.push((os::tid(), name.into()));
+        let is_told = session.tell(TestEvent::Began { name: name.into(), epoch: epoch::next() });
+        Some(is_told && parent.is_none_or(|parent| session.tell(TestEvent::PartOf(parent.into()))))
     };
     with_session(begin) == Some(true)
+}
+
+pub fn end(name: &str) {
+    if_joined(|session| {
+        let (_, name) = session.running.remove(session.running.iter().rposition(|(_, running)| running == name)?);
+        Some(session.tell(TestEvent::Ended { name, epoch: epoch::next() }))
+    });
+}
+
+/// The new errors of any test of the session. Empty if it has none.
+pub fn take_errors(name: &str) -> String {
+    if_joined(|session| session.take(TestEvent::ErrorsOf(name.into()))).unwrap_or_default()
+}
+
+/// The name of a test that has ended and has new errors, a null byte, and the errors. Empty if none has.
+pub fn take_late_errors() -> String {
+    if_joined(|session| session.take(TestEvent::Errors)).unwrap_or_default()
+}
+
+fn own_test() -> Option<String> {
+    if_joined(|session| session.own_test())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn seamsan_begin_test(name: usize) -> bool {
+    begin(&text_at(name), None)
 }
 
 #[unsafe(no_mangle)]
@@ -123,10 +149,7 @@ extern "C" fn seamsan_waive(kind: usize, reason: usize) {
 /// Ends the calling thread's test.
 #[unsafe(no_mangle)]
 extern "C" fn seamsan_end_test() {
-    if_joined(|session| {
-        let (_, name) = session.running.remove(session.own_test()?);
-        Some(session.tell(TestEvent::Ended { name, epoch: epoch::next() }))
-    });
+    own_test().inspect(|name| end(name));
 }
 
 /// The registers are pushed since they may hold the program's pointers.
@@ -135,7 +158,7 @@ macro_rules! checking_heap {
         $(#[$attribute])*
         #[unsafe(no_mangle)]
         #[unsafe(naked)]
-        unsafe extern "C" fn $name() {
+        pub unsafe extern "C" fn $name() {
             core::arch::naked_asm!(
                 ".cfi_startproc",
                 "push rbp; push rbx; push r12; push r13; push r14; push r15; push 0",
@@ -174,8 +197,7 @@ extern "C" fn check_heap(live_stack: usize, sp: usize, bp: usize, is_last: bool)
 ///
 /// # Safety
 /// The buffer must have this capacity.
-unsafe fn hand_over(text: Option<String>, buffer: *mut u8, capacity: usize) -> usize {
-    let text = text.unwrap_or_default();
+unsafe fn hand_over(text: String, buffer: *mut u8, capacity: usize) -> usize {
     let length = text.floor_char_boundary(capacity);
     // SAFETY: the caller's promise.
     unsafe { core::ptr::copy_nonoverlapping(text.as_ptr(), buffer, length) };
@@ -185,7 +207,7 @@ unsafe fn hand_over(text: Option<String>, buffer: *mut u8, capacity: usize) -> u
 /// Gives the new errors of the calling thread's test, and returns their length.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn seamsan_take_errors(buffer: *mut u8, capacity: usize) -> usize {
-    let text = if_joined(|session| session.take(TestEvent::ErrorsOf(session.running[session.own_test()?].1.clone())));
+    let text = own_test().map(|name| take_errors(&name)).unwrap_or_default();
     // SAFETY: the caller's buffer has this capacity.
     unsafe { hand_over(text, buffer, capacity) }
 }
@@ -194,12 +216,11 @@ unsafe extern "C" fn seamsan_take_errors(buffer: *mut u8, capacity: usize) -> us
 #[unsafe(no_mangle)]
 unsafe extern "C" fn seamsan_take_errors_of(name: usize, buffer: *mut u8, capacity: usize) -> usize {
     // SAFETY: the caller's buffer has this capacity.
-    unsafe { hand_over(if_joined(|session| session.take(TestEvent::ErrorsOf(text_at(name)))), buffer, capacity) }
+    unsafe { hand_over(take_errors(&text_at(name)), buffer, capacity) }
 }
 
-/// Gives the name of a test that has ended and has new errors, a null byte, and the errors. Returns zero if none has.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn seamsan_take_late_errors(buffer: *mut u8, capacity: usize) -> usize {
     // SAFETY: the caller's buffer has this capacity.
-    unsafe { hand_over(if_joined(|session| session.take(TestEvent::Errors)), buffer, capacity) }
+    unsafe { hand_over(take_late_errors(), buffer, capacity) }
 }

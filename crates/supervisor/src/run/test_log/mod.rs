@@ -32,6 +32,8 @@ struct Runner {
     names: Vec<String>,
     /// Indexes of `names`.
     running: Vec<usize>,
+    /// The test that each is part of, if any.
+    parents: HashMap<usize, usize>,
     /// What `running` was from each epoch on.
     history: BTreeMap<u32, Vec<usize>>,
     losses: Losses,
@@ -50,14 +52,15 @@ impl Runner {
         self.running.iter().map(|&index| &self.names[index])
     }
 
-    /// Of tests that ran side by side, the one whose function is on the stack.
+    /// The innermost test. Of several that ran side by side, the one whose function is on the stack.
     fn choose(&self, tests: &[usize], stack: &[Frame]) -> Option<String> {
         let is_on_stack = |name: &&String| {
             let mut functions = stack.iter().filter(|frame| frame.own).filter_map(|frame| frame.function.as_deref());
             functions.any(|function| words(function).all(|part| words(name).any(|word| word == part)))
         };
-        let names = tests.iter().map(|&index| &self.names[index]);
-        match names.filter(|name| tests.len() == 1 || is_on_stack(name)).collect::<Vec<_>>()[..] {
+        let has_no_part = |&&index: &&usize| tests.iter().all(|test| self.parents.get(test) != Some(&index));
+        let names: Vec<_> = tests.iter().filter(has_no_part).map(|&index| &self.names[index]).collect();
+        match names.iter().copied().filter(|name| names.len() == 1 || is_on_stack(name)).collect::<Vec<_>>()[..] {
             [only] => Some(only.clone()),
             _ => None,
         }
@@ -109,6 +112,10 @@ impl TestLog {
                 let position = runner.running_tests().position(|running| *running == name);
                 position.map(|position| runner.running.remove(position));
                 runner.history.insert(epoch, runner.running.clone());
+            }
+            TestEvent::PartOf(parent) => {
+                let parent = runner.running.iter().copied().find(|&index| runner.names[index] == parent);
+                runner.parents.extend(runner.running.last().copied().zip(parent));
             }
             TestEvent::Waives { kind, reason } => {
                 self.waivers.extend(runner.running_tests().last().map(|test| ((test.clone(), kind), reason)));
