@@ -23,6 +23,8 @@ pub enum Edit {
     ExactUnsafeSizes,
     /// The same for the Foreign Function API's arenas.
     ExactArenaSizes,
+    /// Make `MemorySegment.getString` read nothing behind the terminator.
+    ExactStringReads,
     /// Call the agent before each call through the Foreign Function API.
     AnnounceDowncalls,
 }

@@ -3,7 +3,7 @@
 use super::jni::{Env, Object, Vm};
 use super::jvmti::{Capability, Event, Jvmti, MethodId};
 use super::launch::{self, without_java_frames};
-use super::{borrowed, classes, hotspot, jdk, leaks, off_heap, rewriting, stress, trace};
+use super::{borrowed, classes, hotspot, jdk, leaks, off_heap, rewriting, stress, trace, waiting};
 use crate::{modules, os, supervisor, thread};
 
 const OLDEST_VERSION: u32 = 17;
@@ -81,6 +81,7 @@ extern "C" fn on_init(_: usize, env: Env, thread: Object) {
 extern "C" fn on_death() {
     leaks::walk_java_heap();
     hotspot::end();
+    waiting::end_helper();
     trace::wait_for_calls_into_jvm();
 }
 
@@ -104,11 +105,16 @@ extern "C" fn on_bind(_: usize, _: usize, _: Object, method: MethodId, function:
         true => replace_jdk_native(method, function),
         false if crate::stacks::is_ours(function) => None,
         false => {
-            leaks::expect_handles();
+            expect_native_code();
             stress::wrap(*bound)
         }
     };
     *bound = replacement.unwrap_or(*bound);
+}
+
+fn expect_native_code() {
+    leaks::expect_handles();
+    waiting::start_helper();
 }
 
 fn replace_jdk_native(method: MethodId, function: usize) -> Option<usize> {
@@ -122,7 +128,7 @@ fn replace_jdk_native(method: MethodId, function: usize) -> Option<usize> {
             None
         }
         (b"Ljdk/internal/foreign/abi/NativeEntryPoint;", _) => {
-            leaks::expect_handles();
+            expect_native_code();
             None
         }
         _ => None,

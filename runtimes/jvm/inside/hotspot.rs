@@ -23,7 +23,6 @@ const CALL_WRAPPER_SLOT: usize = 48;
 
 struct Layout {
     library: Range<usize>,
-
     java_heap: Option<Range<usize>>,
     /// Where every call from native code into Java returns to.
     call_stub_return: usize,
@@ -64,6 +63,11 @@ fn field(module: &Module, types: &[&str], name: &str) -> Option<usize> {
     Some(peek(entry + column(if is_static { "Address" } else { "Offset" })?))
 }
 
+/// Such as 17. It can be read before the JVM has started.
+pub fn version(module: &Module) -> Option<u32> {
+    field(module, &["Abstract_VM_Version"], "_vm_major_version").map(|address| u32::from_ne_bytes(read_array(address)))
+}
+
 /// It must be known before the JVM makes code, since how to unwind from an address is worked out only once.
 pub fn find_code_cache(module: &Module) -> Option<()> {
     let bound = |name| field(module, &["CodeCache"], name);
@@ -82,7 +86,6 @@ pub fn learn_layout(module: &Module, env: Env, java_thread: usize) -> Option<()>
     let anchor = of_thread("_anchor")?;
     let layout = Layout {
         library: module.range.clone(),
-
         java_heap: java_heap(),
         call_stub_return: peek(of("StubRoutines", "_call_stub_return_address")?),
         call_trace: module.export("AsyncGetCallTrace")?,

@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use seamsan_wire::ownership::is_system_library;
 
-use crate::modules::{self, Module};
+use crate::modules::{self, Module, Whose};
 
 pub const JVM_LIBRARY: &[u8] = b"libjvm.so";
 
@@ -14,14 +14,26 @@ const LIBRARIES: &str = "jvm jli java jimage zip nio net verify instrument manag
     awt_headless awt_xawt jawt fontmanager javajpeg lcms mlib_image jsound splashscreen jvmcicompiler";
 
 static HAS_JVM: AtomicBool = AtomicBool::new(false);
+/// `--own` covers the JDK's folder.
+static JDK_IS_OWN: AtomicBool = AtomicBool::new(false);
 
-/// Whether a module that has just been loaded is part of a JDK.
+/// Whether a module that has just been loaded, and is not own code, is part of a JDK.
 pub fn notice_module(module: &Module) -> bool {
     HAS_JVM.fetch_or(matches!(module.file_name(), JVM_LIBRARY | b"libjli.so"), Relaxed);
-    owns(module)
+    has_jdk_name(module)
 }
 
+pub fn notice_jvm(module: &Module) {
+    HAS_JVM.store(true, Relaxed);
+    JDK_IS_OWN.store(module.whose == Whose::Own, Relaxed);
+}
+
+/// A project may well call a library of its own `libnet.so`.
 pub fn owns(module: &Module) -> bool {
+    (module.whose != Whose::Own || JDK_IS_OWN.load(Relaxed)) && has_jdk_name(module)
+}
+
+fn has_jdk_name(module: &Module) -> bool {
     let stem = module.file_name().strip_prefix(b"lib").and_then(|name| name.strip_suffix(b".so"));
     HAS_JVM.load(Relaxed) && stem.is_some_and(|stem| LIBRARIES.split(' ').any(|name| name.as_bytes() == stem))
 }

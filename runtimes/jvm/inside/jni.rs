@@ -156,12 +156,16 @@ impl Env {
         self.call(171, [array.0]) as u32 as usize
     }
 
-    /// A copy of an array of strings, without those that have this text.
-    pub fn strings_without(self, strings: Object, unwanted: &[u8]) -> Object {
+    /// A copy of an array of strings, without the last one that has each of these texts.
+    pub fn strings_without(self, strings: Object, unwanted: &[&CStr]) -> Object {
         let length = self.array_length(strings);
         self.expect_locals(length + 8);
-        let all = (0..length).map(|index| Object(self.call(173, [strings.0, index])));
-        let kept: Vec<_> = all.filter(|&string| self.text(string) != unwanted).collect();
+        let mut kept: Vec<_> = (0..length).map(|index| Object(self.call(173, [strings.0, index]))).collect();
+        for text in unwanted {
+            if let Some(index) = kept.iter().rposition(|&string| self.text(string) == text.to_bytes()) {
+                kept.remove(index);
+            }
+        }
         let Some(class) = self.class(c"java/lang/String") else { return strings };
         let copy = self.call(172, [kept.len(), class.0, 0]);
         for (index, string) in kept.iter().enumerate().filter(|_| copy != 0) {

@@ -9,25 +9,13 @@ use once_cell::race::OnceBox;
 use seamsan_heap::memory::read_array;
 
 use super::jni::{Env, Object};
-use super::{super::JVM, hotspot};
+use super::{super::JVM, hotspot, jdk, options};
 use crate::hooks::next::call_address;
 use crate::modules::{Module, patch::JUMP_LENGTH};
 use crate::{os, runtime, supervisor};
 
 /// The JVM looks for `Agent_OnLoad_seamsan` in the process before it looks for a file.
 const AGENT_OPTION: &CStr = c"-agentlib:seamsan";
-
-/// With one of these the JVM writes an archive of classes, and then refuses to start with an agent.
-const ARCHIVING_OPTIONS: [&str; 8] = [
-    "-Xshare:dump",
-    "-XX:ArchiveClassesAtExit",
-    "-XX:+AutoCreateSharedArchive",
-    "-XX:+RecordDynamicDumpInfo",
-    "-XX:+DumpSharedSpaces",
-    "-XX:AOTMode=",
-    "-XX:AOTCacheOutput",
-    "-XX:AOTConfiguration",
-];
 
 /// `JavaVMInitArgs`.
 #[derive(Clone, Copy)]
@@ -47,6 +35,7 @@ struct Diverted {
 }
 
 static DIVERTED: OnceBox<Diverted> = OnceBox::new();
+static ADDED_OPTIONS: OnceBox<Vec<&CStr>> = OnceBox::new();
 
 pub fn without_java_frames(reason: &str) {
     supervisor::unwatched(&format!("a JVM got native stacks only, and no --gc-stress: {reason}"));
@@ -56,6 +45,7 @@ pub fn without_java_frames(reason: &str) {
 pub fn intercept(module: &'static Module) {
     let Some(function) = module.export("JNI_CreateJavaVM") else { return };
     runtime::activate(JVM);
+    jdk::notice_jvm(module);
     if !hotspot::recognises(module) {
         return without_java_frames("it is not HotSpot");
     }
@@ -85,25 +75,18 @@ extern "C" fn create(vm: usize, env: usize, given: &Arguments) -> i32 {
     assert!(restored, "the same pages were changed before");
     // SAFETY: JNI requires this many options at the pointer.
     let mut options: Vec<_> = (0..given.count as isize).map(|index| unsafe { *given.options.offset(index) }).collect();
-    if is_archiving(&options) {
-        without_java_frames("it writes a class archive, which rules out an agent");
-    } else if hotspot::find_code_cache(module).is_none() {
-        without_java_frames("its code cache was not found");
-    } else {
-        options.push([AGENT_OPTION.as_ptr() as usize, 0]);
+    let texts = options.iter().map(|option| os::string_at(option[0])).collect();
+    match options::needed_for_agent(texts, hotspot::version(module).unwrap_or(0)) {
+        Err(reason) => without_java_frames(reason),
+        Ok(_) if hotspot::find_code_cache(module).is_none() => without_java_frames("its code cache was not found"),
+        Ok(needed) => {
+            let added = ADDED_OPTIONS.get_or_init(|| Box::new(needed.into_iter().chain([AGENT_OPTION]).collect()));
+            options.extend(added.iter().map(|option| [option.as_ptr() as usize, 0]));
+        }
     }
     let arguments = Arguments { count: options.len() as i32, options: options.as_ptr(), ..*given };
-    // SAFETY: the program's own call is passed on, with one more option.
+    // SAFETY: the program's own call is passed on, with more options.
     unsafe { call_address(*function, [vm, env, &raw const arguments as usize]) as i32 }
-}
-
-fn is_archiving(options: &[[usize; 2]]) -> bool {
-    // SAFETY: the names are terminated, and the JVM is about to read the same variables.
-    let variables =
-        [c"JAVA_TOOL_OPTIONS", c"_JAVA_OPTIONS"].map(|name| unsafe { libc::getenv(name.as_ptr()) } as usize);
-    let texts = options.iter().map(|option| option[0]).chain(variables).filter(|&text| text != 0).map(os::string_at);
-    let archives = |word: &[u8]| ARCHIVING_OPTIONS.iter().any(|option| word.starts_with(option.as_bytes()));
-    texts.into_iter().any(|text| text.split(u8::is_ascii_whitespace).any(archives))
 }
 
 pub fn jvm_module() -> Option<&'static Module> {
@@ -124,5 +107,5 @@ extern "C" fn arguments_without_agent(env: Env, receiver: usize) -> Object {
     if all.is_null() {
         return all;
     }
-    env.strings_without(all, AGENT_OPTION.to_bytes())
+    env.strings_without(all, ADDED_OPTIONS.get().map_or(&[], Vec::as_slice))
 }

@@ -3,16 +3,16 @@
 //! Scanning the Java heap as plain memory never misses a pointer, but finds those in garbage too, and so hides leaks.
 //! It is what happens unless a walk of the live objects can be trusted in its place.
 
-use alloc::{boxed::Box, vec::Vec};
+use alloc::{format, vec::Vec};
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use once_cell::race::OnceBox;
 use seamsan_heap::Block;
 
 use super::jdk::{self, Code};
 use super::jvmti::Jvmti;
 use super::{hotspot, off_heap};
+use crate::lock::Lock;
 use crate::stacks::{self, Path};
 use crate::{allocator, supervisor, thread};
 
@@ -24,7 +24,7 @@ static MAY_HOLD_HANDLES: AtomicBool = AtomicBool::new(false);
 static HAS_VIRTUAL_THREADS: AtomicBool = AtomicBool::new(false);
 static WALK_HAS_BEGUN: AtomicBool = AtomicBool::new(false);
 static WALK_IS_STALE: AtomicBool = AtomicBool::new(false);
-static ROOTS: OnceBox<Vec<usize>> = OnceBox::new();
+static ROOTS: Lock<Option<Vec<usize>>> = Lock::new(None);
 
 /// The program has native memory of its own, without which the walk is not worth its time.
 pub fn expect_handles() {
@@ -54,8 +54,8 @@ pub fn walk_java_heap() {
     let mut roots = Vec::new();
     // SAFETY: the callbacks have those signatures, and take the vector.
     let walk = || unsafe { Jvmti::get().follow_references(on_field as _, on_array as _, &mut roots) };
-    if thread::current().in_checker(walk).is_some() {
-        let _ = ROOTS.set(Box::new(roots));
+    if let Some(((), mut kept)) = thread::current().in_checker(walk).zip(ROOTS.lock()) {
+        *kept = Some(roots);
     }
 }
 
@@ -99,13 +99,33 @@ extern "C" fn on_array(
     VISIT_OBJECTS
 }
 
-pub fn roots() -> &'static [usize] {
-    ROOTS.get().map_or(&[], Vec::as_slice)
+pub fn for_each_root(keep: &mut dyn FnMut(usize)) {
+    if let Some(roots) = ROOTS.try_lock() {
+        roots.iter().flatten().copied().for_each(keep);
+    }
+}
+
+/// The Java heap, if the walk can stand in for it.
+fn trusted_heap() -> Result<Range<usize>, &'static str> {
+    if HAS_VIRTUAL_THREADS.load(Relaxed) {
+        Err("it had virtual threads")
+    } else if WALK_IS_STALE.load(Relaxed) {
+        Err("its threads were still busy as it ended")
+    } else if ROOTS.try_lock().is_none_or(|roots| roots.is_none()) {
+        Err(if hotspot::is_running() { "it was not shut down" } else { "its live objects could not be listed" })
+    } else {
+        hotspot::java_heap().ok_or("its heap was not found")
+    }
 }
 
 pub fn walked_heap() -> Option<Range<usize>> {
-    let is_trusted = !WALK_IS_STALE.load(Relaxed) && !HAS_VIRTUAL_THREADS.load(Relaxed);
-    ROOTS.get().filter(|_| is_trusted).and_then(|_| hotspot::java_heap())
+    let admit = |reason: &&str| {
+        if MAY_HOLD_HANDLES.load(Relaxed) {
+            let loss = "a JVM's leak check was weakened, so a handle that only garbage held could be missed";
+            supervisor::unwatched(&format!("{loss}: {reason}"));
+        }
+    };
+    trusted_heap().inspect_err(admit).ok()
 }
 
 /// The JVM hides pointers to its blocks in ways that no scan follows, and does not free them at its end.

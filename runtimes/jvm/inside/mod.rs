@@ -11,6 +11,7 @@ mod jvmti;
 mod launch;
 mod leaks;
 mod off_heap;
+mod options;
 #[path = "../request.rs"]
 mod request;
 mod rewriting;
@@ -79,7 +80,7 @@ impl Runtime for Jvm {
     }
 
     fn leak_roots(&self, keep: &mut dyn FnMut(usize)) {
-        leaks::roots().iter().copied().for_each(keep);
+        leaks::for_each_root(keep);
     }
 
     fn unscanned_range(&self) -> Option<Range<usize>> {

@@ -11,6 +11,7 @@ use crate::{os, supervisor};
 
 const UNSAFE: &CStr = c"jdk/internal/misc/Unsafe";
 const ARENA_ALLOCATOR: &[u8] = b"jdk/internal/foreign/SegmentFactories";
+const STRING_READER: &[u8] = b"jdk/internal/foreign/StringSupport";
 const DOWNCALL_CHECKER: &[u8] = b"jdk/internal/foreign/abi/SharedUtils";
 
 /// While class files are reported, the JVM reads those of its shared archive from disk again, so that is kept short.
@@ -34,6 +35,7 @@ fn edit_for(name: &[u8], loader: Object) -> Option<Edit> {
     match name {
         _ if name == UNSAFE.to_bytes() => Some(Edit::ExactUnsafeSizes),
         ARENA_ALLOCATOR => Some(Edit::ExactArenaSizes),
+        STRING_READER => Some(Edit::ExactStringReads),
         _ if !supervisor::settings().gc_stress => None,
         DOWNCALL_CHECKER => Some(Edit::AnnounceDowncalls),
         // The JDK relies on more than the specification promises.
@@ -45,6 +47,7 @@ fn edit_for(name: &[u8], loader: Object) -> Option<Edit> {
 fn report_failure(edit: Edit, class: &[u8]) {
     supervisor::unwatched(&match edit {
         Edit::ExactUnsafeSizes | Edit::ExactArenaSizes => "Java's off-heap sizes were rounded up to 8 bytes".into(),
+        Edit::ExactStringReads => "MemorySegment.getString may read past a terminator, and be reported for it".into(),
         Edit::AnnounceDowncalls => "--gc-stress did not collect at calls through the Foreign Function API".into(),
         Edit::ClearDeadLocals => format!("--gc-stress left dead locals alive in {}", class.escape_ascii()),
     });

@@ -1,47 +1,88 @@
 //! Finds the Java caller on whose behalf a native worker thread runs.
+//!
+//! The worker may be in a signal handler, where it can neither join the JVM nor start a thread. So a helper thread
+//! stands by from the time that the program has native code, and joins the JVM only while it answers.
 
-use alloc::{boxed::Box, sync::Arc, vec::Vec};
-use core::ffi::c_void;
-use core::ptr::null_mut;
+use alloc::vec::Vec;
+use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use once_cell::race::OnceBox;
+use seamsan_heap::sys;
 
 use super::classes::Frame;
 use super::jvmti::Jvmti;
 use super::{collector, hotspot, trace};
 use crate::hooks::next::next;
+use crate::lock::Lock;
 use crate::{os, thread};
 
 const DEPTH: usize = 512;
+/// The JVM may never answer, if it waits for the thread that asks.
 const PATIENCE_MILLISECONDS: u32 = 10_000;
 
-type Answer = OnceBox<Vec<Frame>>;
+// The helper's states.
+const UNSTARTED: u32 = 0;
+const IDLE: u32 = 1;
+const ASKED: u32 = 2;
+const ENDED: u32 = 3;
 
-/// The caller may be in a signal handler, where it can't join the JVM, so a new thread asks for it.
-pub fn frames() -> Vec<Frame> {
-    if !hotspot::is_running() || hotspot::JavaThread::current().is_some_and(|thread| !thread.is_in_native()) {
-        return Vec::new();
-    }
-    let (answer, mut helper) = (Arc::new(Answer::new()), 0usize);
-    // SAFETY: the new thread takes over the second reference, and nothing joins it.
-    unsafe {
-        let start =
-            [&raw mut helper as usize, 0, ask_jvm as *const () as usize, Arc::into_raw(answer.clone()) as usize];
-        if next!(pthread_create).call(start) as i32 != 0 {
-            return Vec::new();
-        }
-        next!(pthread_detach).call([helper]);
-    }
-    (0..PATIENCE_MILLISECONDS).take_while(|_| answer.get().is_none()).for_each(|_| os::sleep(1000));
-    answer.get().cloned().unwrap_or_default()
+static STATE: AtomicU32 = AtomicU32::new(UNSTARTED);
+static ANSWER: Lock<Vec<Frame>> = Lock::new(Vec::new());
+
+fn change_state(from: u32, to: u32) -> bool {
+    STATE.compare_exchange(from, to, SeqCst, SeqCst).is_ok()
 }
 
-extern "C" fn ask_jvm(answer: *mut c_void) -> *mut c_void {
-    // SAFETY: `frames` passed this reference on.
-    let answer = unsafe { Arc::from_raw(answer as *const Answer) };
-    let frames = thread::current().in_checker(|| Jvmti::get().vm.attached(|_| only_caller()));
-    let _ = answer.set(Box::new(frames.flatten().unwrap_or_default()));
-    null_mut()
+fn futex(operation: i32, value: u32) {
+    let operation = (operation | libc::FUTEX_PRIVATE_FLAG) as usize;
+    // SAFETY: the only pointer is to a static, which the kernel does not write.
+    let _ = unsafe { sys::call(libc::SYS_futex, [STATE.as_ptr() as usize, operation, value as usize, 0]) };
+}
+
+pub fn start_helper() {
+    if !change_state(UNSTARTED, IDLE) {
+        return;
+    }
+    let mut helper = 0usize;
+    // SAFETY: the function is a thread's start routine, which ignores its argument, and nothing joins the thread.
+    thread::current().in_checker(|| unsafe {
+        match next!(pthread_create).call([&raw mut helper as usize, 0, answer as *const () as usize, 0]) as i32 {
+            0 => _ = next!(pthread_detach).call([helper]),
+            _ => STATE.store(ENDED, SeqCst),
+        }
+    });
+}
+
+/// It must not keep a process alive whose own threads have all ended.
+pub fn end_helper() {
+    STATE.store(ENDED, SeqCst);
+    futex(libc::FUTEX_WAKE, 1);
+}
+
+pub fn frames() -> Vec<Frame> {
+    let is_in_jvm = hotspot::JavaThread::current().is_some_and(|thread| !thread.is_in_native());
+    if !hotspot::is_running() || is_in_jvm || !change_state(IDLE, ASKED) {
+        return Vec::new();
+    }
+    futex(libc::FUTEX_WAKE, 1);
+    (0..PATIENCE_MILLISECONDS).take_while(|_| STATE.load(SeqCst) == ASKED).for_each(|_| os::sleep(1000));
+    let answer = ANSWER.lock().filter(|_| STATE.load(SeqCst) == IDLE);
+    answer.map(|frames| frames.clone()).unwrap_or_default()
+}
+
+extern "C" fn answer(_: usize) -> usize {
+    loop {
+        match STATE.load(SeqCst) {
+            IDLE => futex(libc::FUTEX_WAIT, IDLE),
+            ASKED => {
+                let frames = thread::current().in_checker(|| Jvmti::get().vm.attached(|_| only_caller()));
+                if let Some(mut answer) = ANSWER.lock() {
+                    *answer = frames.flatten().unwrap_or_default();
+                }
+                change_state(ASKED, IDLE);
+            }
+            _ => return 0,
+        }
+    }
 }
 
 /// If threads are in native calls from different lines, any choice could blame the wrong one.

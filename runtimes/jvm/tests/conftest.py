@@ -74,6 +74,12 @@ def newest():
     return Jdk(conda("openjdk=25") / "lib/jvm", 25)
 
 
+@pytest.fixture
+def middle():
+    """JDK 21, beside Gradle."""
+    return Jdk(conda("gradle=9.3.1", "openjdk=21") / "lib/jvm", 21)
+
+
 @pytest.fixture(params=["oldest", "newest"])
 def jdk(request):
     return request.getfixturevalue(request.param)

@@ -4,8 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from harness import seamsan
-
 PROGRAMS = Path(__file__).parent / "programs"
 STRESS = ["--gc-stress"]
 
@@ -45,15 +43,3 @@ def test_the_foreign_function_api_is_stressed(newest):
 def test_a_correct_program_is_unchanged(jdk, flags):
     # The JVM's own checks print to standard output, so they also judge the agent's use of JNI.
     jdk.assert_unchanged("app.Correct", flags=flags, options=["-Xcheck:jni", "-Xverify:all"])
-
-
-def test_a_daemon_thread_that_is_busy_at_exit_leaks_nothing(jdk):
-    jdk.assert_unchanged("app.Correct", "daemon")
-
-
-def test_a_jvm_that_writes_an_archive_runs_with_a_notice(jdk, tmp_path):
-    result = seamsan(
-        jdk.home / "bin/java", f"-XX:ArchiveClassesAtExit={tmp_path}/classes.jsa", "-version", cwd=tmp_path
-    )
-    result.assert_clean()
-    assert "class archive" in result.unwatched

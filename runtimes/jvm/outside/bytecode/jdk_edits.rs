@@ -1,4 +1,4 @@
-//! Small changes to three of the JDK's classes. Each checks that the code is as it expects, and else changes nothing.
+//! Small changes to some of the JDK's classes. Each checks that the code is as it expects, and else changes nothing.
 
 use std::collections::BTreeMap;
 
@@ -7,12 +7,15 @@ use super::code::Code;
 use super::instruction::{self, INVOKESTATIC, INVOKEVIRTUAL, Instruction, NOP, RETURN};
 
 const ICONST_0: u8 = 0x03;
+const LCONST_0: u8 = 0x09;
 const LDC2_W: u8 = 0x14;
 const LLOAD_0: u8 = 0x1E;
 const LLOAD_2: u8 = 0x20;
 const ALOAD_0: u8 = 0x2A;
+const LAND: u8 = 0x7F;
 const GETSTATIC: u8 = 0xB2;
 const LONG_EIGHT: [u8; 9] = [5, 0, 0, 0, 0, 0, 0, 0, 8];
+const LONG_MINUS_EIGHT: [u8; 9] = [5, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xF8];
 const PRIVATE_NATIVE: u16 = 0x102;
 
 const UNSAFE: &str = "jdk/internal/misc/Unsafe";
@@ -33,6 +36,10 @@ fn has(members: &[Member], pool: &Pool, name: &str, descriptor: &str) -> bool {
 
 fn calls(instruction: &Instruction, name: &str, pool: &Pool) -> bool {
     instruction.is_call() && instruction.constant().and_then(|index| pool.member_name(index)) == Some(name.as_bytes())
+}
+
+fn loads(instruction: &Instruction, long: [u8; 9], pool: &Pool) -> bool {
+    instruction.opcode == LDC2_W && instruction.constant().is_some_and(|index| pool.entry(index) == long)
 }
 
 /// Turns `size = this.alignToHeapWordSize(size)` into `size = size`.
@@ -59,11 +66,8 @@ pub fn exact_arena_sizes(class: &mut ClassFile) -> Option<()> {
     has(&class.fields, &class.pool, "UNSAFE", UNSAFE_TYPE).then_some(())?;
     edit(class, "allocateNativeInternal", |mut code, pool| {
         let instructions = instruction::decode(&code.bytes)?;
-        let loads_eight = |it: &Instruction| {
-            it.opcode == LDC2_W && it.constant().is_some_and(|index| pool.entry(index) == LONG_EIGHT)
-        };
-        let start =
-            instructions.windows(2).find(|run| loads_eight(&run[0]) && calls(&run[1], "alignUp", pool))?[0].offset;
+        let is_rounding = |run: &&[Instruction]| loads(&run[0], LONG_EIGHT, pool) && calls(&run[1], "alignUp", pool);
+        let start = instructions.windows(2).find(is_rounding)?[0].offset;
         code.bytes[start..start + 6].fill(NOP);
         Some(code)
     })?;
@@ -74,6 +78,23 @@ pub fn exact_arena_sizes(class: &mut ClassFile) -> Option<()> {
         [&[GETSTATIC][..], &field.to_be_bytes(), &arguments, &[INVOKEVIRTUAL], &fill.to_be_bytes(), &[RETURN]].concat();
     let code = Code { max_stack: 6, max_locals: 4, bytes, handlers: Vec::new(), attributes: Vec::new() };
     edit(class, "initNativeMemory", |_, _| Some(code))
+}
+
+/// Java 25 looks for a terminator in unaligned words, as far as the segment's size allows, which is often made up.
+/// It takes `length & -8` bytes that way and the rest singly, so the mask becomes zero. Java 22 reads aligned words.
+pub fn exact_string_reads(class: &mut ClassFile) -> Option<()> {
+    let searches = class.methods.iter_mut().filter(|method| class.pool.text(method.name).starts_with(b"strlen"));
+    for body in searches.filter_map(|method| method.code(&class.pool)) {
+        let mut code = Code::parse(body)?;
+        let instructions = instruction::decode(&code.bytes)?;
+        if instructions.iter().any(|it| calls(it, "getLongUnaligned", &class.pool)) {
+            let is_mask = |run: &&[Instruction]| loads(&run[0], LONG_MINUS_EIGHT, &class.pool) && run[1].opcode == LAND;
+            let start = instructions.windows(2).find(is_mask)?[0].offset;
+            code.bytes[start..start + 3].copy_from_slice(&[LCONST_0, NOP, NOP]);
+            *body = code.to_bytes();
+        }
+    }
+    Some(())
 }
 
 /// Every downcall checks its function's address first. Wrapping the function itself would change that address.

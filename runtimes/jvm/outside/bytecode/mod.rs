@@ -22,6 +22,7 @@ pub fn rewrite(edit: Edit, original: &[u8]) -> Option<Vec<u8>> {
         Edit::ClearDeadLocals => dead_locals::clear_in(&mut class),
         Edit::ExactUnsafeSizes => jdk_edits::exact_unsafe_sizes(&mut class)?,
         Edit::ExactArenaSizes => jdk_edits::exact_arena_sizes(&mut class)?,
+        Edit::ExactStringReads => jdk_edits::exact_string_reads(&mut class)?,
         Edit::AnnounceDowncalls => jdk_edits::announce_downcalls(&mut class)?,
     }
     let changed = class.to_bytes();
