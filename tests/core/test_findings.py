@@ -23,7 +23,7 @@ BUGS = {
     "leak_in_thread": ("leak", "a heap block of 77 bytes was never freed"),
     "null_field": ("crash", "C code read 8 bytes through a null pointer, at offset 16 (SIGSEGV)"),
     "null_call": ("crash", "C code jumped through a null pointer"),
-    "unmapped": ("crash", "in a range of 8192 bytes that was since unmapped"),
+    "unmapped": ("crash", "in a range of 8,192 bytes that was since unmapped"),
     "recursion": ("crash", "ran past the end of its stack"),
     "aborts": ("crash", "the program aborted (SIGABRT)"),
     "divides": ("crash", "divided an integer by zero"),
@@ -67,7 +67,7 @@ def test_the_text_is_as_recorded(name, programs):
     text = seamsan(compile_c(source_of(name, programs)), name, "bug").stderr
     # These depend on the C library and on whether it has debug information.
     text = re.sub(r" *\.\.\. \d+ internal frames?.*", "    ...", text)
-    text = re.sub(r"1 process, .*", "1 process", text)
+    text = re.sub(r"1 process[,;] .*", "1 process", text)
     snapshot = Path(__file__).parent / "snapshots" / f"{name}.txt"
     if os.environ.get("SEAMSAN_BLESS"):
         snapshot.write_text(text)

@@ -1,13 +1,29 @@
 //! A stored report whose errors no longer fail a run.
+//!
+//! A finding that lists no routes was written when each route was a finding of its own, so it excuses one route only.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
-use crate::{Finding, LoadError, Report, Severity, Suppressed, Suppressor};
+use crate::fingerprint::Grouping;
+use crate::stack::file_name;
+use crate::{Finding, Frame, LoadError, Report, Severity, Suppressed, Suppressor};
+
+/// The most native frames that a short stack has in a finding without routes.
+const SHORT_NATIVE_FRAMES: usize = 4;
 
 #[derive(Debug)]
 pub struct Baseline {
     source: String,
+    lines: Known,
+    routes: Known,
+    /// The outlines of the known routes that have short stacks, by the lengths of their `alloc` and `free` stacks.
+    short_routes: BTreeMap<[Option<Length>; 2], HashSet<String>>,
+}
+
+/// Known errors, all under one grouping.
+#[derive(Debug, Default)]
+struct Known {
     fingerprints: HashSet<String>,
     /// For each outline, the known findings that have excused nothing yet.
     unclaimed: HashMap<String, Vec<String>>,
@@ -26,12 +42,22 @@ impl Baseline {
         let is_known = |finding: &&Finding| {
             finding.is_error() || finding.suppressed.as_ref().is_some_and(|it| it.by == Suppressor::Baseline)
         };
-        let mut unclaimed: HashMap<String, Vec<String>> = HashMap::new();
-        for finding in report.findings.iter().filter(is_known) {
-            unclaimed.entry(finding.outline()).or_default().push(finding.fingerprint.clone());
+        let (lines, routes, short_routes) = Default::default();
+        let mut baseline = Self { source: source.to_owned(), lines, routes, short_routes };
+        report.findings.iter().filter(is_known).for_each(|finding| baseline.learn(finding));
+        baseline
+    }
+
+    fn learn(&mut self, finding: &Finding) {
+        if !finding.routes.is_empty() {
+            self.routes.fingerprints.extend(finding.routes.keys().cloned());
+            return self.lines.insert(finding, Grouping::Line);
         }
-        let fingerprints = unclaimed.values().flatten().cloned().collect();
-        Self { source: source.to_owned(), fingerprints, unclaimed, excused: HashMap::new() }
+        self.routes.insert(finding, Grouping::Route);
+        let lengths = [&finding.stacks.alloc, &finding.stacks.free].map(|stack| Length::if_short(stack));
+        if finding.block.as_ref().is_some_and(|block| !block.guarded) && lengths != [None, None] {
+            self.short_routes.entry(lengths).or_default().insert(finding.outline(Grouping::Route));
+        }
     }
 
     /// Turns a known error into a note, and returns whether it did.
@@ -42,24 +68,84 @@ impl Baseline {
         if finding.fingerprint.is_empty() {
             finding.set_fingerprint();
         }
-        let Some(known) = self.excuse(finding) else { return false };
+        let known = self.lines.excuse(finding, &finding.fingerprint, Grouping::Line);
+        let Some(known) = known.or_else(|| self.excuse_routes(finding)) else { return false };
         finding.severity = Severity::Note;
         finding.suppressed = Some(Suppressed { by: Suppressor::Baseline, rule: known, source: self.source.clone() });
         true
     }
 
-    fn excuse(&mut self, finding: &Finding) -> Option<String> {
-        if let Some(known) = self.excused.get(&finding.fingerprint) {
+    fn excuse_routes(&mut self, finding: &Finding) -> Option<String> {
+        let first = finding.routes.keys().next().unwrap_or(&finding.fingerprint);
+        if finding.routes.len() > 1 {
+            // The stacks are those of one route, and say nothing of the others.
+            return finding.routes.keys().all(|route| self.routes.fingerprints.contains(route)).then(|| first.clone());
+        }
+        self.routes.excuse(finding, first, Grouping::Route).or_else(|| self.excuse_as_short(finding))
+    }
+
+    /// A known finding's stacks may have ended before the own frames that this one has.
+    fn excuse_as_short(&mut self, finding: &Finding) -> Option<String> {
+        self.short_routes.iter().find_map(|(lengths, outlines)| {
+            let mut short = finding.clone();
+            for (length, stack) in lengths.iter().zip([&mut short.stacks.alloc, &mut short.stacks.free]) {
+                length.iter().for_each(|length| length.cut(stack));
+            }
+            outlines.get(&short.outline(Grouping::Route))?;
+            self.routes.excuse(&short, &short.fingerprint_by(Grouping::Route), Grouping::Route)
+        })
+    }
+}
+
+impl Known {
+    fn insert(&mut self, finding: &Finding, grouping: Grouping) {
+        self.fingerprints.insert(finding.fingerprint.clone());
+        self.unclaimed.entry(finding.outline(grouping)).or_default().push(finding.fingerprint.clone());
+    }
+
+    fn excuse(&mut self, finding: &Finding, fingerprint: &str, grouping: Grouping) -> Option<String> {
+        if let Some(known) = self.excused.get(fingerprint) {
             return Some(known.clone());
         }
-        let known = if finding.has_fragile_fingerprint() {
+        let known = if finding.has_fragile_fingerprint(grouping) {
             // Its line may have moved, so go by functions. Each known finding excuses one, so one more still fails.
-            let candidates = self.unclaimed.get_mut(&finding.outline()).filter(|it| !it.is_empty())?;
-            candidates.remove(candidates.iter().position(|it| *it == finding.fingerprint).unwrap_or(0))
+            let candidates = self.unclaimed.get_mut(&finding.outline(grouping)).filter(|it| !it.is_empty())?;
+            candidates.remove(candidates.iter().position(|it| it == fingerprint).unwrap_or(0))
         } else {
-            self.fingerprints.get(&finding.fingerprint)?.clone()
+            self.fingerprints.get(fingerprint)?.clone()
         };
-        self.excused.insert(finding.fingerprint.clone(), known.clone());
+        self.excused.insert(fingerprint.to_owned(), known.clone());
         Some(known)
     }
+}
+
+/// How many frames a short stack has. Inlined native ones do not count, since only debug information shows them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Length {
+    native: usize,
+    managed: usize,
+}
+
+impl Length {
+    /// A short stack is its innermost native frames, then its innermost managed one.
+    fn if_short(stack: &[Frame]) -> Option<Self> {
+        let (native, managed) = stack.split_at(stack.iter().take_while(|frame| !frame.is_managed()).count());
+        let calls = |frames: &[Frame]| frames.iter().filter(|frame| !frame.inlined).count();
+        let is_short = calls(native) <= SHORT_NATIVE_FRAMES
+            && calls(managed) <= 1
+            && managed.iter().all(Frame::is_managed)
+            && !starts_thread(stack.last()?);
+        is_short.then(|| Self { native: calls(native), managed: managed.len() })
+    }
+
+    fn cut(self, stack: &mut Vec<Frame>) {
+        let (managed, native): (Vec<_>, Vec<_>) = stack.drain(..).partition(Frame::is_managed);
+        stack.extend(native.split_inclusive(|frame| !frame.inlined).take(self.native).flatten().cloned());
+        stack.extend(managed.into_iter().take(self.managed));
+    }
+}
+
+fn starts_thread(frame: &Frame) -> bool {
+    let is_in_libc = frame.module.as_deref().is_some_and(|module| file_name(module).starts_with("libc."));
+    frame.name() == Some("_start") || is_in_libc && frame.name().is_none_or(|name| name.contains("clone"))
 }

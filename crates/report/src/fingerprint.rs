@@ -14,28 +14,46 @@ use crate::{Finding, Frame, Kind};
 /// Equal lines are told apart by counting their copies this far above. Further would let distant edits interfere.
 const COPY_SEARCH_LINES: usize = 100;
 
+/// Which findings get one fingerprint.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Grouping {
+    /// Those of one faulty line, whichever managed lines lead to it.
+    Line,
+    /// Those that also have the same managed lines.
+    Route,
+}
+
 impl Finding {
     /// Call this once the kind and the stacks are final. It reads the source files of own frames.
     pub fn set_fingerprint(&mut self) {
+        self.fingerprint = self.fingerprint_by(Grouping::Line);
+        // A finding that was merged from several routes has the stacks of only one.
+        if self.routes.len() <= 1 {
+            let caller = self.stack(self.faulty_role()).iter().find(|frame| frame.is_managed() && frame.is_users());
+            self.routes = [(self.fingerprint_by(Grouping::Route), caller.cloned())].into();
+        }
+    }
+
+    pub(crate) fn fingerprint_by(&self, grouping: Grouping) -> String {
         let mut sources = Sources::new("");
-        self.fingerprint = self.digest(|frame| position(frame, self.kind, &mut sources));
+        self.digest(grouping, |frame| position(frame, self.kind, &mut sources))
     }
 
     /// The fingerprint without positions within functions.
-    pub(crate) fn outline(&self) -> String {
-        self.digest(|_| String::new())
+    pub(crate) fn outline(&self, grouping: Grouping) -> String {
+        self.digest(grouping, |_| String::new())
     }
 
     /// An own frame has no source to quote, so an edit above it changes the fingerprint.
-    pub(crate) fn has_fragile_fingerprint(&self) -> bool {
+    pub(crate) fn has_fragile_fingerprint(&self, grouping: Grouping) -> bool {
         let mut sources = Sources::new("");
-        let mut frames = self.telling_frames().into_iter().flat_map(|(_, frames)| frames);
+        let mut frames = self.telling_frames(grouping).into_iter().flat_map(|(_, frames)| frames);
         frames.any(|frame| frame.own && sources.locate(frame).is_none())
     }
 
-    fn digest(&self, mut position: impl FnMut(&Frame) -> String) -> String {
+    fn digest(&self, grouping: Grouping, mut position: impl FnMut(&Frame) -> String) -> String {
         let mut hash = Sha256::new_with_prefix(self.kind.name());
-        for (role, frames) in self.telling_frames() {
+        for (role, frames) in self.telling_frames(grouping) {
             hash.update(role.name());
             for frame in frames {
                 hash.update(format!("\0{}\0{}\0", identity(frame), position(frame)));
@@ -45,7 +63,7 @@ impl Finding {
     }
 
     /// The frames that identify the bug: for each stack that counts, innermost first.
-    pub(crate) fn telling_frames(&self) -> Vec<(Role, Vec<&Frame>)> {
+    pub(crate) fn telling_frames(&self, grouping: Grouping) -> Vec<(Role, Vec<&Frame>)> {
         let has = |role| !self.stack(role).is_empty();
         let sites: &[(Role, Site)] = match (has(Role::Access), self.kind) {
             (true, Kind::Crash) => &[(Role::Access, whole_site)],
@@ -57,11 +75,42 @@ impl Finding {
             (false, _) => &[(Role::Alloc, allocation_site)],
         };
         let in_order = |&(role, site): &(Role, Site)| {
-            let chosen = site(self.stack(role));
-            let frames = self.stack(role).iter().filter(|frame| chosen.iter().any(|it| ptr::eq(*it, *frame)));
-            (role, frames.collect())
+            let stack = self.stack(role);
+            let mut chosen = site(stack);
+            if grouping == Grouping::Line && stack.iter().any(Frame::is_managed) {
+                self.drop_route(role, &mut chosen);
+            }
+            (role, stack.iter().filter(|frame| chosen.iter().any(|it| ptr::eq(*it, *frame))).collect())
         };
         sites.iter().map(in_order).collect()
+    }
+
+    /// The stack that holds the faulty line, or the best clue to it.
+    fn faulty_role(&self) -> Role {
+        [Role::Access, Role::Alloc, Role::Free]
+            .into_iter()
+            .find(|&role| !self.stack(role).is_empty())
+            .unwrap_or(Role::Detected)
+    }
+
+    /// Removes from the frames chosen for a stack those that only tell how the faulty line was reached.
+    fn drop_route<'a>(&'a self, role: Role, chosen: &mut Vec<&'a Frame>) {
+        let is_faulty_stack = role == self.faulty_role();
+        let is_overrun = matches!(self.kind, Kind::BufferOverflow | Kind::BufferUnderflow);
+        let (accessor, allocator) = (culprit(&self.stacks.access), culprit(&self.stacks.alloc));
+        let mut native = self.stack(self.faulty_role()).iter().take_while(|frame| !frame.is_managed());
+        if let Some(line) = native.find(|frame| frame.is_users()) {
+            // Which library function made or freed the block differs from caller to caller, as their lines do.
+            chosen.retain(|frame| !frame.is_managed() && (is_faulty_stack || frame.own));
+            chosen.extend(is_faulty_stack.then_some(line));
+        } else if is_overrun && accessor.zip(allocator).is_some_and(|(a, b)| a.module.is_some() && a.module == b.module)
+        {
+            // A library that overruns its own block.
+            chosen.retain(|frame| !frame.is_managed());
+        } else if is_overrun && !is_faulty_stack && accessor.is_some_and(Frame::is_users) {
+            // A managed line that overruns whichever block it is given.
+            chosen.clear();
+        }
     }
 }
 
@@ -103,10 +152,9 @@ fn position(frame: &Frame, kind: Kind, sources: &mut Sources) -> String {
     if frame.own
         && let Some((lines, index)) = sources.locate(frame)
     {
-        let squeezed = |line: &String| line.split_whitespace().collect::<String>();
-        let text = squeezed(&lines[index]);
+        let text: String = squeezed(&lines[index]).collect();
         let above = &lines[index.saturating_sub(COPY_SEARCH_LINES)..index];
-        return format!("{text}\0{}", above.iter().filter(|line| squeezed(line) == text).count());
+        return format!("{text}\0{}", above.iter().filter(|line| squeezed(line).eq(text.chars())).count());
     }
     // A library's loop may fault at any of its instructions, and these move with each build of it.
     let name_is_enough = !frame.own && !frame.is_managed() && frame.name().is_some() && kind != Kind::Leak;
@@ -117,6 +165,10 @@ fn position(frame: &Frame, kind: Kind, sources: &mut Sources) -> String {
         (Some(line), _) => format!("line {line}"),
         _ => String::new(),
     }
+}
+
+fn squeezed(line: &str) -> impl Iterator<Item = char> {
+    line.chars().filter(|character| !character.is_whitespace())
 }
 
 /// Puts `*` for what compilers number afresh, as in `Main$$Lambda/0x00007f12.run`, `lambda$main$0` and Julia's `#12`.

@@ -46,6 +46,7 @@ struct Merger {
 impl Merger {
     fn take(&mut self, report: Report) {
         let merged = &mut self.merged;
+        let command = Some(report.command.clone()).filter(|it| report.merged_runs.is_none() && !it.is_empty());
         if merged.merged_runs.is_none() {
             (merged.version, merged.command, merged.directory) = (report.version, report.command, report.directory);
         }
@@ -64,6 +65,7 @@ impl Merger {
         let origin = Some(Origin { host: report.host, rank: report.rank }).filter(|it| *it != Origin::default());
         for mut finding in report.findings {
             finding.origins.extend(origin.clone());
+            finding.commands.extend(command.clone());
             self.take_finding(finding);
         }
     }
@@ -116,14 +118,17 @@ impl Finding {
         self.count = self.count.saturating_add(other.count);
         self.possible_consequence &= other.possible_consequence;
         self.origins.extend(other.origins);
-        // A test that waived an error is not one of those that it failed.
+        self.commands.extend(other.commands);
+        // A test that waived an error is not one of those that it failed, nor is a route that was excused.
         if self.severity == other.severity {
             self.tests.extend(other.tests);
+            self.routes.extend(other.routes);
         }
         if let Some(more) = other.leak {
             let leak = self.leak.get_or_insert_default();
             leak.bytes = leak.bytes.saturating_add(more.bytes);
             leak.indirect_bytes = leak.indirect_bytes.saturating_add(more.indirect_bytes);
+            self.word_leak();
         }
     }
 

@@ -1,6 +1,6 @@
 //! The report as it is stored in JSON. Users keep these files: a field may be added with a default, never changed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -185,6 +185,13 @@ pub struct Finding {
     /// The tests in which it happened; for a leak, those that allocated the blocks.
     #[serde(default)]
     pub tests: BTreeSet<String>,
+    /// The ways in which it was reached, by fingerprints that count managed callers too. Each has the innermost own
+    /// managed frame, if there is one. Baselines whose findings lack this field hold such fingerprints.
+    #[serde(default)]
+    pub routes: BTreeMap<String, Option<Frame>>,
+    /// In a merged report, the commands that had it.
+    #[serde(default)]
+    pub commands: BTreeSet<Vec<String>>,
 }
 
 impl Finding {
@@ -206,6 +213,8 @@ impl Finding {
             suppressed: None,
             origins: BTreeSet::new(),
             tests: BTreeSet::new(),
+            routes: BTreeMap::new(),
+            commands: BTreeSet::new(),
         }
     }
 
@@ -265,6 +274,12 @@ pub struct Frame {
     pub offset: Option<u64>,
     /// The linker's name for the function, where it differs.
     pub symbol: Option<String>,
+    /// For a function without a name, the nearest named one before it in the module. That is another function.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nearest: Option<String>,
+    /// The function of another module that this frame was calling, such as `calloc`, where that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub callee: Option<String>,
     /// The call was inlined into the next frame.
     pub inlined: bool,
     /// The user's own code.

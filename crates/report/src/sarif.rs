@@ -78,7 +78,7 @@ fn result(finding: &Finding, directory: &Path) -> Value {
         place
     });
 
-    let remarks = finding.remarks();
+    let remarks = finding.remarks(directory);
     let mut result = json!({
         "ruleId": finding.kind.name(),
         "level": finding.severity.name(),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::Path;
 
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesStart, BytesText, Event};
@@ -75,7 +76,9 @@ impl Xml {
                 })?,
                 None => xml.leaf("what", &finding.message)?,
             }
-            let stacks = finding.recorded_stacks();
+            let mut stacks = finding.recorded_stacks();
+            // Readers take the first stack for the place of the error.
+            stacks.sort_by_key(|stack| !matches!(stack.role, Role::Access | Role::Detected));
             // The protocol requires one stack, with one frame.
             xml.stack(stacks.first().map_or(&[Frame::default()], |stack| stack.frames))?;
             for stack in stacks.iter().skip(1) {
@@ -83,7 +86,11 @@ impl Xml {
                 xml.leaf("auxwhat", format!("{subject} was {} at", stack.verb))?;
                 xml.stack(stack.frames)?;
             }
-            finding.remarks().iter().chain(&finding.help).try_for_each(|sentence| xml.leaf("auxwhat", sentence))
+            finding
+                .remarks(Path::new(""))
+                .iter()
+                .chain(&finding.help)
+                .try_for_each(|sentence| xml.leaf("auxwhat", sentence))
         })
     }
 

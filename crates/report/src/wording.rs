@@ -1,9 +1,10 @@
 //! Phrases that all formats share.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
-use crate::stack::Row;
-use crate::{Finding, Kind, Severity, Suppressed, Suppressor};
+use crate::stack::{Fold, Row};
+use crate::{Finding, Frame, Kind, Severity, Suppressed, Suppressor};
 
 /// Spells out every character that could steer a terminal, reorder text or be illegal in XML.
 pub(crate) fn printable(text: &str) -> String {
@@ -32,7 +33,7 @@ pub(crate) fn shorten(text: &str, characters: usize) -> String {
 }
 
 /// `1234567` as "1,234,567".
-pub(crate) fn grouped(number: u64) -> String {
+pub fn grouped(number: u64) -> String {
     match number {
         0..1000 => number.to_string(),
         _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
@@ -40,7 +41,7 @@ pub(crate) fn grouped(number: u64) -> String {
 }
 
 /// "1 block", "2 processes".
-pub(crate) fn counted(number: u64, noun: &str) -> String {
+pub fn counted(number: u64, noun: &str) -> String {
     let ending = match number {
         1 => "",
         _ if noun.ends_with('s') => "es",
@@ -58,34 +59,53 @@ impl Severity {
     }
 }
 
+impl Frame {
+    /// The function's name, or what is known in its place.
+    pub(crate) fn label(&self, characters: usize) -> String {
+        let name = match (self.name(), &self.nearest) {
+            (Some(name), _) => shorten(name, characters),
+            (None, Some(nearest)) => format!("?? (after {})", shorten(nearest, characters)),
+            (None, None) => "??".to_owned(),
+        };
+        name + if self.inlined { " (inlined)" } else { "" }
+    }
+}
+
+impl Fold {
+    /// "12 internal frames".
+    pub fn caption(self, frames: &[Frame]) -> String {
+        let noun = match self {
+            Self::Internal => "internal frame",
+            Self::Library => "library frame",
+            Self::TestRunner => "test runner frame",
+        };
+        counted(frames.len() as u64, noun)
+    }
+}
+
 impl Row<'_> {
     /// What stands in place of frames.
     pub fn caption(&self) -> String {
-        match self {
+        match *self {
             Row::Frame(_) => String::new(),
             Row::Waiting => "the thread that was waiting for it:".to_owned(),
-            Row::Library(run) => format!("... {}", counted(run.len() as u64, "library frame")),
-            Row::Internal(run) => {
-                let frames = counted(run.len() as u64, "internal frame");
-                match run.iter().find_map(|frame| frame.name()) {
-                    Some(name) if run.len() == 1 => format!("... {frames} ({})", shorten(name, 60)),
-                    Some(name) => format!("... {frames} ({}, ...)", shorten(name, 60)),
-                    None => format!("... {frames}"),
-                }
-            }
+            Row::Folded(fold, run) => match run.iter().find_map(Frame::name).filter(|_| fold == Fold::Internal) {
+                Some(name) if run.len() == 1 => format!("... {} ({})", fold.caption(run), shorten(name, 60)),
+                Some(name) => format!("... {} ({}, ...)", fold.caption(run), shorten(name, 60)),
+                None => format!("... {}", fold.caption(run)),
+            },
         }
     }
 }
 
 impl Finding {
     /// Sentences on how often and where it happened, and on how far it can be trusted.
-    pub(crate) fn remarks(&self) -> Vec<String> {
-        let mut remarks = Vec::new();
+    pub(crate) fn remarks(&self, directory: &Path) -> Vec<String> {
+        let mut remarks = Vec::from_iter(self.reached_from(directory));
         if !self.tests.is_empty() {
             remarks.push(format!("in {}", test_list(&self.tests.iter().collect())));
         }
-        // A leak's sentence has its count, until other processes add to that.
-        if self.count > 1 && !self.message.contains(&format!(" {} times", self.count)) {
+        if self.count > 1 && !self.message.contains(&format!(" {}", counted(self.count, "time"))) {
             remarks.push(match (self.kind, &self.leak) {
                 (Kind::Leak, Some(leak)) => {
                     format!("{} lost here, {} in all", counted(self.count, "block"), counted(leak.bytes, "byte"))
@@ -100,6 +120,10 @@ impl Finding {
         if !self.origins.is_empty() {
             remarks.push(format!("seen on {}", self.origin_list()));
         }
+        if !self.commands.is_empty() {
+            let commands: Vec<_> = self.commands.iter().map(|command| format!("`{}`", command_line(command))).collect();
+            remarks.push(format!("found by running {}", some_of(&commands)));
+        }
         if let Some(Suppressed { by, rule, source }) = &self.suppressed {
             remarks.push(match by {
                 Suppressor::Rule => format!("suppressed by the rule \"{rule}\" ({source})"),
@@ -108,6 +132,28 @@ impl Finding {
             });
         }
         remarks
+    }
+
+    /// The managed lines that lead to it, if there are several.
+    pub(crate) fn reached_from(&self, directory: &Path) -> Option<String> {
+        let callers: BTreeMap<_, _> = self.routes.values().flatten().map(|it| ((&it.file, it.line), it)).collect();
+        let lines: Vec<_> = callers.values().map(|frame| frame.location(directory, false)).collect();
+        (lines.len() > 1).then(|| format!("reached from {}: {}", counted(lines.len() as u64, "line"), some_of(&lines)))
+    }
+
+    /// Sets a leak's sentence from its totals.
+    pub fn word_leak(&mut self) {
+        let block = self.block.as_ref().filter(|block| self.kind == Kind::Leak && !block.description.is_empty());
+        let (Some(block), Some(leak)) = (block, &self.leak) else { return };
+        let (what, size) = (&block.description, counted(leak.bytes, "byte"));
+        let held = match leak.indirect_bytes {
+            0 => String::new(),
+            more => format!(", with {} more behind that", counted(more, "byte")),
+        };
+        self.message = match self.count {
+            1 => format!("{what} of {size} was never freed, and nothing points to it{held}"),
+            count => format!("{what} was lost {}, {size} in all{held}", counted(count, "time")),
+        };
     }
 
     /// "node1 (ranks 0-3, 7), node2 (rank 8)".
@@ -125,15 +171,29 @@ impl Finding {
     }
 }
 
-/// "the test a", "the tests a, b, c, d, e and 2 more".
+/// "the test a", "the tests a, b".
 pub(crate) fn test_list(tests: &BTreeSet<&String>) -> String {
+    format!("the test{} {}", if tests.len() == 1 { "" } else { "s" }, some_of(&Vec::from_iter(tests)))
+}
+
+/// "a, b, c, d, e and 2 more".
+fn some_of(items: &[impl ToString]) -> String {
     const MAX_NAMED: usize = 5;
-    let named = tests.iter().take(MAX_NAMED).map(|test| test.as_str()).collect::<Vec<_>>().join(", ");
-    match tests.len() {
-        1 => format!("the test {named}"),
-        ..=MAX_NAMED => format!("the tests {named}"),
-        count => format!("the tests {named} and {} more", count - MAX_NAMED),
+    let named = items.iter().take(MAX_NAMED).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    match items.len().saturating_sub(MAX_NAMED) {
+        0 => named,
+        more => format!("{named} and {} more", grouped(more as u64)),
     }
+}
+
+/// A command's words, short enough for a sentence. A class path or a script can fill pages.
+pub(crate) fn command_line(words: &[String]) -> String {
+    const MAX_WORD_CHARACTERS: usize = 200;
+    let word = |word: &String| match shorten(word, MAX_WORD_CHARACTERS) {
+        word if word.is_empty() || word.contains(char::is_whitespace) => format!("'{word}'"),
+        word => word,
+    };
+    words.iter().map(word).collect::<Vec<_>>().join(" ")
 }
 
 fn ranges(sorted: &[u32]) -> String {

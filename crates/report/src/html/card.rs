@@ -20,7 +20,7 @@ pub(super) fn card(index: usize, finding: &Finding, directory: &Path, sources: &
         details.finding.(severity) id={ "finding-" (index) } data-kind=(kind) data-severity=(severity)
             open[finding.is_error()] {
             summary { span.label { (severity) "[" (kind) "]" } " " (printable(&finding.message)) }
-            @for remark in finding.remarks() { p { b { "note: " } (printable(&remark)) } }
+            @for remark in finding.remarks(directory) { p { b { "note: " } (printable(&remark)) } }
             @for help in &finding.help { p { b { "help: " } (printable(help)) } }
             (drawing::block(finding))
             div.stacks {
@@ -45,7 +45,7 @@ fn column(stack: Stack, directory: &Path, sources: &mut Sources) -> Markup {
                         (frame_line(frame, directory))
                         @if headline.iter().any(|it| ptr::eq(*it, frame)) { (excerpt(frame, sources)) }
                     }
-                    Row::Internal(run) | Row::Library(run) => details.folded {
+                    Row::Folded(_, run) => details.folded {
                         summary { (printable(row.caption().trim_start_matches("... "))) }
                         @for frame in run { (frame_line(frame, directory)) }
                     },
@@ -61,7 +61,7 @@ fn frame_line(frame: &Frame, directory: &Path) -> Markup {
         div.frame.own[frame.own] {
             span.language { (printable(&frame.language)) } " "
             span.function { (printable(frame.name().unwrap_or("??"))) @if frame.inlined { " (inlined)" } } " "
-            span.faint { (printable(&frame.location(directory))) }
+            span.faint { (printable(&frame.location(directory, false))) }
         }
     }
 }

@@ -104,7 +104,7 @@ fn leaks_by_site(findings: &[&Finding], directory: &Path) -> Markup {
 
 fn site(finding: &Finding, directory: &Path) -> String {
     match stack::headline(&finding.stacks.alloc).first() {
-        Some(frame) => format!("{} in {}", frame.location(directory), frame.name().unwrap_or("??")),
+        Some(frame) => format!("{} in {}", frame.location(directory, false), frame.name().unwrap_or("??")),
         None => "<unknown>".to_owned(),
     }
 }

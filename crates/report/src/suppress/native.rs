@@ -7,7 +7,7 @@
 //! ```
 
 use super::{Glob, Line, Lines, Mistake, lsan, split_line_number, valgrind};
-use crate::fingerprint::without_serial_numbers;
+use crate::fingerprint::{Grouping, without_serial_numbers};
 use crate::stack::{Role, file_name};
 use crate::wording::printable;
 use crate::{Finding, Frame, Kind};
@@ -123,7 +123,7 @@ fn matches_tail(pattern: &Glob, path: &str) -> bool {
 /// A rule that suppresses this finding, ready to paste. It has no line numbers or folders, so it outlives edits.
 pub fn rule_for(finding: &Finding) -> String {
     let mut frames = String::new();
-    for (role, chosen) in finding.telling_frames() {
+    for (role, chosen) in finding.telling_frames(Grouping::Line) {
         for frame in chosen {
             frames += &format!("  {}: {}\n", role.name(), frame_pattern(frame));
         }

@@ -1,13 +1,11 @@
 //! One finding, in the manner of a compiler's diagnostic.
 
 use super::{Ink, Style, printable};
+use crate::pointers::{MAX_NAME_CHARACTERS, Pointer};
 use crate::source::Sources;
-use crate::stack::{self, Role, Row, Stack};
-use crate::wording::{counted, shorten};
+use crate::stack::{self, Row};
 use crate::{Finding, Frame};
 
-const MAX_SOURCE_CHARACTERS: usize = 100;
-const MAX_NAME_CHARACTERS: usize = 120;
 /// A longer cell sticks out, so that it does not push every other row to the right.
 const MAX_COLUMN_WIDTH: usize = 56;
 
@@ -19,13 +17,13 @@ pub fn finding(finding: &Finding, style: &Style) -> String {
     lines.extend(pointers(finding, style));
 
     let aside = |label, text: &str| format!("  {} {}", style.paint(Ink::Strong, label), style.paint(Ink::Plain, text));
-    lines.extend(finding.remarks().iter().map(|remark| aside("note:", remark)));
+    lines.extend(finding.remarks(&style.directory).iter().map(|remark| aside("note:", remark)));
     lines.extend(finding.help.iter().map(|help| aside("help:", help)));
 
     let mut folded = false;
     for stack in finding.recorded_stacks() {
         let rows = stack::rows(stack.frames, style.full_stacks);
-        folded |= rows.iter().any(|row| matches!(row, Row::Internal(_) | Row::Library(_)));
+        folded |= rows.iter().any(|row| matches!(row, Row::Folded(..)));
         lines.push(String::new());
         lines.push(format!("  {}", style.paint(Ink::Strong, &format!("{} at:", stack.verb))));
         lines.extend(stack_lines(&rows, style));
@@ -38,18 +36,11 @@ pub fn finding(finding: &Finding, style: &Style) -> String {
 }
 
 fn pointers(finding: &Finding, style: &Style) -> Vec<String> {
-    let mut sources = Sources::new(&style.directory);
-    let mut rows = Vec::new();
-    for stack in finding.recorded_stacks() {
-        for (index, frame) in stack::headline(stack.frames).into_iter().enumerate() {
-            let source = shorten(sources.line(frame).unwrap_or_default(), MAX_SOURCE_CHARACTERS);
-            rows.push((frame.location(&style.directory), source, event(finding, stack, frame, index == 0)));
-        }
-    }
-    let location_width = column_width(rows.iter().map(|row| row.0.as_str()));
-    let source_width = column_width(rows.iter().map(|row| row.1.as_str()));
-    let has_source = rows.iter().any(|row| !row.1.is_empty());
-    let line = |(location, source, event): &(String, String, String)| {
+    let rows = finding.pointers(&style.directory, style.full_stacks, &mut Sources::new(&style.directory));
+    let location_width = column_width(rows.iter().map(|row| &row.location));
+    let source_width = column_width(rows.iter().map(|row| &row.source));
+    let has_source = rows.iter().any(|row| !row.source.is_empty());
+    let line = |Pointer { location, source, event }: &Pointer| {
         format!(
             "  {} {}{}{}",
             style.paint(Ink::Pointer, "-->"),
@@ -61,42 +52,23 @@ fn pointers(finding: &Finding, style: &Style) -> Vec<String> {
     rows.iter().map(line).collect()
 }
 
-/// "read here, in parse".
-fn event(finding: &Finding, stack: Stack, frame: &Frame, innermost: bool) -> String {
-    let mut event = match (frame.waiting, innermost) {
-        (true, _) => format!("{} by another thread while this one waited here", stack.verb),
-        (false, true) => format!("{} here", stack.verb),
-        (false, false) => "called from here".to_owned(),
-    };
-    if let (Role::Alloc, true, Some(block)) = (stack.role, innermost, &finding.block) {
-        event += &format!(": {}", counted(block.size, "byte"));
-    }
-    if let Some(name) = frame.name() {
-        event += &format!(", in {}", shorten(name, MAX_NAME_CHARACTERS));
-    }
-    event
-}
-
 fn stack_lines(rows: &[Row], style: &Style) -> Vec<String> {
-    let name = |frame: &Frame| {
-        let limit = if style.full_stacks { usize::MAX } else { MAX_NAME_CHARACTERS };
-        shorten(frame.name().unwrap_or("??"), limit) + if frame.inlined { " (inlined)" } else { "" }
-    };
+    let name = |frame: &Frame| frame.label(if style.full_stacks { usize::MAX } else { MAX_NAME_CHARACTERS });
     let frames = || rows.iter().filter_map(|row| if let Row::Frame(frame) = row { Some(*frame) } else { None });
     let language_width = column_width(frames().map(|frame| &frame.language));
     let name_width = column_width(frames().map(name));
     let line = |row: &Row| match row {
         Row::Frame(frame) => {
-            let ink = if frame.own { Ink::Strong } else { Ink::Plain };
+            let ink = if frame.is_users() { Ink::Strong } else { Ink::Plain };
             format!(
                 "    {}{}{}",
                 cell(style, Ink::Faint, &frame.language, language_width),
                 cell(style, ink, &name(frame), name_width),
-                style.paint(ink, &frame.location(&style.directory)),
+                style.paint(ink, &frame.location(&style.directory, style.full_stacks)),
             )
         }
         Row::Waiting => format!("  {}", style.paint(Ink::Strong, &row.caption())),
-        Row::Internal(_) | Row::Library(_) => format!("    {}", style.paint(Ink::Faint, &row.caption())),
+        Row::Folded(..) => format!("    {}", style.paint(Ink::Faint, &row.caption())),
     };
     rows.iter().map(line).collect()
 }

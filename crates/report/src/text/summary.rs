@@ -1,10 +1,14 @@
 //! The last lines of a run: the verdict, and how far it reaches.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use super::{Ink, Style};
 use crate::wording::{counted, grouped, test_list};
 use crate::{Coverage, Finding, Kind, Report, Reproduction, Suppressor};
+
+/// The JSON report and the page have those of all errors.
+const MAX_ROUTE_LINES: usize = 10;
 
 /// One line for a clean run, and one more for each thing that qualifies it.
 pub fn summary(report: &Report, style: &Style) -> String {
@@ -40,9 +44,7 @@ pub(crate) fn verdict(report: &Report) -> String {
         if let Some(runs) = report.merged_runs {
             verdict += &format!(" in {}", counted(runs, "run"));
         }
-        if coverage.blocks > 0 {
-            verdict += &format!(", {} of {} guarded", guarded_share(coverage), counted(coverage.blocks, "block"));
-        }
+        verdict += &guarded(coverage);
     }
     verdict
 }
@@ -51,6 +53,7 @@ pub(crate) fn caveats(report: &Report) -> Vec<String> {
     let mut lines: Vec<String> = report.failure.iter().map(|failure| format!("could not check: {failure}")).collect();
     let tests: BTreeSet<_> = report.errors().flat_map(|finding| &finding.tests).collect();
     lines.extend((!tests.is_empty()).then(|| format!("found in {}", test_list(&tests))));
+    lines.extend(report.errors().filter_map(|error| routes(error, report)).take(MAX_ROUTE_LINES));
     lines.extend(report.coverage.unfinished_tests.iter().map(|test| format!("a process ended during the test {test}")));
     lines.extend(notes(report));
     lines.extend(report.coverage.unwatched.iter().map(|sentence| format!("unwatched: {sentence}")));
@@ -60,6 +63,13 @@ pub(crate) fn caveats(report: &Report) -> Vec<String> {
         lines.extend([format!("this command found it in {hits} of {}:", counted(*runs, "run")), command.clone()]);
     }
     lines
+}
+
+/// An error is printed when it first happens, before its other callers are known.
+fn routes(error: &Finding, report: &Report) -> Option<String> {
+    let directory = Path::new(&report.directory);
+    let reached = error.reached_from(directory)?;
+    Some(format!("the {} at {} was {reached}", error.kind.name(), error.place()?.location(directory, false)))
 }
 
 fn notes(report: &Report) -> Vec<String> {
@@ -96,10 +106,22 @@ fn kinds<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
     groups.collect::<Vec<_>>().join(", ")
 }
 
+/// The blocks that matter most, if they were counted. Most of the others are an interpreter's own.
+fn guarded(coverage: &Coverage) -> String {
+    let part = |guarded, all, noun| (all > 0).then(|| format!("{} of {}", share(guarded, all), counted(all, noun)));
+    let buffers = part(coverage.guarded_buffers, coverage.buffers, "buffer");
+    let own = part(coverage.guarded_own_blocks, coverage.own_blocks, "block").map(|it| it + " from own code");
+    match buffers.into_iter().chain(own).collect::<Vec<_>>().as_slice() {
+        [] => part(coverage.guarded_blocks, coverage.blocks, "block")
+            .map_or_else(String::new, |it| format!(", {it} guarded")),
+        parts => format!("; guarded: {}", parts.join(", ")),
+    }
+}
+
 /// Rounded down, so that 100% means all of them.
-fn guarded_share(coverage: &Coverage) -> String {
-    match u128::from(coverage.guarded_blocks) * 1000 / u128::from(coverage.blocks) {
-        0 if coverage.guarded_blocks == 0 => "none".to_owned(),
+fn share(part: u64, all: u64) -> String {
+    match u128::from(part) * 1000 / u128::from(all) {
+        0 if part == 0 => "none".to_owned(),
         0 => "under 0.1%".to_owned(),
         permille @ 1..100 => format!("{}.{}%", permille / 10, permille % 10),
         permille => format!("{}%", permille / 10),

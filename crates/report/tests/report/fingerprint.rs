@@ -13,8 +13,8 @@ fn leak_in(source: &str, line: u32) -> String {
 #[test]
 fn stored_baselines_keep_their_meaning() {
     let stored = Report::from_json(include_bytes!("../fixtures/schema-1.json")).unwrap();
-    let fingerprints = |report: Report| report.findings.into_iter().map(|it| it.fingerprint).collect::<Vec<_>>();
-    assert_eq!(fingerprints(run()), fingerprints(stored));
+    let routes: Vec<_> = run().findings.into_iter().flat_map(|it| it.routes.into_keys()).collect();
+    assert_eq!(routes, stored.findings.into_iter().map(|it| it.fingerprint).collect::<Vec<_>>());
 }
 
 #[test]
@@ -50,10 +50,28 @@ fn a_short_stack_gives_the_same_as_a_whole_one() {
 }
 
 #[test]
-fn another_free_is_another_bug() {
-    let mut other = use_after_free();
-    other.stacks.free = under(library("rows_dealloc", "librows.so.2"), python(6));
-    assert_ne!(fingerprinted(other).fingerprint, use_after_free().fingerprint);
+fn another_free_is_another_bug_unless_only_its_managed_caller_differs() {
+    let freed = |free, access| {
+        let stacks = Stacks { free, access, ..use_after_free().stacks };
+        fingerprinted(Finding { stacks, ..use_after_free() }).fingerprint
+    };
+    let in_c = |line, caller| under(own("c", "f", "table.c", line), python(caller));
+    assert_ne!(freed(in_c(2, 7), in_c(4, 8)), freed(in_c(3, 7), in_c(4, 8)));
+    assert_eq!(freed(in_c(2, 6), in_c(4, 9)), freed(in_c(2, 7), in_c(4, 8)));
+    assert_eq!(freed(python(6), in_c(4, 9)), freed(python(7), in_c(4, 8)));
+    // With no native line of the user's, the fault is in the managed ones.
+    assert_ne!(freed(python(6), python(8)), freed(python(7), python(8)));
+}
+
+#[test]
+fn a_library_that_overruns_its_own_block_is_one_bug_and_one_that_is_given_short_blocks_is_several() {
+    let overrun = |allocator, line| {
+        let call = |function, module| under(library(function, module), python(line));
+        let stacks = Stacks { access: call("fill", "librows.so"), alloc: call("make", allocator), ..Stacks::default() };
+        fingerprinted(Finding { stacks, ..overflow() }).fingerprint
+    };
+    assert_eq!(overrun("librows.so", 5), overrun("librows.so", 8));
+    assert_ne!(overrun("libarrays.so", 5), overrun("libarrays.so", 8));
 }
 
 #[test]

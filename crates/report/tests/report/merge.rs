@@ -63,3 +63,14 @@ fn a_folder_of_a_thousand_reports() {
     std::fs::write(folder.path().join("17.json"), "{").unwrap();
     assert!(Report::load_and_merge(&paths).unwrap_err().to_string().contains("/17.json: the report is cut short"));
 }
+
+#[test]
+fn a_merged_leak_has_the_totals_in_its_title_and_each_finding_its_command() {
+    let mut lost = Finding { count: 600, ..leak() };
+    lost.block.as_mut().unwrap().description = "a heap block".into();
+    let run = |script: &str, findings| Report { command: vec!["python".into(), script.into()], ..run_with(findings) };
+    let merged = Report::merge([run("a.py", vec![lost.clone()]), run("b.py", vec![lost, overflow()])]);
+    assert_eq!(merged.findings[0].message, "a heap block was lost 1,200 times, 128 bytes in all");
+    assert!(text::finding(&merged.findings[0], &plain()).contains("found by running `python a.py`, `python b.py`\n"));
+    assert!(text::finding(&merged.findings[1], &plain()).contains("found by running `python b.py`\n"));
+}

@@ -100,5 +100,5 @@ fn subject_of(stack: &[Frame]) -> &'static str {
 }
 
 fn bytes(count: u64) -> String {
-    if count == 1 { "1 byte".into() } else { format!("{count} bytes") }
+    seamsan_report::counted(count, "byte")
 }

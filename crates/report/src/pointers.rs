@@ -1,0 +1,55 @@
+//! The few lines with which a finding starts, in the text and on the page.
+
+use std::path::Path;
+
+use crate::source::Sources;
+use crate::stack::{self, Role, Stack};
+use crate::wording::{counted, shorten};
+use crate::{Finding, Frame};
+
+const MAX_SOURCE_CHARACTERS: usize = 100;
+pub(crate) const MAX_NAME_CHARACTERS: usize = 120;
+
+#[derive(PartialEq)]
+pub(crate) struct Pointer {
+    pub location: String,
+    /// Empty if the source can't be read.
+    pub source: String,
+    /// "read here, in parse".
+    pub event: String,
+}
+
+impl Finding {
+    pub(crate) fn pointers(&self, directory: &Path, whole_paths: bool, sources: &mut Sources) -> Vec<Pointer> {
+        let mut pointers = Vec::new();
+        for stack in self.recorded_stacks() {
+            for (index, frame) in stack::headline(stack.frames).into_iter().enumerate() {
+                let pointer = Pointer {
+                    location: frame.location(directory, whole_paths),
+                    source: shorten(sources.line(frame).unwrap_or_default(), MAX_SOURCE_CHARACTERS),
+                    event: self.event(stack, frame, index == 0),
+                };
+                // One call often leads to several of the events.
+                if !pointers.contains(&pointer) {
+                    pointers.push(pointer);
+                }
+            }
+        }
+        pointers
+    }
+
+    fn event(&self, stack: Stack, frame: &Frame, innermost: bool) -> String {
+        let mut event = match (frame.waiting, innermost) {
+            (true, _) => format!("{} by another thread while this one waited here", stack.verb),
+            (false, true) => format!("{} here", stack.verb),
+            (false, false) => "called from here".to_owned(),
+        };
+        if let (Role::Alloc, true, Some(block)) = (stack.role, innermost, &self.block) {
+            event += &format!(": {}", counted(block.size, "byte"));
+        }
+        if let Some(name) = frame.name() {
+            event += &format!(", in {}", shorten(name, MAX_NAME_CHARACTERS));
+        }
+        event
+    }
+}

@@ -1,0 +1,76 @@
+//! Frames that the user did not write and need not read, though they are no runtime's machinery.
+//!
+//! These only change what is shown. The `own` and `internal` flags go into fingerprints, which users have stored.
+
+use crate::Frame;
+
+const RUNNER_FILES: [&str; 7] =
+    ["/_pytest/", "/pluggy/", "/pytest/__main__.py", "/xdist/", "/execnet/", "/pytest_seamsan/", "/unittest/"];
+/// These lie among own files when a virtual environment does.
+const RUNNER_SCRIPTS: [&str; 2] = ["/bin/pytest", "/bin/py.test"];
+const RUNNER_PACKAGES: [&str; 7] = [
+    "org.junit.",
+    "junit.framework.",
+    "org.testng.",
+    "org.apache.maven.surefire.",
+    "org.gradle.",
+    "worker.org.gradle.",
+    "com.intellij.rt.",
+];
+/// What a runner calls a test through.
+const REFLECTION: [&str; 2] = ["java.lang.reflect.", "sun.reflect."];
+
+/// Code that compilers copy into every module that uses it.
+const STANDARD_NAMES: [&str; 8] =
+    ["std::", "core::", "alloc::", "hashbrown::", "__rustc::", "__rust_", "__rdl_", "__gnu_cxx::"];
+const STANDARD_FILES: [&str; 5] = ["/rustc/", "/include/c++/", "/include/python3", "/Include/", "/rustlib/src/"];
+
+impl Frame {
+    pub(crate) fn is_test_runner(&self) -> bool {
+        let file = self.file.as_deref().unwrap_or_default();
+        let is_installed_runner = RUNNER_FILES.iter().any(|part| file.contains(part)) || self.is_in(&RUNNER_PACKAGES);
+        self.is_managed()
+            && (!self.own && is_installed_runner || RUNNER_SCRIPTS.iter().any(|script| file.ends_with(script)))
+    }
+
+    pub(super) fn is_reflection(&self) -> bool {
+        self.is_in(&REFLECTION)
+    }
+
+    pub(super) fn starts_rust(&self) -> bool {
+        self.is_in(&["std::rt::lang_start"])
+    }
+
+    /// A template or inline function of a language's own library, in whichever module it has landed.
+    pub fn is_standard_library(&self) -> bool {
+        if self.is_managed() {
+            return false;
+        }
+        match self.file.as_deref() {
+            Some(file) if self.own && file.starts_with('/') => file.contains("/include/python3"),
+            Some(file) if STANDARD_FILES.iter().any(|part| file.contains(part)) => true,
+            // A C++ template's name may begin with its return type, and Rust's with `<`.
+            _ => self.name().and_then(|name| name.split('(').next()).is_some_and(|name| {
+                let path = name.trim_start_matches('<').split('<').next().unwrap_or_default();
+                let path = path.split(" as ").last().and_then(|path| path.rsplit(' ').next()).unwrap_or_default();
+                let is_own_type = name.starts_with('<') && name.split(" as ").next().is_some_and(is_foreign_path);
+                !is_own_type && STANDARD_NAMES.iter().any(|prefix| path.starts_with(prefix))
+            }),
+        }
+    }
+
+    /// An own frame that the user has written.
+    pub fn is_users(&self) -> bool {
+        self.own && !self.is_standard_library() && !self.is_test_runner()
+    }
+
+    fn is_in(&self, packages: &[&str]) -> bool {
+        self.name().is_some_and(|name| packages.iter().any(|package| name.starts_with(package)))
+    }
+}
+
+/// Whether the type in Rust's `<TYPE as TRAIT>::method` comes from a crate outside the standard library.
+fn is_foreign_path(name: &str) -> bool {
+    let path = name.trim_start_matches(['<', '&']).trim_start_matches("mut ");
+    path.contains("::") && !STANDARD_NAMES.iter().any(|prefix| path.starts_with(prefix))
+}
