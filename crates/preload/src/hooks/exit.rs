@@ -94,6 +94,7 @@ fn check(status: c_int, live_stack: usize, cursor: Cursor, abrupt: bool) {
         CHECKING_THREAD.store(os::tid(), Relaxed);
     }
     leaks::check_at_exit(live_stack, cursor, abrupt);
+    super::test_runner::restart_tests(|| alloc::format!("exited with status {status}"));
 }
 
 /// If this thread can't finish the last checks, as when no memory is left for them, the process still ends as it meant

@@ -198,6 +198,9 @@ fn record(map: LinkMap, path: Vec<u8>, id: ModuleId, origin: Origin) {
             module
         }
     };
+    if module.whose == Whose::Own {
+        crate::stacks::seek_own_native_frames();
+    }
     module.link_map.store(map.0, Release);
     if let Some(index) = depot::value(depot::Table::LinkMaps, map.0 as u64) {
         index.store(module.index as u32 + 1, Relaxed);

@@ -63,6 +63,7 @@ fn crash(delivery: Delivery) {
     let delivery = original_fault(delivery).unwrap_or(delivery);
     let block = seamsan_heap::find(delivery.address());
     delivery.report(block, || place_of(delivery.address()));
+    crate::hooks::test_runner::restart_tests(|| alloc::format!("died of signal {}", delivery.info().si_signo));
 }
 
 /// Crash reporters such as Python's faulthandler raise a signal again from their handler, without its address.
