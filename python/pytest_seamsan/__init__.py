@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import shlex
-from typing import Generator
+import time
+from typing import TYPE_CHECKING, Any, Generator
 
 import pytest
 
 from pytest_seamsan.checker import MARKER, Checker
 from pytest_seamsan.library import Library
-from pytest_seamsan.relaunch import relaunch
+from pytest_seamsan.relaunch import can_start_again, relaunch
+from pytest_seamsan.results import Results
+
+if TYPE_CHECKING:
+    from pytest_seamsan.restart import Restart
+
+SESSION_NAME = "seamsan_session"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -33,7 +42,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, object, None]:
     options = early_config.known_args_namespace
-    if (options.seamsan or options.seamsan_args) and Library.find() is None:
+    if Library.find() is not None:
+        if can_start_again(early_config) and not Checker.is_in_test:
+            from pytest_seamsan.restart import Restart
+
+            # Without a standard stream or a temporary file, a crash ends the session.
+            with contextlib.suppress(OSError):
+                restart = Restart(early_config, _new_session_name())
+                early_config.pluginmanager.register(restart, "seamsan-restart")
+    elif options.seamsan or options.seamsan_args:
         try:
             seamsan_options = shlex.split(options.seamsan_args)
         except ValueError as error:
@@ -51,5 +68,34 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError("--seamsan: the plug-in was loaded too late; install it, or name it with -p")
     # A session that a test starts in its own process is part of that test.
     if library is not None and not Checker.is_in_test:
-        checker = Checker(library, scans_each_test=config.getoption("seamsan_scan") == "test")
-        config.pluginmanager.register(checker, "seamsan-checker")
+        _check_session(config, library)
+
+
+def _new_session_name() -> str:
+    return f"pytest {os.getpid()} {time.monotonic_ns()}"
+
+
+def _check_session(config: pytest.Config, library: Library) -> None:
+    given_name = getattr(config, "workerinput", {}).get(SESSION_NAME)
+    restart: Restart | None = config.pluginmanager.get_plugin("seamsan-restart")
+    name = given_name or (restart.session_name if restart else _new_session_name())
+    library.join_session(name)
+    results = None if given_name else Results(config, library)
+    checker = Checker(library, results, scans_each_test=config.getoption("seamsan_scan") == "test")
+    config.pluginmanager.register(checker, "seamsan-checker")
+    if results is not None:
+        config.pluginmanager.register(results, "seamsan-results")
+        config.pluginmanager.register(_Workers(name), "seamsan-workers")
+        if restart is not None:
+            restart.watch(library, checker, results)
+
+
+class _Workers:
+    """Makes xdist's workers part of their controller's session."""
+
+    def __init__(self, session_name: str) -> None:
+        self._session_name = session_name
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[SESSION_NAME] = self._session_name
