@@ -134,7 +134,7 @@ pub struct Checks {
     #[arg(long, value_name = "N", default_value = "0")]
     pub seed: u64,
     /// Wait this long for children that outlive the command [default: a few seconds, for those that are ending]
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_wait)]
     pub wait_children: Option<Duration>,
 }
 
@@ -215,10 +215,14 @@ fn parse_call(text: &str) -> Result<Call, &'static str> {
 }
 
 /// A bare number counts seconds.
-fn parse_time(text: &str) -> Result<Duration, &'static str> {
+fn parse_wait(text: &str) -> Result<Duration, &'static str> {
     const YEAR: Duration = Duration::from_secs(365 * 86_400);
     let time = humantime::parse_duration(text).or_else(|_| humantime::parse_duration(&format!("{text}s")));
-    time.ok()
-        .filter(|time| !time.is_zero() && *time <= YEAR)
-        .ok_or("it must be a time such as 90s, 10m or 2h, up to a year")
+    time.ok().filter(|time| *time <= YEAR).ok_or(NOT_A_TIME)
 }
+
+fn parse_time(text: &str) -> Result<Duration, &'static str> {
+    Some(parse_wait(text)?).filter(|time| !time.is_zero()).ok_or(NOT_A_TIME)
+}
+
+const NOT_A_TIME: &str = "it must be a time such as 90s, 10m or 2h, up to a year";

@@ -1,6 +1,6 @@
 //! The `seamsan` command. It starts the program with the preload library, serves the processes of the run, and turns
 //! what they send into a report. It trusts nothing that they send.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod cli;
 mod config;

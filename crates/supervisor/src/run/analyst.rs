@@ -146,6 +146,8 @@ impl<'a> Analyst<'a> {
         for (mut finding, lost) in leaks {
             let test = self.tests.test_in_epoch(pid, lost.epoch, hint, &finding.stacks.alloc);
             self.tests.charge(&mut finding, test.clone());
+            // A rule or a baseline may excuse only some of the routes that are merged here.
+            self.filter.apply(&mut finding);
             by_test.entry(test).or_default().add(finding);
         }
         for mut finding in by_test.into_values().flat_map(|merged| merged.findings) {
@@ -203,11 +205,11 @@ impl<'a> Analyst<'a> {
         Recorded { fingerprint: finding.fingerprint, is_error, is_news }
     }
 
-    /// For a crash of the command's own process that it could not report.
-    pub fn record_death(&mut self, mut finding: Finding) {
+    /// For a crash that its process could not report.
+    pub fn record_death(&mut self, mut finding: Finding, pid: u32) {
         self.tests.read_journals();
-        self.tests.charge(&mut finding, self.tests.current_test(self.root, &None, &[]));
-        self.record(finding, self.root);
+        self.tests.charge(&mut finding, self.tests.current_test(pid, &None, &[]));
+        self.record(finding, pid);
     }
 
     pub fn add_repeats(&mut self, counters: &[u64]) {

@@ -143,7 +143,7 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
         finding.help.push(
             "its stack may have overflowed on a thread that never allocated, or a handler of its own ended it".into(),
         );
-        analyst.record_death(finding);
+        analyst.record_death(finding, pid);
     }
     let unfinished_tests = analyst.finish();
     (outcome.timed_out, outcome.had_collector) = (timed_out, counters[counter::MANAGED_PROCESSES] > 0);
