@@ -32,6 +32,8 @@ pub struct Settings {
     /// Some faults will be survived, so freed contents must not be destroyed.
     pub survivable: bool,
     pub check_leaks: bool,
+    /// Every lost block is an error, and not only those with an own frame.
+    pub all_leaks: bool,
     pub gc_stress: bool,
     pub seed: u64,
     /// How many small guarded blocks, of a page each, a process may have alive.

@@ -74,6 +74,7 @@ pub fn for_run(command: &[OsString], checks: &Checks, library: &Path, expects_fa
         use_mprotect: !has_advice || checks.guard_method == Some(GuardMethod::Mprotect),
         survivable: checks.keep_going || expects_faults || has_runner(command),
         check_leaks: checks.leaks != Leaks::Off,
+        all_leaks: checks.leaks == Leaks::All,
         gc_stress: checks.gc_stress,
         seed: checks.seed,
         max_guarded: (memory::for_guards() / 4096) as usize,

@@ -108,6 +108,7 @@ pub fn begin(name: &str, parent: Option<&str>) -> bool {
     }
     let begin = |session: &mut Session| {
         (session.is_joined() || session.join(format!("process {}", os::pid()))).then_some(())?;
+        allocator::begin_test();
         session.running.push((os::tid(), name.into()));
         let is_told = session.tell(TestEvent::Began { name: name.into(), epoch: epoch::next() });
         Some(is_told && parent.is_none_or(|parent| session.tell(TestEvent::PartOf(parent.into()))))

@@ -56,7 +56,7 @@ impl Runner {
     fn choose(&self, tests: &[usize], stack: &[Frame]) -> Option<String> {
         let is_on_stack = |name: &&String| {
             let mut functions = stack.iter().filter(|frame| frame.own).filter_map(|frame| frame.function.as_deref());
-            functions.any(|function| words(function).all(|part| words(name).any(|word| word == part)))
+            functions.any(|function| is_named_in(function, name))
         };
         let has_no_part = |&&index: &&usize| tests.iter().all(|test| self.parents.get(test) != Some(&index));
         let names: Vec<_> = tests.iter().filter(has_no_part).map(|&index| &self.names[index]).collect();
@@ -65,6 +65,13 @@ impl Runner {
             _ => None,
         }
     }
+}
+
+/// Java names a method's lambda `Class.lambda$method$3`.
+fn is_named_in(function: &str, test: &str) -> bool {
+    let is_telling = |word: &&str| *word != "lambda" && !word.bytes().all(|byte| byte.is_ascii_digit());
+    let mut parts = words(function).filter(is_telling).peekable();
+    parts.peek().is_some() && parts.all(|part| words(test).any(|word| word == part))
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
