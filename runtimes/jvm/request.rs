@@ -6,6 +6,10 @@ pub const RUNTIME_NAME: &str = "jvm";
 /// What the frame of a native method has in place of a file.
 pub const NATIVE_METHOD: &str = "<native method>";
 
+pub const JUNIT_NODE: &str = "org/junit/platform/engine/support/hierarchical/NodeTestTask";
+pub const JUNIT_NOTIFIER: &str = "org/junit/runner/notification/RunNotifier";
+pub const JUNIT_RUNNER: &str = "org/junit/runners/ParentRunner";
+
 /// `Bytes` is a vector, which the two halves name differently.
 #[derive(Serialize, Deserialize)]
 pub enum Request<Bytes> {
@@ -13,6 +17,14 @@ pub enum Request<Bytes> {
     Source { folder: Bytes, package: Bytes, file: Bytes },
     /// Answered by the changed class file, which is empty if nothing needed changing.
     Rewrite { edit: Edit, class: Bytes },
+    /// Answered by how many such processes there have been, as a `u32`.
+    CountGradle { process: GradleProcess, add_this: bool },
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum GradleProcess {
+    Daemon,
+    TestWorker,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -27,4 +39,19 @@ pub enum Edit {
     ExactStringReads,
     /// Call the agent before each call through the Foreign Function API.
     AnnounceDowncalls,
+    /// Call the agent at each [`TestStep`] in one of JUnit's three classes above.
+    FollowJunitNodes,
+    FollowJunitNotifier,
+    FollowJunitRunner,
+}
+
+/// What a changed class of JUnit's tells the agent. The first two are the Platform's, the rest JUnit 4's.
+#[derive(Clone, Copy)]
+pub enum TestStep {
+    NodeStarts,
+    NodeEnds,
+    Starts,
+    Fails,
+    Aborts,
+    Ends,
 }

@@ -3,7 +3,7 @@
 use super::jni::{Env, Object, Vm};
 use super::jvmti::{Capability, Event, Jvmti, MethodId};
 use super::launch::{self, without_java_frames};
-use super::{borrowed, classes, hotspot, jdk, leaks, off_heap, rewriting, stress, trace, waiting};
+use super::{borrowed, classes, gradle, hotspot, jdk, leaks, off_heap, rewriting, stress, trace, waiting};
 use crate::{modules, os, supervisor, thread};
 
 const OLDEST_VERSION: u32 = 17;
@@ -39,7 +39,7 @@ fn subscribe(jvmti: Jvmti) -> Option<()> {
             (Event::ThreadStart, on_thread_start as _),
             (Event::ThreadEnd, on_thread_end as _),
             (Event::ClassFileLoad, rewriting::on_class_file as _),
-            (Event::ClassLoad, ignore as _),
+            (Event::ClassLoad, on_class_loaded as _),
             (Event::ClassPrepare, on_class_prepared as _),
             (Event::NativeMethodBind, on_bind as _),
             (Event::CompiledMethodLoad, ignore as _),
@@ -79,6 +79,7 @@ extern "C" fn on_init(_: usize, env: Env, thread: Object) {
 }
 
 extern "C" fn on_death() {
+    gradle::on_end();
     leaks::walk_java_heap();
     hotspot::end();
     waiting::end_helper();
@@ -94,9 +95,14 @@ extern "C" fn on_thread_end() {
     hotspot::remember_env(None);
 }
 
+extern "C" fn on_class_loaded(_: usize, _: Env, _: Object, class: Object) {
+    rewriting::notice_loading(class);
+}
+
 extern "C" fn on_class_prepared(_: usize, env: Env, _: Object, class: Object) {
     if let Some(class) = thread::current().in_checker(|| env.with_locals(8, || classes::record(env, class))) {
         rewriting::notice_class(class);
+        gradle::notice_class(class);
     }
 }
 

@@ -1,6 +1,6 @@
 //! The JNI functions that the agent calls. The numbers are their places in the table that the specification fixes.
 
-use alloc::vec::Vec;
+use alloc::{string::String, vec::Vec};
 use core::ffi::CStr;
 
 use seamsan_heap::memory::peek;
@@ -132,8 +132,65 @@ impl Env {
     }
 
     pub fn field(self, class: &CStr, name: &CStr, signature: &CStr) -> Option<Field> {
-        self.found(self.call(94, [self.class(class)?.0, name.as_ptr() as usize, signature.as_ptr() as usize]))
-            .map(Field)
+        self.member(94, self.class(class)?.0, name, signature).map(Field)
+    }
+
+    pub fn field_of(self, object: Object, name: &CStr, signature: &CStr) -> Option<Field> {
+        self.member(94, self.call(31, [object.0]), name, signature).map(Field)
+    }
+
+    fn member(self, slot: usize, class: usize, name: &CStr, signature: &CStr) -> Option<usize> {
+        self.found(self.call(slot, [class, name.as_ptr() as usize, signature.as_ptr() as usize]))
+    }
+
+    /// Calls a method whose arguments are all objects. None if it is missing or throws.
+    fn invoke(self, slot: usize, object: Object, name: &CStr, signature: &CStr, with: &[Object]) -> Option<usize> {
+        let method = self.member(33, self.call(31, [object.0]), name, signature)?;
+        let result = self.call(slot, [object.0, method, with.as_ptr() as usize]);
+        self.found((!self.has_exception()).into()).map(|_| result)
+    }
+
+    /// None for null too.
+    pub fn call_object(self, object: Object, name: &CStr, signature: &CStr) -> Option<Object> {
+        self.invoke(36, object, name, signature, &[]).map(Object).filter(|result| !result.is_null())
+    }
+
+    pub fn call_boolean(self, object: Object, name: &CStr, signature: &CStr, with: &[Object]) -> Option<bool> {
+        self.invoke(39, object, name, signature, with).map(|result| result as u8 != 0)
+    }
+
+    pub fn call_void(self, object: Object, name: &CStr, signature: &CStr, with: &[Object]) -> Option<()> {
+        self.invoke(63, object, name, signature, with).map(drop)
+    }
+
+    pub fn new_object(self, class: &CStr, signature: &CStr, with: &[Object]) -> Option<Object> {
+        let class = self.class(class)?.0;
+        let constructor = self.member(33, class, c"<init>", signature)?;
+        self.found(self.call(30, [class, constructor, with.as_ptr() as usize])).map(Object)
+    }
+
+    pub fn empty_array(self, class: &CStr) -> Option<Object> {
+        self.found(self.call(172, [0, self.class(class)?.0, 0])).map(Object)
+    }
+
+    pub fn new_string(self, text: &str) -> Option<Object> {
+        let units: Vec<_> = text.encode_utf16().collect();
+        self.found(self.call(163, [units.as_ptr() as usize, units.len()])).map(Object)
+    }
+
+    pub fn unicode(self, string: Object) -> String {
+        let mut units = alloc::vec![0u16; self.call(164, [string.0]) as u32 as usize];
+        self.call(220, [string.0, 0, units.len(), units.as_mut_ptr() as usize]);
+        self.has_exception();
+        String::from_utf16_lossy(&units)
+    }
+
+    pub fn is_same(self, one: Object, other: Object) -> bool {
+        self.call(24, [one.0, other.0]) as u8 != 0
+    }
+
+    pub fn set_object_field(self, object: Object, field: Field, value: Object) {
+        self.call(104, [object.0, field.0, value.0]);
     }
 
     pub fn object_field(self, object: Object, field: Field) -> Option<Object> {

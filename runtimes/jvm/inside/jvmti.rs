@@ -32,6 +32,7 @@ pub enum Capability {
     SourceFileName = 11,
     LineNumbers = 12,
     SourceDebugExtension = 13,
+    Suspend = 20,
     CompiledMethodLoadEvents = 27,
     NativeMethodBindEvents = 30,
     RetransformClasses = 37,
@@ -231,6 +232,24 @@ impl Jvmti {
         let stacks = stacks.collect();
         self.call(46, [start as usize]);
         stacks
+    }
+
+    pub fn current_thread(self) -> Option<Object> {
+        let mut thread = Object::default();
+        self.call(17, [out(&mut thread)]).map(|()| thread)
+    }
+
+    pub fn all_threads(self) -> Vec<Object> {
+        self.list(|count, start| self.call(3, [count, start])).unwrap_or_default()
+    }
+
+    /// None if the thread has ended or is suspended already.
+    pub fn suspend(self, thread: Object) -> Option<()> {
+        self.call(4, [thread.handle()])
+    }
+
+    pub fn resume(self, thread: Object) {
+        self.call(5, [thread.handle()]);
     }
 
     pub fn is_runnable(self, thread: Object) -> bool {

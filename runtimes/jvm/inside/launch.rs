@@ -9,7 +9,7 @@ use once_cell::race::OnceBox;
 use seamsan_heap::memory::read_array;
 
 use super::jni::{Env, Object};
-use super::{super::JVM, hotspot, jdk, options};
+use super::{super::JVM, gradle, hotspot, jdk, options};
 use crate::hooks::next::call_address;
 use crate::modules::{Module, patch::JUMP_LENGTH};
 use crate::{os, runtime, supervisor};
@@ -75,7 +75,8 @@ extern "C" fn create(vm: usize, env: usize, given: &Arguments) -> i32 {
     assert!(restored, "the same pages were changed before");
     // SAFETY: JNI requires this many options at the pointer.
     let mut options: Vec<_> = (0..given.count as isize).map(|index| unsafe { *given.options.offset(index) }).collect();
-    let texts = options.iter().map(|option| os::string_at(option[0])).collect();
+    let texts: Vec<_> = options.iter().map(|option| os::string_at(option[0])).collect();
+    gradle::notice_options(&texts);
     match options::needed_for_agent(texts, hotspot::version(module).unwrap_or(0)) {
         Err(reason) => without_java_frames(reason),
         Ok(_) if hotspot::find_code_cache(module).is_none() => without_java_frames("its code cache was not found"),

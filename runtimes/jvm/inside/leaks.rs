@@ -33,6 +33,18 @@ pub fn expect_handles() {
     }
 }
 
+pub fn may_hold_handles() -> bool {
+    MAY_HOLD_HANDLES.load(Relaxed)
+}
+
+/// Whether a walk would count for anything.
+pub fn is_worth_walking() -> bool {
+    supervisor::settings().check_leaks
+        && may_hold_handles()
+        && !HAS_VIRTUAL_THREADS.load(Relaxed)
+        && hotspot::is_running()
+}
+
 /// Their stacks lie in the Java heap, and the walk does not see a `long` in those.
 pub fn expect_virtual_threads() {
     HAS_VIRTUAL_THREADS.store(true, Relaxed);
@@ -47,7 +59,7 @@ pub fn notice_activity() {
 
 /// No collection comes first: a Cleaner that has yet to run holds its handle, and would run only because of it.
 pub fn walk_java_heap() {
-    if !supervisor::settings().check_leaks || !MAY_HOLD_HANDLES.load(Relaxed) || !hotspot::is_running() {
+    if !is_worth_walking() {
         return;
     }
     WALK_HAS_BEGUN.store(true, Relaxed);
@@ -56,6 +68,15 @@ pub fn walk_java_heap() {
     let walk = || unsafe { Jvmti::get().follow_references(on_field as _, on_array as _, &mut roots) };
     if let Some(((), mut kept)) = thread::current().in_checker(walk).zip(ROOTS.lock()) {
         *kept = Some(roots);
+    }
+}
+
+/// The program goes on, so the walk says nothing of a later scan.
+pub fn forget_walk() {
+    if let Some(mut roots) = ROOTS.lock().filter(|_| hotspot::is_running()) {
+        *roots = None;
+        WALK_HAS_BEGUN.store(false, Relaxed);
+        WALK_IS_STALE.store(false, Relaxed);
     }
 }
 
@@ -120,7 +141,8 @@ fn trusted_heap() -> Result<Range<usize>, &'static str> {
 
 pub fn walked_heap() -> Option<Range<usize>> {
     let admit = |reason: &&str| {
-        if MAY_HOLD_HANDLES.load(Relaxed) {
+        // What a scan between tests misses, the last one finds.
+        if may_hold_handles() && (!hotspot::is_running() || thread::current().exit_stack.get() != 0) {
             let loss = "a JVM's leak check was weakened, so a handle that only garbage held could be missed";
             supervisor::unwatched(&format!("{loss}: {reason}"));
         }

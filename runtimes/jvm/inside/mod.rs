@@ -4,9 +4,11 @@ mod agent;
 mod borrowed;
 mod classes;
 mod collector;
+mod gradle;
 mod hotspot;
 mod jdk;
 mod jni;
+mod junit;
 mod jvmti;
 mod launch;
 mod leaks;
@@ -77,6 +79,11 @@ impl Runtime for Jvm {
 
     fn is_probe(&self, address: usize) -> bool {
         hotspot::is_safe_fetch(address)
+    }
+
+    fn prepare_leak_scan(&self) -> Result<(), &'static str> {
+        junit::scan::prepare();
+        Ok(())
     }
 
     fn leak_roots(&self, keep: &mut dyn FnMut(usize)) {

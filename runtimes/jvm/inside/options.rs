@@ -52,7 +52,7 @@ pub fn needed_for_agent(given: Vec<Word>, version: u32) -> Result<Option<&'stati
 }
 
 /// What follows the prefix in the last option that has it.
-fn last<'a>(options: &'a [Word], prefix: &str) -> Option<&'a [u8]> {
+pub fn last<'a>(options: &'a [Word], prefix: &str) -> Option<&'a [u8]> {
     options.iter().rev().find_map(|option| option.strip_prefix(prefix.as_bytes()))
 }
 

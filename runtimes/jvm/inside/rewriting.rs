@@ -2,17 +2,21 @@
 
 use alloc::format;
 use core::ffi::{CStr, c_char};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::classes::{self, Class};
 use super::jni::{Env, Object};
+use super::junit;
 use super::jvmti::{Event, Jvmti};
-use super::request::{Edit, Request};
-use crate::{os, supervisor};
+use super::request::{Edit, JUNIT_NODE, JUNIT_NOTIFIER, JUNIT_RUNNER, Request};
+use crate::{allocator, os, supervisor, thread};
 
 const UNSAFE: &CStr = c"jdk/internal/misc/Unsafe";
 const ARENA_ALLOCATOR: &[u8] = b"jdk/internal/foreign/SegmentFactories";
 const STRING_READER: &[u8] = b"jdk/internal/foreign/StringSupport";
 const DOWNCALL_CHECKER: &[u8] = b"jdk/internal/foreign/abi/SharedUtils";
+
+static HAS_JUNIT: AtomicBool = AtomicBool::new(false);
 
 /// While class files are reported, the JVM reads those of its shared archive from disk again, so that is kept short.
 pub fn start(env: Env) {
@@ -31,7 +35,38 @@ pub fn notice_class(class: &Class) {
     }
 }
 
+/// Some other class of JUnit's, or of a build tool's support for it, is loaded before those that are changed. It need
+/// not be prepared by then.
+pub fn notice_loading(class: Object) {
+    let jvmti = Jvmti::get();
+    if HAS_JUNIT.load(Relaxed) || jvmti.is_boot_class(class) {
+        return;
+    }
+    let signature = thread::current().in_checker(|| jvmti.class_signature(class)).unwrap_or_default();
+    if signature.split(|&byte| byte == b'/').any(|part| part.starts_with(b"junit")) {
+        jvmti.set_enabled(Event::ClassFileLoad, true);
+        HAS_JUNIT.store(true, Relaxed);
+        if junit_edit(&signature[1..signature.len() - 1]).is_some() {
+            supervisor::unwatched(junit::NOT_FOLLOWED);
+        }
+    }
+}
+
+fn junit_edit(name: &[u8]) -> Option<Edit> {
+    let edits = [
+        (JUNIT_NODE, Edit::FollowJunitNodes),
+        (JUNIT_NOTIFIER, Edit::FollowJunitNotifier),
+        (JUNIT_RUNNER, Edit::FollowJunitRunner),
+    ];
+    edits.into_iter().find(|(class, _)| class.as_bytes() == name).map(|(_, edit)| edit)
+}
+
 fn edit_for(name: &[u8], loader: Object) -> Option<Edit> {
+    if let Some(edit) = junit_edit(name) {
+        // Tests' classes may allocate before the first test begins.
+        allocator::expect_to_go_on();
+        return Some(edit);
+    }
     match name {
         _ if name == UNSAFE.to_bytes() => Some(Edit::ExactUnsafeSizes),
         ARENA_ALLOCATOR => Some(Edit::ExactArenaSizes),
@@ -49,6 +84,7 @@ fn report_failure(edit: Edit, class: &[u8]) {
         Edit::ExactUnsafeSizes | Edit::ExactArenaSizes => "Java's off-heap sizes were rounded up to 8 bytes".into(),
         Edit::ExactStringReads => "MemorySegment.getString may read past a terminator, and be reported for it".into(),
         Edit::AnnounceDowncalls => "--gc-stress did not collect at calls through the Foreign Function API".into(),
+        Edit::FollowJunitNodes | Edit::FollowJunitNotifier | Edit::FollowJunitRunner => junit::NOT_FOLLOWED.into(),
         Edit::ClearDeadLocals => format!("--gc-stress left dead locals alive in {}", class.escape_ascii()),
     });
 }

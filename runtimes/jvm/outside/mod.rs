@@ -6,6 +6,8 @@ mod explain;
 mod request;
 mod sources;
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 use seamsan_report::{Finding, Frame};
 
 use crate::cli::Checks;
@@ -27,6 +29,9 @@ const BRIDGES: [&str; 9] = [
 ];
 
 const SET_UP: [&str; 3] = ["jdk.internal.loader.", "java.lang.ClassLoader.", "com.sun.jna.NativeLibrary."];
+
+/// One count for each `GradleProcess`.
+static GRADLE_PROCESSES: [AtomicU32; 2] = [const { AtomicU32::new(0) }; _];
 
 fn java_method(frame: &Frame) -> Option<&str> {
     let is_java = matches!(frame.language.as_str(), "java" | "kotlin" | "scala" | "groovy" | "clojure");
@@ -50,6 +55,10 @@ impl crate::runtime::Runtime for Jvm {
         match seamsan_wire::decode_slice::<Request<Vec<u8>>>(request)? {
             Request::Source { folder, package, file } => sources::find(&folder, &package, &file),
             Request::Rewrite { edit, class } => bytecode::rewrite(edit, &class),
+            Request::CountGradle { process, add_this } => {
+                let added = u32::from(add_this);
+                Some((GRADLE_PROCESSES[process as usize].fetch_add(added, Relaxed) + added).to_ne_bytes().into())
+            }
         }
     }
 

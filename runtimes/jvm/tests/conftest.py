@@ -75,9 +75,14 @@ def newest():
 
 
 @pytest.fixture
-def middle():
-    """JDK 21, beside Gradle."""
-    return Jdk(conda("gradle=9.3.1", "openjdk=21") / "lib/jvm", 21)
+def gradle_prefix():
+    return conda("gradle=9.3.1", "openjdk=21")
+
+
+@pytest.fixture
+def middle(gradle_prefix):
+    """JDK 21, which comes with Gradle."""
+    return Jdk(gradle_prefix / "lib/jvm", 21)
 
 
 @pytest.fixture(params=["oldest", "newest"])

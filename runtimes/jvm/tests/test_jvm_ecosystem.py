@@ -1,13 +1,11 @@
-"""Real libraries, compilers and builds."""
+"""Real libraries and compilers."""
 
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from harness import cached, run, seamsan
-from harness.toolchains import install
 
 PROGRAMS = Path(__file__).parent / "programs"
 STRESS = ["--gc-stress"]
@@ -47,19 +45,3 @@ def test_kotlin_frames_lead_into_inline_functions(oldest, jars):
     finding = oldest.check("elsewhere.MainKt", class_path=[classes, library]).error("use-after-free", source)
     frames = [frame for frame in finding["stacks"]["access"] if frame["language"] == "kotlin"]
     assert [(frame["inlined"], frame["own"]) for frame in frames[:2]] == [(True, True), (False, True)]
-
-
-def test_maven_runs_its_tests_and_a_bug_in_one_is_found(oldest, tmp_path):
-    def resolve(folder):
-        shutil.copytree(PROGRAMS / "maven", folder)
-        install("mvn", "-B", "-f", folder, "test")
-
-    cached("maven", (PROGRAMS / "maven/pom.xml").read_text(), resolve)
-    project = shutil.copytree(PROGRAMS / "maven", tmp_path / "project")
-    how = {"cwd": project, "env": {"JAVA_HOME": oldest.home, "MAVEN_OPTS": "-XX:TieredStopAtLevel=1"}}
-    passing = seamsan("mvn", "-B", "--offline", "test", flags=STRESS, **how)
-    passing.assert_clean()
-    assert "Tests run: 1, Failures: 0, Errors: 0" in passing.stdout
-    failing = seamsan("mvn", "-B", "--offline", "surefire:test", "-Dbug", **how)
-    failing.error("use-after-free", *project.rglob("*.java"))
-    assert "src/main/java/shop/Till.java:" in failing.stderr

@@ -1,5 +1,7 @@
 //! A class file, taken apart only as far as its constants and its methods' attributes.
 
+use super::code::Code;
+
 const MAGIC: [u8; 4] = [0xCA, 0xFE, 0xBA, 0xBE];
 const UTF8: u8 = 1;
 const CLASS: u8 = 7;
@@ -76,6 +78,7 @@ pub struct Member {
 
 impl Member {
     pub const STATIC: u16 = 0x8;
+    const PRIVATE_NATIVE: u16 = 0x102;
 
     fn read(reader: &mut Reader) -> Option<Self> {
         let (flags, name, descriptor) = (reader.u16()?, reader.u16()?, reader.u16()?);
@@ -121,6 +124,10 @@ impl Pool {
         if let [UTF8, _, _, text @ ..] = self.entry(index) { text } else { &[] }
     }
 
+    pub fn has_text(&self, text: &str) -> bool {
+        (0..self.0.len() as u16).any(|index| self.text(index) == text.as_bytes())
+    }
+
     /// The name of the field or method that a constant refers to.
     pub fn member_name(&self, index: u16) -> Option<&[u8]> {
         let name_and_type = Reader(self.entry(index).get(3..)?).u16()?;
@@ -151,7 +158,7 @@ pub struct ClassFile<'a> {
     header: &'a [u8],
     pub pool: Pool,
     before_methods: &'a [u8],
-    pub fields: Vec<Member>,
+    fields: Vec<Member>,
     pub methods: Vec<Member>,
     after_methods: &'a [u8],
 }
@@ -169,6 +176,40 @@ impl<'a> ClassFile<'a> {
         })?;
         let methods = reader.list(Member::read)?;
         Some(Self { header, pool, before_methods, fields, methods, after_methods: reader.0 })
+    }
+
+    pub fn has_field(&self, name: &str, descriptor: &str) -> bool {
+        self.has(&self.fields, name, descriptor)
+    }
+
+    pub fn has_method(&self, name: &str, descriptor: &str) -> bool {
+        self.has(&self.methods, name, descriptor)
+    }
+
+    fn has(&self, members: &[Member], name: &str, descriptor: &str) -> bool {
+        let is = |index, text: &str| self.pool.text(index) == text.as_bytes();
+        members.iter().any(|member| is(member.name, name) && is(member.descriptor, descriptor))
+    }
+
+    /// Changes the first method of this name.
+    pub fn edit_method(&mut self, name: &str, change: impl FnOnce(Code, &Pool) -> Option<Code>) -> Option<()> {
+        let method = self.methods.iter_mut().find(|method| self.pool.text(method.name) == name.as_bytes())?;
+        let body = method.code(&self.pool)?;
+        *body = change(Code::parse(body)?, &self.pool)?.to_bytes();
+        Some(())
+    }
+
+    /// Adds a private static one, and returns the constant by which to call it. `class` is this class's name.
+    pub fn add_native_method(&mut self, class: &str, name: &str, descriptor: &str) -> Option<u16> {
+        let constant = self.pool.add_member(METHOD, class, name, descriptor)?;
+        let (name, descriptor) = (self.pool.add_text(name)?, self.pool.add_text(descriptor)?);
+        self.methods.push(Member {
+            flags: Member::PRIVATE_NATIVE | Member::STATIC,
+            name,
+            descriptor,
+            attributes: Vec::new(),
+        });
+        Some(constant)
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {

@@ -3,7 +3,8 @@
 use super::class_file::Reader;
 
 pub const NOP: u8 = 0x00;
-const ACONST_NULL: u8 = 0x01;
+pub const ACONST_NULL: u8 = 0x01;
+pub const ALOAD_0: u8 = 0x2A;
 const ASTORE: u8 = 0x3A;
 const ASTORE_0: u8 = 0x4B;
 const IINC: u8 = 0x84;

@@ -10,6 +10,7 @@ mod dead_locals;
 mod fuzzing;
 mod instruction;
 mod jdk_edits;
+mod junit_edits;
 mod stack_map;
 
 use super::request::Edit;
@@ -24,6 +25,10 @@ pub fn rewrite(edit: Edit, original: &[u8]) -> Option<Vec<u8>> {
         Edit::ExactArenaSizes => jdk_edits::exact_arena_sizes(&mut class)?,
         Edit::ExactStringReads => jdk_edits::exact_string_reads(&mut class)?,
         Edit::AnnounceDowncalls => jdk_edits::announce_downcalls(&mut class)?,
+        _ if junit_edits::is_done(&class) => {}
+        Edit::FollowJunitNodes => junit_edits::follow_nodes(&mut class)?,
+        Edit::FollowJunitNotifier => junit_edits::follow_notifier(&mut class)?,
+        Edit::FollowJunitRunner => junit_edits::follow_old_runner(&mut class)?,
     }
     let changed = class.to_bytes();
     Some(if changed == original { Vec::new() } else { changed })

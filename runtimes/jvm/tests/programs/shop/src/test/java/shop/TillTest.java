@@ -12,4 +12,11 @@ public class TillTest {
         till.close();
         if (Boolean.getBoolean("bug")) till.total(); // @access
     }
+
+    @Test
+    public void startsEmpty() throws Exception {
+        try (Till till = new Till(0)) {
+            assertEquals(0, till.total());
+        }
+    }
 }

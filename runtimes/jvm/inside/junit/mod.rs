@@ -1,0 +1,96 @@
+//! Follows JUnit's tests, and fails each one that has an error. `outside/bytecode/junit_edits.rs` adds the calls.
+//!
+//! Nothing is thrown inside a test, where it could be caught or expected. The result is changed as it is reported.
+
+mod platform;
+mod running;
+pub mod scan;
+mod suspension;
+mod vintage;
+
+use alloc::string::String;
+use core::ffi::CStr;
+
+use super::jni::{Env, Object};
+use super::request::TestStep;
+use crate::hooks::test_runner;
+use crate::supervisor;
+
+const STEPS: [TestStep; 6] =
+    [TestStep::NodeStarts, TestStep::NodeEnds, TestStep::Starts, TestStep::Fails, TestStep::Aborts, TestStep::Ends];
+
+pub const NOT_FOLLOWED: &str = "JUnit could not be followed, so an error may not have failed its own test";
+
+// The JVM looks for native methods in its agents too.
+macro_rules! export_step {
+    ($($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(env: Env, _class: Object, receiver: Object, argument: Object, step: i32) -> bool {
+            on_step(env, receiver, argument, step)
+        }
+    )*};
+}
+
+export_step!(
+    Java_org_junit_platform_engine_support_hierarchical_NodeTestTask_seamsanStep
+    Java_org_junit_runner_notification_RunNotifier_seamsanStep
+    Java_org_junit_runners_ParentRunner_seamsanStep
+);
+
+/// True if JUnit is to leave out what it was about to report.
+fn on_step(env: Env, receiver: Object, argument: Object, step: i32) -> bool {
+    let mut is_replaced = false;
+    let followed = env.with_locals(32, || match STEPS.into_iter().find(|&known| known as i32 == step)? {
+        TestStep::NodeStarts => platform::start(env, receiver),
+        TestStep::NodeEnds => platform::end(env, receiver),
+        _ if argument.is_null() => Some(()),
+        TestStep::Starts => vintage::start(env, argument),
+        TestStep::Fails => vintage::amend_failure(env, argument),
+        TestStep::Aborts => vintage::fail_instead(env, receiver, argument).map(|failed| is_replaced = failed),
+        TestStep::Ends => vintage::end(env, receiver, argument),
+    });
+    if followed.is_none() {
+        supervisor::unwatched(NOT_FOLLOWED);
+    }
+    is_replaced
+}
+
+/// How a test has ended by itself.
+#[derive(Clone, Copy)]
+enum Outcome {
+    Passed,
+    /// An assumption did not hold.
+    Aborted(Object),
+    Failed(Object),
+}
+
+/// Checks the heap, and passes `fail` the exception that is to take the place of the test's outcome, if any.
+fn judge(env: Env, test: &str, outcome: Outcome, fail: impl FnOnce(Object) -> Option<()>) -> Option<()> {
+    let during = test_runner::take_errors(test);
+    scan::after_test(env);
+    let errors = [during.as_str(), &test_runner::take_errors(test)].concat();
+    if errors.is_empty() {
+        return Some(());
+    }
+    let error = assertion_error(env, errors.trim_end())?;
+    let attach = |to, other| env.call_void(to, c"addSuppressed", c"(Ljava/lang/Throwable;)V", &[other]);
+    match outcome {
+        Outcome::Passed => fail(error),
+        // A failed assertion skips the test's clean-up, so what is left behind may only be its consequence.
+        Outcome::Failed(thrown) if during.is_empty() => attach(thrown, error),
+        Outcome::Failed(thrown) | Outcome::Aborted(thrown) => attach(error, thrown).and_then(|()| fail(error)),
+    }
+}
+
+/// It has no stack trace, which would only lead into JUnit. The message has the stacks that matter.
+fn assertion_error(env: Env, message: &str) -> Option<Object> {
+    let error = env.new_object(c"java/lang/AssertionError", c"(Ljava/lang/Object;)V", &[env.new_string(message)?])?;
+    let no_frames = env.empty_array(c"java/lang/StackTraceElement")?;
+    env.call_void(error, c"setStackTrace", c"([Ljava/lang/StackTraceElement;)V", &[no_frames]).map(|()| error)
+}
+
+/// The result of a method that takes nothing and returns a string.
+fn text_from(env: Env, object: Object, method: &CStr) -> Option<String> {
+    let string = env.call_object(object, method, c"()Ljava/lang/String;")?;
+    Some(env.unicode(string))
+}
