@@ -16,6 +16,7 @@ pub mod pooled;
 mod region;
 mod scratch;
 pub mod sys;
+mod touched;
 
 pub use block::*;
 pub use moving::move_contents;
@@ -64,7 +65,7 @@ pub fn live_block_at(address: usize) -> Option<Block> {
     if layout::POOLED.contains(&address) {
         pooled::live_slot(address)?.block()
     } else {
-        guarded::find(address).filter(Block::is_live)
+        guarded::find(address).filter(|block| block.is_live() && block.distance(address) <= guarded::CANARY_BYTES)
     }
 }
 
@@ -87,4 +88,21 @@ pub fn for_each_block(mut visit: impl FnMut(Block)) {
 /// Checks the bytes around a live block, or the poison in a freed one.
 pub fn inspect(block: &Block) -> Option<Damage> {
     if block.guarded { guarded::inspect(block) } else { pooled::inspect(block) }
+}
+
+/// Undoes what [`inspect`] has found, so that it is found once.
+pub fn mend(block: &Block) {
+    if block.guarded { guarded::mend(block) } else { pooled::mend(block) }
+}
+
+/// Makes the next [`drain_touched`] visit the block at this address.
+#[inline(never)]
+pub fn touch(address: usize) {
+    if layout::POOLED.contains(&address) { pooled::touch(address) } else { guarded::touch(address) }
+}
+
+/// Visits the blocks that were touched since the last time, and some of their neighbours.
+pub fn drain_touched(mut visit: impl FnMut(Block)) {
+    pooled::drain_touched(&mut visit);
+    guarded::drain_touched(&mut visit);
 }

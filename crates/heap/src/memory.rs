@@ -37,6 +37,18 @@ pub fn read_some(address: usize, buffer: &mut [u8]) -> usize {
     buffer.len() - left
 }
 
+/// Writes bytes to an address as far as that can be written.
+///
+/// # Safety
+/// Nothing may rely on what is there.
+pub unsafe fn write_some(address: usize, bytes: &[u8]) {
+    // SAFETY: as the caller promised; the fault handler ends a copy that faults.
+    unsafe {
+        asm!(".byte 0x3E, 0xF3, 0xA4", inout("rsi") bytes.as_ptr() => _, inout("rdi") address => _,
+             inout("rcx") bytes.len() => _, options(nostack, preserves_flags));
+    }
+}
+
 pub fn read(address: usize, buffer: &mut [u8]) -> bool {
     read_some(address, buffer) == buffer.len()
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use seamsan_heap::pooled::{self, Cache};
+use seamsan_heap::pooled::{self, Cache, Rest, Trouble};
 use seamsan_heap::{Birth, Block, Damage, EPOCH_BITS, FAMILIES, MAX_STACK, check_range, find, guarded, inspect, sys};
 
 /// The heap's options belong to the process, so tests take turns.
@@ -69,7 +69,7 @@ fn free(cache: Option<&mut Cache>, block: &Block) {
     if block.guarded {
         assert!(guarded::free(block, 99));
     } else {
-        pooled::free(cache, pooled::live_slot(block.start).unwrap(), 99);
+        pooled::free(cache, pooled::live_slot(block.start).unwrap(), 99, Rest::Short);
     }
 }
 
@@ -159,10 +159,11 @@ fn a_write_to_a_freed_pooled_block_is_noticed_when_its_slot_is_reused() {
         let address = block.start + offset % size;
         bytes(address, 1)[0] ^= 1;
         let mut noticed = None;
+        let mut notice = |trouble| noticed = if let Trouble::Damage(damage) = trouble { Some(damage) } else { None };
         let birth = Birth { family: 0, stack: 6, epoch: 0 };
         let mut taken = Vec::new();
         while taken.last() != Some(&block.start) {
-            taken.push(pooled::allocate(None, size, 16, birth, |damage| noticed = Some(damage)).unwrap().start);
+            taken.push(pooled::allocate(None, size, 16, birth, &mut notice).unwrap().start);
         }
         assert_eq!(noticed.map(|damage| (damage.address, damage.block.alloc_stack)), Some((address, 5)));
         taken.into_iter().for_each(|start| free(None, &find(start).unwrap()));
@@ -183,7 +184,7 @@ fn a_record_holds_the_extremes_of_each_field() {
         assert!(!pooled::try_free(cache, start + 16, family, free_stack));
         if !pooled::try_free(cache, start, family, free_stack) {
             assert!(size > 1016);
-            pooled::free(None, pooled::live_slot(start).unwrap(), free_stack);
+            pooled::free(None, pooled::live_slot(start).unwrap(), free_stack, Rest::Short);
         }
         assert_eq!(find(start), Some(Block { free_stack: Some(free_stack), epoch: 0, ..live }));
         assert!(!pooled::try_free(cache, start, family, free_stack));

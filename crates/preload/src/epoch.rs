@@ -25,10 +25,6 @@ pub fn first() -> u32 {
     FIRST.load(Relaxed)
 }
 
-pub fn is_inherited(epoch: u32) -> bool {
-    epoch < first()
-}
-
 /// The leak scan takes the top two bits of an epoch, and some epochs are kept for forks.
 pub fn has_more() -> bool {
     current() < (1 << (seamsan_heap::EPOCH_BITS - 2)) - 100_000

@@ -12,7 +12,7 @@ use seamsan_wire::ManagedFrame;
 
 use crate::modules::Module;
 use crate::runtimes;
-use crate::stacks::{Cursor, Position, Step};
+use crate::stacks::{Cursor, Step};
 
 /// The first four methods are called for every runtime, and the rest once it has called [`activate`].
 ///
@@ -38,13 +38,18 @@ pub trait Runtime: Sync {
         None
     }
 
+    /// Whether it has a collector that `--gc-stress` drives.
+    fn is_stressed_on_request(&self) -> bool {
+        true
+    }
+
     /// The calling thread's innermost frame. It must be cheap, and must not allocate.
     fn position(&self) -> Option<u64> {
         None
     }
 
-    /// A number of 63 bits that stands for the position, or zero if there is none. It is asked at every allocation. A runtime
-    /// that has one cheaper than the frame's calls `forget_cached_sites` before the number means another frame.
+    /// A number of 63 bits that stands for the position and its owners, or zero if there is none. It is asked at every
+    /// allocation. A runtime calls `forget_cached_sites` before such a number comes to mean other frames.
     fn position_token(&self) -> u64 {
         self.position().map_or(0, |frame| frame | 1 << 62)
     }
@@ -53,8 +58,11 @@ pub trait Runtime: Sync {
         false
     }
 
-    /// Whether the calling thread is importing or compiling, on behalf of no own code inside that.
-    fn is_setting_up(&self) -> bool {
+    /// Gives the own lines above the position, innermost first, until there are `limit` with the position itself.
+    fn owners(&self, _limit: usize, _add: &mut dyn FnMut(Owner)) {}
+
+    /// Whether an address in the runtime's machinery is in its interpreter loop or its compiler.
+    fn is_engine(&self, _module: &Module, _address: usize) -> bool {
         false
     }
 
@@ -126,6 +134,13 @@ pub trait Runtime: Sync {
     }
 }
 
+/// On whose behalf managed code runs.
+pub enum Owner {
+    Line(u64),
+    /// An import or a compilation, with no own code inside it.
+    SetUp,
+}
+
 /// Where on the native stack a group of managed frames belongs.
 pub enum Anchor {
     /// In the native frame that holds this address.
@@ -185,7 +200,10 @@ static ACTIVE: AtomicU32 = AtomicU32::new(0);
 /// `number` is the runtime's place in `runtimes::ALL`.
 pub fn activate(number: usize) {
     ACTIVE.fetch_or(1 << number, Release);
-    crate::supervisor::count(seamsan_wire::counter::MANAGED_PROCESSES, 1);
+    crate::supervisor::count(
+        seamsan_wire::counter::MANAGED_PROCESSES,
+        runtimes::ALL[number].is_stressed_on_request().into(),
+    );
 }
 
 #[inline(always)]
@@ -203,6 +221,7 @@ pub fn position_token() -> u64 {
     if ACTIVE.load(Acquire) == 0 { 0 } else { ask() }
 }
 
-pub fn position() -> Option<Position> {
-    active().find_map(|(number, runtime)| Some(Position { runtime: number, frame: runtime.position()? }))
+/// A runtime's number, and its innermost frame.
+pub fn position() -> Option<(usize, u64)> {
+    active().find_map(|(number, runtime)| Some((number, runtime.position()?)))
 }

@@ -91,7 +91,7 @@ extern "C" fn decide(stub: usize, caller: Caller) -> Decision {
     // Base and the standard library rely here and there on a short call not collecting. And C code may be the caller,
     // if it was handed the stub.
     let site = Author::at(caller.cursor().pc).is_program().then(|| Site::of(caller)).flatten();
-    let collection = site.and_then(|site| stress::collection_due(site.visit(true), caller));
+    let collection = site.and_then(|site| stress::collection_due(site.visit(), caller));
     Decision {
         function: TARGETS[(stub - stubs as *const () as usize) / STUB_SIZE].load(Acquire),
         collection: collection.map_or(0, |collection| collection as usize),

@@ -60,10 +60,9 @@ fn enter(index: usize, call: &mut HeldCall) -> usize {
     let mut next = ORIGINALS[index].load(Relaxed);
     let Some(&(_, entry)) = super::CORE.get().and_then(|core| core.layout?.entries.get(index)) else { return next };
     let caller = call.caller();
-    let is_stressed = stress::is_on();
-    let visit = Site::of(caller).map(|site| site.visit(is_stressed));
-    let announce = |kind, size| Request { kind, size, caller, is_for_program: visit.is_some() }.announce();
-    let is_sampled = || visit.is_some_and(|visit| sites::samples(visit, THOROUGH.load(Relaxed)));
+    let site = Site::of(caller);
+    let announce = |kind, size| Request { kind, size, caller, is_for_program: site.is_some() }.announce();
+    let is_sampled = || site.is_some_and(|site| site.guards(THOROUGH.load(Relaxed)));
     let [first, second, third, fourth, ..] = call.arguments;
     match entry {
         Entry::Pooled if is_sampled() => {
@@ -87,7 +86,7 @@ fn enter(index: usize, call: &mut HeldCall) -> usize {
             announce(Kind::Buffer, third.clamp(second, rounded));
         }
     }
-    match visit.filter(|_| is_stressed).and_then(|visit| stress::collection_due(visit, caller)) {
+    match site.filter(|_| stress::is_on()).and_then(|site| stress::collection_due(site.visit(), caller)) {
         Some(collection) => collection.before(call, next),
         None => next,
     }

@@ -75,6 +75,7 @@ fn recognise(module: &'static Module) -> Option<()> {
     CORE.set(Box::new(core)).ok()?;
     let core = CORE.get()?;
     runtime::activate(super::JULIA);
+    stacks::seek_own_native_frames();
     let opened = match core.layout {
         None => {
             supervisor::unwatched(&format!(
@@ -118,6 +119,12 @@ impl Runtime for Julia {
 
     fn replace_lookup(&self, _handle: usize, _name: usize) -> Option<usize> {
         ccalls::replacement_for_dlsym()
+    }
+
+    fn is_engine(&self, module: &Module, address: usize) -> bool {
+        module.file_name().starts_with(b"libLLVM")
+            || code::CODE_GENERATOR.contains(address)
+            || code::INTERPRETER_CALL.contains(address)
     }
 
     fn walk(&self, _from: Cursor, _context: usize, stack: &mut ManagedStack) {

@@ -11,8 +11,6 @@ use crate::thread::{self, Thread};
 pub struct State {
     /// Calls into the collector that have yet to ask for their memory. Finalizers may run and allocate in between.
     pub requests: [Cell<Option<Request>>; 7],
-    /// How many objects busy sites have made.
-    pub busy_objects: Cell<u64>,
     /// The innermost GC frame when Julia began to report a crash.
     pub crashed_at: Cell<usize>,
 }
@@ -36,7 +34,6 @@ pub fn current() -> &'static State {
 #[cold]
 fn create(thread: &Thread) -> &'static State {
     let state: &'static State = Box::leak(Box::default());
-    state.busy_objects.set(crate::supervisor::settings().seed);
     thread.runtime_words[JULIA].set(core::ptr::from_ref(state) as usize);
     state
 }

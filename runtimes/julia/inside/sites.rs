@@ -1,4 +1,4 @@
-//! Tells the program's allocations from Julia's own, and chooses the small objects that leave their pools. Every
+//! Tells the program's allocations from Julia's own, and asks the policy for the small objects that leave their pools. Every
 //! allocation comes here, so a site is a hash of a few return addresses, found by Julia's frame pointers.
 
 use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
@@ -7,10 +7,11 @@ use seamsan_heap::memory::peek;
 
 use super::blocks::LIVE_SMALL_OBJECTS;
 use super::code::{CODE_GENERATOR, INTERPRETER_CALL, RUNTIME, SYSTEM_IMAGE};
-use super::{page_map, per_thread};
+use super::page_map;
+use crate::allocator::policy::{Choice, History, Tier, clock};
 use crate::modules::Module;
 use crate::stacks::{Caller, mix};
-use crate::supervisor;
+use crate::{supervisor, thread};
 
 const MAX_FRAMES: usize = 8;
 const PROGRAM_FRAMES: usize = 3;
@@ -18,16 +19,11 @@ const PROGRAM_FRAMES: usize = 3;
 const MAX_RUNTIME_FRAMES: usize = 4;
 const TABLE_BITS: u32 = 18;
 
-/// How many objects of each site are sampled, at first. That halves every `HALVING` objects, down to one.
-const FIRST_OBJECTS: u32 = 8;
-const HALVING: u32 = 2000;
-/// After those, one in so many.
-const BUSY_INTERVAL: u64 = 16381;
 /// Each takes up to three pages.
 const MAX_LIVE: usize = 16384;
 
-static VISITS: [AtomicU32; 1 << TABLE_BITS] = [const { AtomicU32::new(0) }; _];
-static SAMPLED: AtomicU32 = AtomicU32::new(0);
+static SITES: [Record; 1 << TABLE_BITS] =
+    [const { Record { history: [const { AtomicU32::new(0) }; 2], visits: AtomicU32::new(0) } }; _];
 /// The address of the line of the top-level statement that is running.
 static TOP_LEVEL_LINE: AtomicUsize = AtomicUsize::new(0);
 
@@ -56,8 +52,14 @@ pub fn return_addresses(caller: Caller) -> impl Iterator<Item = usize> {
     })
 }
 
+struct Record {
+    history: [AtomicU32; 2],
+    /// Counted only under `--gc-stress`, so that threads don't fight over it.
+    visits: AtomicU32,
+}
+
 #[derive(Clone, Copy)]
-pub struct Site(&'static AtomicU32);
+pub struct Site(&'static Record);
 
 impl Site {
     /// None if no code of the program or its packages is near.
@@ -88,43 +90,34 @@ impl Site {
                 }
             }
         }
-        (program_frames > 0).then(|| Self(&VISITS[(hash >> (64 - TABLE_BITS)) as usize]))
+        (program_frames > 0).then(|| Self(&SITES[(hash >> (64 - TABLE_BITS)) as usize]))
     }
 
-    /// How many visits came before. Unless all are counted it stops early, so that threads don't fight over the count.
-    #[inline(always)]
-    pub fn visit(self, counts_all: bool) -> u32 {
-        let before = self.0.load(Relaxed);
-        if before < FIRST_OBJECTS || counts_all {
-            self.0.store(before.saturating_add(1), Relaxed);
-        }
+    /// Returns how many visits came before.
+    pub fn visit(self) -> u32 {
+        let before = self.0.visits.load(Relaxed);
+        self.0.visits.store(before.saturating_add(1), Relaxed);
         before
     }
-}
 
-/// Whether the small object of a visit gets a block of its own.
-#[inline(always)]
-pub fn samples(visit: u32, thorough: bool) -> bool {
-    let is_due = if visit < FIRST_OBJECTS {
-        visit == 0 || visit < FIRST_OBJECTS.checked_shr(SAMPLED.load(Relaxed) / HALVING).unwrap_or(0)
-    } else {
-        let made = &per_thread::current().busy_objects;
-        made.set(made.get().wrapping_add(1));
-        made.get().is_multiple_of(BUSY_INTERVAL)
-    };
-    (is_due || thorough) && admit(visit)
+    /// Whether the site's next small object gets a block of its own.
+    #[inline(always)]
+    pub fn guards(self, thorough: bool) -> bool {
+        let (history, sampler) = (History::new(&self.0.history), &thread::current().sampler);
+        if !thorough && sampler.would_skip() && history.is_busy(clock::now()) {
+            sampler.skip();
+            return false;
+        }
+        (history.choose(Tier::OwnObject, sampler) == Choice::Guard || thorough) && admit(history.visits() == 1)
+    }
 }
 
 #[cold]
-fn admit(visit: u32) -> bool {
-    // Busy sites leave room for the first objects of new ones.
-    let limit = if visit < FIRST_OBJECTS { MAX_LIVE } else { MAX_LIVE / 2 };
-    if LIVE_SMALL_OBJECTS.load(Relaxed) >= limit {
-        if visit == 0 {
-            supervisor::unwatched("fewer of Julia's small objects were guarded because many of those stayed alive");
-        }
-        return false;
+fn admit(is_first: bool) -> bool {
+    // Known sites leave room for the first objects of new ones.
+    let has_room = LIVE_SMALL_OBJECTS.load(Relaxed) < if is_first { MAX_LIVE } else { MAX_LIVE / 2 };
+    if is_first && !has_room {
+        supervisor::unwatched("fewer of Julia's small objects were guarded because many of those stayed alive");
     }
-    SAMPLED.fetch_add((visit < FIRST_OBJECTS).into(), Relaxed);
-    page_map::is_usable()
+    has_room && page_map::is_usable()
 }

@@ -3,13 +3,11 @@
 use super::super::JVM;
 use super::classes::Frame;
 use super::hotspot::JavaThread;
-use super::stacks::POSITION_DEPTH;
 use super::{leaks, trace};
 use crate::allocator::families::{Family, Role};
 use crate::allocator::{Call, DEFAULT_ALIGN};
 use crate::hooks::shims::with_caller;
-use crate::stacks::{Caller, Position};
-use crate::thread;
+use crate::stacks::{self, Caller, OWN_LINES};
 
 const RELEASER: &str = "Unsafe.freeMemory";
 /// The Foreign Function API counts on this without asking for it.
@@ -60,13 +58,13 @@ fn family_for(frames: &[Frame]) -> &'static Family {
 
 fn call_from_java(caller: Caller) -> (Call, usize) {
     leaks::notice_activity();
-    let frames = JavaThread::current().map(|thread| trace::whole(thread, POSITION_DEPTH)).unwrap_or_default();
+    let trace = |thread| trace::up_to_own_code(|depth| Some(trace::whole(thread, depth)));
+    let frames = JavaThread::current().and_then(trace).unwrap_or_default();
     let family = family_for(&frames);
     let is_programs = !core::ptr::eq(family, &JDK_BUFFER);
-    let frame = is_programs.then(|| trace::responsible(&frames)).flatten();
-    let position = frame.map(|frame| Position { runtime: JVM, frame: frame.bits() });
+    let lines = trace::responsible_lines(&frames).take(if is_programs { OWN_LINES } else { 0 });
     let align = if core::ptr::eq(family, &ARENA) { ARENA_ALIGN } else { DEFAULT_ALIGN };
-    (Call::at(family, caller, thread::current(), position), align)
+    (Call::at(family, caller, stacks::token_of_lines(JVM, lines.map(Frame::bits))), align)
 }
 
 extern "C" fn on_allocate(_env: usize, _unsafe: usize, size: usize, caller: Caller) -> usize {

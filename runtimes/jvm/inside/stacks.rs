@@ -1,7 +1,6 @@
 //! Puts Java frames in their places among the native ones.
 
 use alloc::vec::Vec;
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use seamsan_heap::memory::peek;
 
@@ -9,18 +8,19 @@ use super::classes::Frame;
 use super::hotspot::{self, JavaThread};
 use super::jdk::{self, Code};
 use super::{leaks, trace};
+use crate::allocator::policy::{Purse, clock};
 use crate::runtime::{Anchor, ManagedStack};
 use crate::stacks::{Cursor, depot};
 
-/// Enough to get past JNA's or the Foreign Function API's frames to their caller.
-pub const POSITION_DEPTH: usize = 16;
 const BLOCK_DEPTH: usize = 96;
 const INCIDENT_DEPTH: usize = 512;
 const MAX_NATIVE_RUN: usize = 128;
 
-/// A Java line costs microseconds to find, so a busy native call gets it for only this many of its blocks.
-const LOOKUPS_PER_CALL_SITE: u32 = 2048;
-static LOOKUPS: [AtomicU32; 1 << 14] = [const { AtomicU32::new(0) }; _];
+/// A Java line costs microseconds to find. So a native call gets it for a burst of blocks, and after that for as many
+/// as the clock pays for.
+const LOOKUPS_IN_BURST: u64 = 4096;
+const TICKS_PER_LOOKUP: u64 = 128;
+static LOOKUPS: [Purse; 1 << 12] = [const { Purse::new(LOOKUPS_IN_BURST, TICKS_PER_LOOKUP) }; _];
 
 #[inline]
 pub fn position() -> Option<Frame> {
@@ -28,11 +28,10 @@ pub fn position() -> Option<Frame> {
     let exit = thread.exit_from_java()?;
     leaks::notice_activity();
     let lookups = &LOOKUPS[depot::hash(exit) as usize % LOOKUPS.len()];
-    if lookups.load(Relaxed) >= LOOKUPS_PER_CALL_SITE || !hotspot::is_running() {
+    if !hotspot::is_running() || !lookups.spend(clock::now()) {
         return None;
     }
-    lookups.fetch_add(1, Relaxed);
-    let frames = trace::without_waiting(thread, None, POSITION_DEPTH)?;
+    let frames = trace::up_to_own_code(|depth| trace::without_waiting(thread, None, depth))?;
     trace::is_in_program_call(&frames).then(|| trace::responsible(&frames))?
 }
 

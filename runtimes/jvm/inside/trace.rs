@@ -52,8 +52,22 @@ pub fn is_in_program_call(frames: &[Frame]) -> bool {
     frames.first().is_some_and(|top| !(top.is_native() && top.class().is_jdk))
 }
 
-/// The line to which a call is put down: the innermost own one, or else the innermost outside the JDK.
+/// Takes a short trace, and a longer one only if that has no own frame.
+pub fn up_to_own_code(trace: impl Fn(usize) -> Option<Vec<Frame>>) -> Option<Vec<Frame>> {
+    /// Enough to get past JNA's or the Foreign Function API's frames, and past most libraries' after that.
+    const DEPTHS: [usize; 2] = [16, 96];
+    let frames = trace(DEPTHS[0])?;
+    let is_enough = frames.len() < DEPTHS[0] || frames.iter().any(|frame| frame.class().is_own());
+    if is_enough { Some(frames) } else { trace(DEPTHS[1]) }
+}
+
+/// The lines to which a call is put down: the own ones, or else the innermost outside the JDK.
+pub fn responsible_lines(frames: &[Frame]) -> impl Iterator<Item = Frame> {
+    let callers = frames.iter().copied().filter(|frame| !frame.is_native() && !frame.class().is_jdk);
+    let has_own = callers.clone().any(|frame| frame.class().is_own());
+    callers.filter(move |frame| !has_own || frame.class().is_own()).take(if has_own { usize::MAX } else { 1 })
+}
+
 pub fn responsible(frames: &[Frame]) -> Option<Frame> {
-    let mut callers = frames.iter().copied().filter(|frame| !frame.is_native() && !frame.class().is_jdk);
-    callers.clone().find(|frame| frame.class().is_own()).or_else(|| callers.next())
+    responsible_lines(frames).next()
 }

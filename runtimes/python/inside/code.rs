@@ -19,12 +19,21 @@ use crate::supervisor;
 /// A frame's number is its code's text above its instruction, counted from one.
 const UNIT_BITS: u32 = 24;
 
+const SET_UP_FILES: [&[u8]; 2] = [b"/importlib/_bootstrap.py", b"/numba/core/compiler_lock.py"];
+
 /// Whose code it is. This is the first byte of the text; the rest is the encoded [`Source`].
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Owner {
+pub enum Author {
     Library,
     User,
-    Importer,
+    /// An importer or a compiler, which works for no line above it.
+    SetUp,
+    /// What calls a test runner's hooks. No line above it matters, and there are many.
+    Runner,
+}
+
+impl Author {
+    pub const ALL: [Self; 4] = [Self::Library, Self::User, Self::SetUp, Self::Runner];
 }
 
 /// The file, the name, the first line and the line table.
@@ -34,7 +43,8 @@ static DEALLOC: AtomicUsize = AtomicUsize::new(0);
 static DEATHS: AtomicU64 = AtomicU64::new(0);
 
 holding_one!(fn on_dealloc => |code| {
-    if depot::value(Table::RuntimeObjects, code as u64).is_some_and(|text| text.swap(0, Relaxed) != 0) {
+    if let Some(text @ 1..) = depot::value(Table::RuntimeObjects, code as u64).map(|text| text.swap(0, Relaxed)) {
+        super::owners::forget(code, author(u64::from(text) << UNIT_BITS));
         DEATHS.fetch_add(1, Relaxed);
         interpreter::get().inspect(|interpreter| crate::stacks::forget_cached_sites(interpreter.layout.tokens_of(code)));
     }
@@ -71,17 +81,20 @@ fn copy(layout: &Layout, code: usize) -> Option<Text> {
     let (file, name) = (string(layout, peek(code + layout.filename)), string(layout, peek(code + layout.name)));
     let is_typed_in =
         name == b"<module>" && (file == b"<string>" || file == b"<stdin>") || file.starts_with(b"<python-input");
-    let owner = match file.as_slice() {
-        _ if file.starts_with(b"<frozen importlib") || file.ends_with(b"/importlib/_bootstrap.py") => Owner::Importer,
-        _ if is_typed_in => Owner::User,
-        [b'<', ..] => Owner::Library,
-        _ if supervisor::origin_of_source(&file) == Origin::Installed => Owner::Library,
-        _ => Owner::User,
+    let author = match file.as_slice() {
+        _ if file.starts_with(b"<frozen importlib") || SET_UP_FILES.iter().any(|end| file.ends_with(end)) => {
+            Author::SetUp
+        }
+        _ if file.ends_with(b"/pluggy/_callers.py") => Author::Runner,
+        _ if is_typed_in => Author::User,
+        [b'<', ..] => Author::Library,
+        _ if supervisor::origin_of_source(&file) == Origin::Installed => Author::Library,
+        _ => Author::User,
     };
     let table = peek(code + layout.line_table.0);
     let table = contents(table + BYTES_DATA, peek(table + OBJECT_SIZE));
     let source: Source = (file, name, i32::from_ne_bytes(read_array(code + layout.first_line)), table);
-    Text::new(&[&[owner as u8], &seamsan_wire::encode(&source)[..]].concat())
+    Text::new(&[&[author as u8], &seamsan_wire::encode(&source)[..]].concat())
 }
 
 fn contents(address: usize, length: usize) -> Vec<u8> {
@@ -118,8 +131,8 @@ fn text_of(frame: u64) -> &'static [u8] {
     unsafe { Text::from_id((frame >> UNIT_BITS) as u32) }.bytes()
 }
 
-pub fn owner(frame: u64) -> Owner {
-    [Owner::Library, Owner::User, Owner::Importer][usize::from(text_of(frame)[0])]
+pub fn author(frame: u64) -> Author {
+    Author::ALL[usize::from(text_of(frame)[0])]
 }
 
 pub fn describe(layout: &Layout, frame: u64) -> Option<ManagedFrame> {

@@ -6,7 +6,7 @@ use core::ops::Range;
 use seamsan_heap::memory::{self, peek, read_array};
 use seamsan_wire::ManagedFrame;
 
-use super::code::{self, Owner};
+use super::code;
 use super::interpreter::Interpreter;
 use super::layout::{Entry, Instruction, Layout, NEXT_THREAD, OBJECT_SIZE};
 use crate::runtime::{Anchor, ManagedStack};
@@ -26,7 +26,7 @@ impl Layout {
     }
 
     #[inline(always)]
-    fn is_shim(&self, frame: usize) -> bool {
+    pub fn is_shim(&self, frame: usize) -> bool {
         matches!(self.entry, Entry::Shim { at } if read_array::<1>(frame.wrapping_add(at))[0] >= 3)
     }
 
@@ -36,7 +36,7 @@ impl Layout {
 
     /// The innermost frame that runs Python code, or zero.
     #[inline(always)]
-    fn running(&self, state: usize) -> usize {
+    pub fn running(&self, state: usize) -> usize {
         match self.innermost(state) {
             frame if frame != 0 && self.is_shim(frame) => self.under_shim(state),
             frame => frame,
@@ -49,17 +49,9 @@ impl Layout {
         self.frames(state).find(|&frame| !self.is_shim(frame)).unwrap_or(0)
     }
 
-    /// Stands for the position for as long as its code object lives.
+    /// Stands for a frame's place for as long as its code object lives.
     #[inline(always)]
-    pub fn token(&self, state: usize) -> u64 {
-        match self.running(state) {
-            0 => 0,
-            frame => self.token_of(frame),
-        }
-    }
-
-    #[inline(always)]
-    fn token_of(&self, frame: usize) -> u64 {
+    pub fn token_of(&self, frame: usize) -> u64 {
         match self.instruction {
             Instruction::Pointer { at, .. } => peek(frame.wrapping_add(at)) as u64,
             Instruction::Bytes { at } | Instruction::Units { at } => {
@@ -92,7 +84,7 @@ impl Layout {
 
 impl Interpreter {
     #[inline(always)]
-    fn number(&self, frame: usize) -> Option<u64> {
+    pub fn number(&self, frame: usize) -> Option<u64> {
         // From 3.14 on, the low bits are a tag.
         let code = peek(frame.wrapping_add(self.layout.code)) & !3;
         let count_at = |at| i32::from_ne_bytes(read_array(frame.wrapping_add(at))) as isize;
@@ -108,10 +100,6 @@ impl Interpreter {
 
     pub fn position(&self, state: usize) -> Option<u64> {
         self.number(Some(self.layout.running(state)).filter(|&frame| frame != 0)?)
-    }
-
-    pub fn is_importing(&self, state: usize) -> bool {
-        self.numbers(state).map(code::owner).find(|&owner| owner != Owner::Library) == Some(Owner::Importer)
     }
 
     fn numbers(&self, state: usize) -> impl Iterator<Item = u64> {

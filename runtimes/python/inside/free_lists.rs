@@ -15,12 +15,15 @@ use crate::hooks::shims::holding_one;
 
 struct Listed {
     exact: AtomicUsize,
+    hook: AtomicUsize,
     dealloc: AtomicUsize,
     copy: AtomicUsize,
 }
 
-static LISTED: [Listed; 5] =
-    [const { Listed { exact: AtomicUsize::new(0), dealloc: AtomicUsize::new(0), copy: AtomicUsize::new(0) } }; _];
+static LISTED: [Listed; 5] = [const {
+    let [exact, hook, dealloc, copy] = [const { AtomicUsize::new(0) }; _];
+    Listed { exact, hook, dealloc, copy }
+}; _];
 
 // A destructor may end its thread, which unwinds; hence the shims.
 holding_one!(fn on_float => |object| LISTED[0].disguise(object));
@@ -33,12 +36,24 @@ impl Listed {
     /// Returns the type's own function.
     #[inline(always)]
     fn disguise(&self, object: usize) -> usize {
-        if peek(object + OBJECT_TYPE) == self.exact.load(Relaxed) && allocator::is_ours(object) {
+        let kind = peek(object + OBJECT_TYPE);
+        if kind != self.exact.load(Relaxed) {
+            self.leave_subclass(kind);
+        } else if allocator::is_ours(object) {
             let copy = Some(self.copy.load(Relaxed)).filter(|&copy| copy != 0).unwrap_or_else(|| self.make_copy());
             // SAFETY: the object is dying, so its type is this thread's to change.
             unsafe { *((object + OBJECT_TYPE) as *mut usize) = copy };
         }
         self.dealloc.load(Relaxed)
+    }
+
+    /// The type's own function limits the depth of nested releases only for a type that has that very function.
+    fn leave_subclass(&self, kind: usize) {
+        if peek(kind + TYPE_DEALLOC) == self.hook.load(Relaxed) {
+            // SAFETY: the interpreter wrote the hook into this slot when the type inherited it.
+            unsafe { AtomicUsize::from_ptr((kind + TYPE_DEALLOC) as *mut usize) }
+                .store(self.dealloc.load(Relaxed), Relaxed);
+        }
     }
 
     /// Until a type is ready it lacks the slots that it inherits, and is its own copy.
@@ -69,6 +84,7 @@ pub fn open(interpreter: &Interpreter) {
     for (listed, (name, hook)) in LISTED.iter().zip(hooks).take(count) {
         let Some(exact) = interpreter.module.export(name) else { continue };
         listed.exact.store(exact, Relaxed);
+        listed.hook.store(hook as usize, Relaxed);
         // SAFETY: the slot is a word of a static type, which is writable.
         let slot = unsafe { AtomicUsize::from_ptr((exact + TYPE_DEALLOC) as *mut usize) };
         listed.dealloc.store(slot.swap(hook as usize, Relaxed), Relaxed);

@@ -133,3 +133,8 @@ pub const NEXT_THREAD: usize = 8;
 pub const GC_LINKS: usize = 16;
 pub const FLAG_READY: usize = 1 << 12;
 pub const FLAG_HAS_GC: usize = 1 << 14;
+/// From 3.11 on, an object whose type has one of these has pointers to its attributes and weak references in front.
+pub const FLAGS_MANAGED: usize = 1 << 3 | 1 << 4;
+pub const MANAGED_POINTERS: usize = 16;
+/// What the debug hooks of `-X dev` put in front of each block.
+pub const DEBUG_HEADER: usize = 16;

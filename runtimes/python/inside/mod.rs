@@ -9,6 +9,7 @@ mod lines;
 mod numba;
 mod numpy;
 mod objects;
+mod owners;
 mod pymalloc;
 mod snippets;
 
@@ -20,8 +21,8 @@ use seamsan_wire::ManagedFrame;
 
 use crate::allocator::families::{Family, Role};
 use crate::modules::Module;
-use crate::runtime::{self, ManagedStack, Runtime};
-use crate::stacks::{Cursor, Step};
+use crate::runtime::{self, ManagedStack, Owner, Runtime};
+use crate::stacks::{Cursor, OWN_LINES, Step};
 use crate::{os, supervisor};
 
 pub struct Python;
@@ -56,20 +57,33 @@ impl Runtime for Python {
         None
     }
 
+    fn is_stressed_on_request(&self) -> bool {
+        false
+    }
+
     fn position(&self) -> Option<u64> {
         interpreter::get().and_then(|interpreter| interpreter.position(interpreter.own_state()))
     }
 
     fn position_token(&self) -> u64 {
-        interpreter::get().map_or(0, |interpreter| interpreter.layout.token(interpreter.own_state()))
+        interpreter::get().map_or(0, |interpreter| interpreter.layout.token(interpreter.own_state(), OWN_LINES))
     }
 
     fn is_own_frame(&self, frame: u64) -> bool {
-        code::owner(frame) == code::Owner::User
+        code::author(frame) == code::Author::User
     }
 
-    fn is_setting_up(&self) -> bool {
-        interpreter::get().is_some_and(|interpreter| interpreter.is_importing(interpreter.own_state()))
+    fn owners(&self, limit: usize, add: &mut dyn FnMut(Owner)) {
+        let Some(interpreter) = interpreter::get() else { return };
+        let running @ 1.. = interpreter.layout.running(interpreter.own_state()) else { return };
+        interpreter.layout.for_owners(running, limit, |frame| {
+            frame.map_or(Some(Owner::SetUp), |frame| interpreter.number(frame).map(Owner::Line)).map(&mut *add);
+        });
+    }
+
+    fn is_engine(&self, module: &Module, address: usize) -> bool {
+        numba::is_compiler(module)
+            || interpreter::get().is_some_and(|interpreter| interpreter.eval_loop.contains(&address))
     }
 
     fn walk(&self, _: Cursor, _: usize, stack: &mut ManagedStack) {

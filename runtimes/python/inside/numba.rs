@@ -9,7 +9,7 @@ use seamsan_heap::memory::{self, peek, read_array};
 use seamsan_wire::{ManagedFrame, Message, Reply};
 
 use crate::allocator::families::{Family, Role};
-use crate::allocator::{Call, DEFAULT_ALIGN};
+use crate::allocator::{self, Call};
 use crate::hooks::next::call_address;
 use crate::hooks::shims::with_caller;
 use crate::modules::{self, Module};
@@ -85,8 +85,8 @@ pub fn register() {
 }
 
 /// Numba's own function puts the data in the middle of a larger block, where a short overrun hits nothing.
-extern "C" fn on_allocate(size: usize, _align: usize, caller: Caller) -> usize {
-    let data = Call::new(&ARRAY, caller).allocate(size, DEFAULT_ALIGN);
+extern "C" fn on_allocate(size: usize, align: u32, caller: Caller) -> usize {
+    let data = Call::new(&ARRAY, caller).allocate(size, allocator::promised_align(align as usize));
     if data == 0 {
         return 0;
     }

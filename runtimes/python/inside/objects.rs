@@ -7,7 +7,10 @@ use seamsan_heap::Block;
 use seamsan_heap::memory::{peek, read_array};
 
 use super::interpreter::Interpreter;
-use super::layout::{FLAG_HAS_GC, GC_LINKS, INT_DIGITS, OBJECT_TYPE, TYPE_FLAGS, TYPE_NAME};
+use super::layout::{
+    DEBUG_HEADER, FLAG_HAS_GC, FLAGS_MANAGED, GC_LINKS, INT_DIGITS, MANAGED_POINTERS, OBJECT_TYPE, TYPE_FLAGS,
+    TYPE_NAME,
+};
 use crate::allocator::families::{Family, MALLOC, Role};
 use crate::os;
 
@@ -25,10 +28,21 @@ impl Interpreter {
         if family.role != Role::Object && block.family != MALLOC.number() {
             return None;
         }
-        let places = (block.start..block.end().saturating_sub(15)).step_by(16).take(5);
-        places
-            .map(|address| Object { address, kind: peek(address + OBJECT_TYPE) })
-            .find(|object| self.is_type(object.kind))
+        let places = (block.start..block.end().saturating_sub(15)).step_by(16).take(4);
+        // A stale word in front of the object may lead to a type too, but seldom to one whose objects lie just there.
+        let is_in_place = |object: &Object| {
+            let header = (object.address - block.start).checked_sub(self.header_length(object.kind));
+            header == Some(0) || header == Some(DEBUG_HEADER)
+        };
+        let objects = places.map(|address| Object { address, kind: peek(address + OBJECT_TYPE) });
+        objects.filter(|object| self.is_type(object.kind)).find(is_in_place)
+    }
+
+    /// What the interpreter puts in front of an object of this type.
+    fn header_length(&self, kind: usize) -> usize {
+        let flags = peek(kind + TYPE_FLAGS);
+        let has_attributes = self.layout.minor >= 11 && flags & FLAGS_MANAGED != 0;
+        GC_LINKS * usize::from(flags & FLAG_HAS_GC != 0) + MANAGED_POINTERS * usize::from(has_attributes)
     }
 
     /// Any word may be passed, and a read that faults is slow; so only addresses that can hold a type are followed.
@@ -36,7 +50,12 @@ impl Interpreter {
         let type_of = |address: usize| {
             let is_in_heap =
                 || seamsan_heap::live_block_at(address).is_some_and(|block| block.holds(address, TYPE_FLAGS));
-            let is_static = || self.module.range.contains(&address) || crate::modules::known_at(address).is_some();
+            let is_static = || {
+                let segment = crate::modules::known_at(address).and_then(|module| module.segment_at(address));
+                segment.is_some_and(|(range, protection)| {
+                    protection & libc::PROT_WRITE != 0 && address + TYPE_FLAGS < range.end
+                })
+            };
             let is_plausible = address.is_multiple_of(8) && (1 << 16..1 << 47).contains(&address);
             let is_readable = is_plausible
                 && if crate::allocator::is_ours(address) { is_in_heap() } else { is_static() || is_copy(address) };
@@ -53,12 +72,17 @@ impl Interpreter {
         }
     }
 
-    /// The value of an `int` of the size that a heap address has. ctypes hands out addresses as such.
+    /// The low bits of an `int` that is large enough for a heap address. ctypes hands out addresses as such.
     pub fn address_held_by(&self, block: &Block) -> Option<usize> {
         const DIGIT_BITS: u32 = 30;
-        let is_int = block.size == INT_DIGITS + 8 && peek(block.start + OBJECT_TYPE) == self.int_type;
-        let digit = |index: usize| u32::from_ne_bytes(read_array(block.start + INT_DIGITS + index * 4)) as usize;
-        is_int.then(|| digit(1) << DIGIT_BITS | digit(0))
+        /// Arithmetic leaves room for digits that it turns out not to need, and the debug hooks add a trailer.
+        const SIZES: Range<usize> = INT_DIGITS + 8..INT_DIGITS + 64;
+        let is_int = |&object: &usize| {
+            SIZES.contains(&block.end().wrapping_sub(object)) && peek(object + OBJECT_TYPE) == self.int_type
+        };
+        let object = [block.start, block.start + DEBUG_HEADER].into_iter().find(is_int)?;
+        let digit = |index: usize| u32::from_ne_bytes(read_array(object + INT_DIGITS + index * 4)) as usize;
+        Some(digit(1) << DIGIT_BITS | digit(0))
     }
 
     /// Immortal objects are never freed, and the frames of daemon threads are abandoned when the interpreter ends.

@@ -1,6 +1,8 @@
 //! Takes the place of pymalloc, whose pools would hide every small object.
 
-use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use once_cell::race::OnceBool;
 
 use super::interpreter::{self, Interpreter};
 use super::layout::LAYOUTS;
@@ -14,12 +16,15 @@ use crate::supervisor;
 
 const MEM_DOMAIN: usize = 1;
 const OBJECT_DOMAIN: usize = 2;
+/// The interpreter keeps tags in the low bits of pointers to its objects.
+const WORD: usize = 8;
 
 #[unsafe(link_section = ".data.hot")]
-static MEM: Family = Family::new("PyMem_Malloc", "PyMem_Free", "a block of Python's memory", Role::Object);
+static MEM: Family =
+    Family::new("PyMem_Malloc", "PyMem_Free", "a block of Python's memory", Role::Object).aligned_to(WORD);
 #[unsafe(link_section = ".data.hot")]
 pub static OBJECT: Family =
-    Family::new("PyObject_Malloc", "PyObject_Free", "a block of Python's object memory", Role::Object);
+    Family::new("PyObject_Malloc", "PyObject_Free", "a block of Python's object memory", Role::Object).aligned_to(WORD);
 
 /// The interpreter's own function that maps arenas, and the chunks of its frame stack.
 static MAP_ARENA: AtomicUsize = AtomicUsize::new(0);
@@ -34,7 +39,7 @@ static RUNNING_STATE: AtomicUsize = AtomicUsize::new(0);
 fn call<const VERSION: usize>(family: usize, caller: Caller) -> Call {
     // SAFETY: the function only reads a variable, at any time. `open` made the context the address of a family.
     let (state, family) = unsafe { (call_address(RUNNING_STATE.load(Relaxed), []), &*(family as *const Family)) };
-    Call::for_object(family, caller, const { &LAYOUTS[VERSION] }.token(state))
+    Call::for_object(family, caller, const { &LAYOUTS[VERSION] }.token(state, 1))
 }
 
 /// A `PyMemAllocatorEx`: a context, then malloc, calloc, realloc and free, which each take that context first.
@@ -106,19 +111,27 @@ pub fn open(interpreter: &Interpreter) {
     }
 }
 
+with_caller!(fn refuse_arenas(2) => on_map_arena);
+
 /// `-X dev` and PYTHONMALLOC put pymalloc back. When it gets no arena, it passes every request on to `malloc`.
-extern "C" fn refuse_arenas(context: usize, size: usize) -> usize {
-    static IS_BACK: AtomicBool = AtomicBool::new(false);
+///
+/// The frame stack's chunks come from here too, and one for a huge frame may have an arena's size.
+extern "C" fn on_map_arena(context: usize, size: usize, caller: Caller) -> usize {
+    // It is settled before the first frame. Later on, tracemalloc may wrap whichever allocator it is.
+    static IS_BACK: OnceBool = OnceBool::new();
+    static CHUNK_CALL: AtomicUsize = AtomicUsize::new(0);
     let is_back = |interpreter: &Interpreter| {
         let mut installed: Allocator = [0; 5];
         // SAFETY: the function fills in such a structure.
         unsafe { interpreter.call("PyMem_GetAllocator", [OBJECT_DOMAIN, installed.as_mut_ptr() as usize]) };
-        IS_BACK.store(installed[1] != OWN_MALLOC.load(Relaxed), Relaxed);
-        IS_BACK.load(Relaxed)
+        installed[1] != OWN_MALLOC.load(Relaxed)
     };
-    let interpreter = interpreter::get().filter(|interpreter| size == interpreter.layout.arena_size);
-    if interpreter.is_some_and(|interpreter| IS_BACK.load(Relaxed) || is_back(interpreter)) {
-        return 0;
+    if let Some(interpreter) = interpreter::get().filter(|interpreter| IS_BACK.get_or_init(|| is_back(interpreter))) {
+        if size != interpreter.layout.arena_size {
+            CHUNK_CALL.store(caller.cursor().pc, Relaxed);
+        } else if caller.cursor().pc != CHUNK_CALL.load(Relaxed) {
+            return 0;
+        }
     }
     // SAFETY: the interpreter's own call is passed on.
     unsafe { call_address(MAP_ARENA.load(Relaxed), [context, size]) }

@@ -113,8 +113,14 @@ pub fn release(span: &'static Span, pages: Range<usize>) {
         return discard(span);
     }
     let below_peak = PEAK.load(Relaxed).saturating_sub(LIVE.fetch_sub(length, Relaxed) - length);
-    // SAFETY: this only adds access, to pages that the program may have protected.
-    if unsafe { sys::protect(pages.clone(), sys::READ_WRITE) }.is_err() {
+    // SAFETY: these only undo what the program may have done to the pages, which hold no block any more.
+    let is_reset = unsafe {
+        let undo = [libc::MADV_KEEPONFORK, libc::MADV_DOFORK, libc::MADV_DODUMP];
+        // A kernel that does not know an advice has not taken its opposite either.
+        undo.into_iter().for_each(|advice| _ = sys::advise(pages.clone(), advice));
+        sys::protect(pages.clone(), sys::READ_WRITE).is_ok()
+    };
+    if !is_reset {
         return discard(span);
     }
     let Some(new) = relocate(span, pages, length) else { return };

@@ -17,11 +17,12 @@ use crate::layout::{PAGE, page_ceil, page_floor};
 use crate::{Allocation, Birth, Block, Damage, StackId, memory, sys};
 pub use mover::is_own_descriptor;
 pub use recycling::forked;
-pub use spans::was_used;
+pub use spans::is_forgotten;
+pub(crate) use spans::{drain_touched, touch};
 
 /// Blocks above this size get a mapping of their own, and their pages are recycled.
 pub const MAX_SMALL: usize = small::MAX_PAGES * PAGE;
-const CANARY_BYTES: usize = 64;
+pub(crate) const CANARY_BYTES: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -176,6 +177,31 @@ pub(crate) fn inspect(block: &Block) -> Option<Damage> {
     };
     let address = overwritten(after).next().or_else(|| overwritten(before).next_back())?;
     Some(Damage { block: *block, address })
+}
+
+pub(crate) fn mend(block: &Block) {
+    // The program may have made the pages read-only after it wrote there.
+    for range in canaries(block.start, block.size).into_iter().filter(|_| find(block.start) == Some(*block)) {
+        // SAFETY: the range lies in a live block's pages, next to the block.
+        unsafe { memory::write_some(range.start, &[CANARY; CANARY_BYTES][..range.len()]) };
+    }
+}
+
+/// How many guarded blocks of up to [`MAX_SMALL`] are live.
+pub fn live_small_blocks() -> usize {
+    SMALL_BLOCKS.used.load(Relaxed)
+}
+
+/// The live block from which an index most likely led to an address that no block has had: the nearest before it.
+pub fn live_block_before(address: usize) -> Option<Block> {
+    let mut nearest: Option<Block> = None;
+    spans::at(address)?;
+    for_each_block(&mut |block| {
+        if block.is_live() && block.start < address && nearest.is_none_or(|nearest| nearest.start < block.start) {
+            nearest = Some(block);
+        }
+    });
+    nearest
 }
 
 /// Whether the eight bytes from `address` hold the canary, as far as they lie before `end`.

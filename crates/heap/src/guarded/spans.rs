@@ -11,7 +11,7 @@ use core::sync::atomic::{
 
 use crate::block::STACK_BITS;
 use crate::layout::{GUARDED, PAGE};
-use crate::{Birth, Block, Family, MAX_STACK, StackId};
+use crate::{Birth, Block, Family, MAX_STACK, StackId, touched};
 
 pub const SPAN: usize = 2 << 20;
 const FRACTION_BITS: u32 = 24;
@@ -132,14 +132,28 @@ pub fn at(address: usize) -> Option<&'static Span> {
     load(TABLE.get(address.wrapping_sub(GUARDED.start) / SPAN)?)
 }
 
-/// Whether an address lies in a part of the guarded range that has been handed out.
-pub fn was_used(address: usize) -> bool {
-    address.wrapping_sub(GUARDED.start) / SPAN < CURSOR.load(Relaxed).min(COUNT)
+/// Whether an address was handed out so long ago that the records of its blocks are gone.
+pub fn is_forgotten(address: usize) -> bool {
+    address.wrapping_sub(GUARDED.start) / SPAN < CURSOR.load(Relaxed).min(COUNT) && at(address).is_none()
 }
 
 pub fn all() -> impl Iterator<Item = &'static Span> {
     let used = &TABLE[..CURSOR.load(Acquire).min(COUNT)];
     used.iter().filter_map(|entry| load(entry).filter(|span| core::ptr::eq(entry, &span.entries()[0])))
+}
+
+static TOUCHED: touched::List = touched::List::new();
+static TOUCHED_LINKS: [AtomicU32; COUNT] = [const { AtomicU32::new(0) }; _];
+
+pub fn touch(address: usize) {
+    let number = address.wrapping_sub(GUARDED.start) / SPAN;
+    TOUCHED_LINKS.get(number).inspect(|link| TOUCHED.add(number as u32, link));
+}
+
+pub fn drain_touched(visit: &mut impl FnMut(Block)) {
+    let spans =
+        TOUCHED.drain(|number| &TOUCHED_LINKS[number as usize]).filter_map(|number| load(&TABLE[number as usize]));
+    spans.flat_map(|span| span.records.iter()).filter_map(Record::block).for_each(visit);
 }
 
 /// Takes addresses, not yet mapped, for `length` bytes divided into `slots`.

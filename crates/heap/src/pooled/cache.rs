@@ -10,6 +10,9 @@ use crate::classes::{CLASSES, RINGS_LENGTH, TABLE_SIZE};
 /// Until a thread has carved this much of a class, it takes no slots from other threads.
 const OWN_STOCK_BYTES: usize = 256 << 10;
 
+/// Many threads need only a few blocks, so a thread starts each class with this many slots.
+const FIRST_RUN: u32 = 4;
+
 #[derive(Clone, Copy, Default)]
 #[repr(align(32))]
 struct Supply {
@@ -18,6 +21,7 @@ struct Supply {
     entered: u32,
     run: Run,
     carved_runs: u32,
+    has_started: bool,
 }
 
 /// All zeros is an empty cache.
@@ -82,7 +86,13 @@ impl Cache {
             return Some(slot);
         }
         if self.first_of_run(class).is_none() {
-            self.supplies[class].run = self.new_run(class)?;
+            let mut run = self.new_run(class)?;
+            if !core::mem::replace(&mut self.supplies[class].has_started, true) {
+                let rest;
+                (run, rest) = run.split(FIRST_RUN);
+                shared::give_run(self.shard(), class, rest);
+            }
+            self.supplies[class].run = run;
         }
         self.first_of_run(class).map(|index| Slot::new(class, index)).inspect(|&slot| self.take_from_run(slot))
     }
@@ -93,7 +103,7 @@ impl Cache {
         let has_stock = (*carved_runs as usize + 1) * run_bytes > OWN_STOCK_BYTES;
         shared::unstack(shard, class).or_else(|| has_stock.then(|| shared::steal(class))?).or_else(|| {
             *carved_runs = carved_runs.saturating_add(1);
-            shared::carve(class).or_else(|| shared::steal(class))
+            shared::grow(shard, class).or_else(|| shared::steal(class))
         })
     }
 

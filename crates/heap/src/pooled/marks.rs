@@ -6,7 +6,7 @@ use core::arch::x86_64::{
 };
 use core::ops::Range;
 
-use super::{REDZONE, Slot, keeps_contents};
+use super::{REDZONE, Slot, keeps_contents, seal};
 use crate::block::{CANARY, CANARY_WORD};
 use crate::classes::{CLASSES, MAX_POISONED};
 use crate::layout::POOLED;
@@ -16,21 +16,37 @@ use crate::{Block, Damage, memory};
 const POISON_BITS: usize = 0xFFFF_8000_0000_0000;
 
 #[inline(always)]
-fn load(address: usize) -> u64 {
+pub(super) fn load(address: usize) -> u64 {
     // SAFETY: callers pass addresses in or just before a slot, which is mapped for good.
     unsafe { (address as *const u64).read_unaligned() }
 }
 
 #[inline(always)]
-fn store(address: usize, word: u64) {
+pub(super) fn store(address: usize, word: u64) {
     // SAFETY: as in `load`. Callers write only to redzones, and to slots that the program does not own.
     unsafe { (address as *mut u64).write_unaligned(word) }
 }
 
+/// For a slot's first block. The redzone before it may hold a neighbour's overflow, which must stay.
 #[inline(always)]
-pub(super) fn write_edges(slot: Slot) {
-    store(slot.start() - REDZONE, CANARY_WORD);
+pub(super) fn write_new_edges(slot: Slot) {
+    if slot.previous().is_unused() {
+        store(slot.start() - REDZONE, CANARY_WORD);
+    }
     store(slot.end() - REDZONE, CANARY_WORD);
+}
+
+/// Whether a new block can be put in a free slot without erasing an underflow of the next one.
+#[inline(always)]
+pub(super) fn is_far_edge_clear(slot: Slot, is_unused: bool) -> bool {
+    is_unused && !slot.sibling(slot.index() + 1).is_live() || load(slot.end() - REDZONE) == CANARY_WORD
+}
+
+#[cold]
+pub(super) fn repair_far_edge(slot: Slot) -> Option<Damage> {
+    let damage = damage_between(slot, slot.next());
+    store(slot.end() - REDZONE, CANARY_WORD);
+    damage
 }
 
 /// The two words that follow a block. They overlap if the slot has no room for both.
@@ -45,6 +61,15 @@ pub(super) fn write_tail(slot: Slot, size: usize) {
     for address in tail_words(slot, size) {
         store(address, CANARY_WORD);
     }
+    // The smallest slot has room for a third, and `looks_live_up_to` counts on it.
+    store((slot.start() + size + 16).min(slot.end() - 8), CANARY_WORD);
+}
+
+/// A slot that was chosen for its alignment may be much longer than its block.
+pub(super) fn write_long_tail(slot: Slot, size: usize) {
+    (slot.start() + size..slot.end().min(slot.start() + MAX_POISONED) - 8)
+        .step_by(8)
+        .for_each(|at| store(at, CANARY_WORD));
 }
 
 #[inline(always)]
@@ -87,8 +112,9 @@ pub(super) fn redzone_damage(slot: Slot) -> Option<Damage> {
 #[cold]
 pub(super) fn repair_redzones(slot: Slot) -> Option<Damage> {
     let damage = redzone_damage(slot)?;
-    for slot in [Some(slot), Slot::at(damage.block.start)].into_iter().flatten() {
-        write_edges(slot);
+    for slot in [Some(slot), Slot::at(damage.block.start)].into_iter().flatten().filter(|slot| slot.is_live()) {
+        store(slot.start() - REDZONE, CANARY_WORD);
+        store(slot.end() - REDZONE, CANARY_WORD);
         write_tail(slot, slot.block_size());
     }
     Some(damage)
@@ -105,11 +131,8 @@ pub(super) fn looks_live_up_to(slot: Slot, end: usize) -> bool {
         && load(slot.start() + end - 1) as u8 != CANARY
 }
 
-/// The words of a freed slot that are poisoned or summed.
-#[inline(always)]
-fn watched_words(slot: Slot, spare: usize) -> impl Iterator<Item = usize> {
-    let start = slot.start();
-    (0..(slot.size() - spare).min(MAX_POISONED) / 8).map(move |word| start + word * 8)
+fn poisoned_words(slot: Slot) -> impl Iterator<Item = usize> {
+    (slot.start()..slot.start() + (slot.size() - REDZONE).min(MAX_POISONED)).step_by(8)
 }
 
 /// Covers the poisoned words in pairs. Pairs overlap so that small slots need no branch.
@@ -135,25 +158,22 @@ fn poison_of(slot: Slot) -> u64 {
     (POISON_BITS | slot.start()) as u64
 }
 
+/// A block from before contents were kept may leave no room for a seal.
 #[inline(always)]
-fn seal_of(slot: Slot, read: impl Fn(usize) -> u64) -> u64 {
-    watched_words(slot, 2 * REDZONE).fold(poison_of(slot), |sum, word| sum.rotate_left(7).wrapping_add(read(word)))
-}
-
-#[inline(always)]
-pub(super) fn poison(slot: Slot, seals: bool) {
-    if seals {
-        store(slot.end() - 2 * REDZONE, seal_of(slot, load));
+pub(super) fn poison(slot: Slot, size: usize, seals: bool) {
+    if seals && seal::has_room(slot, size) {
+        seal::close(slot);
     } else {
         // SAFETY: every x86-64 processor has these instructions, and the pairs lie in a slot that nobody owns.
         for_poisoned_pairs(slot, |pair| unsafe { _mm_storeu_si128(pair, _mm_set1_epi64x(poison_of(slot) as i64)) });
     }
 }
 
+/// Whether a freed slot has the one kind of mark, unchanged.
 #[inline(always)]
-pub(super) fn is_poison_intact(slot: Slot, seals: bool) -> bool {
-    if seals {
-        return load(slot.end() - 2 * REDZONE) == seal_of(slot, load);
+pub(super) fn is_intact_as(slot: Slot, sealed: bool) -> bool {
+    if sealed {
+        return seal::is_intact(slot);
     }
     // SAFETY: as in `poison`.
     unsafe {
@@ -163,16 +183,19 @@ pub(super) fn is_poison_intact(slot: Slot, seals: bool) -> bool {
     }
 }
 
-#[cold]
+pub(super) fn is_poison_intact(slot: Slot) -> bool {
+    keeps_contents() && is_intact_as(slot, true) || is_intact_as(slot, false)
+}
+
 pub(super) fn poison_damage(slot: Slot) -> Option<Damage> {
-    let read = |address| memory::peek(address) as u64;
-    let address = if keeps_contents() {
-        // A checksum does not say where the write fell.
-        (read(slot.end() - 2 * REDZONE) != seal_of(slot, read)).then(|| slot.start())?
-    } else {
-        let word = watched_words(slot, REDZONE).find(|&word| read(word) != poison_of(slot))?;
-        word + (read(word) ^ poison_of(slot)).trailing_zeros() as usize / 8
-    };
+    if keeps_contents() && seal::seems_intact(slot) {
+        return None;
+    }
+    let change_at = |word| memory::peek(word) as u64 ^ poison_of(slot);
+    let word = poisoned_words(slot).find(|&word| change_at(word) != 0)?;
+    // A checksum does not say where the write fell.
+    let was_sealed = keeps_contents() && poisoned_words(slot).all(|word| change_at(word) != 0);
+    let address = if was_sealed { word } else { word + change_at(word).trailing_zeros() as usize / 8 };
     // An overflow of the block before runs on into this one, and is the bug to report.
     let previous = slot.previous();
     let overflow = (address == slot.start() && previous.is_live()).then(|| damage_between(previous, None)).flatten();

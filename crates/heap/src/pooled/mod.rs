@@ -7,9 +7,13 @@
 mod cache;
 mod marks;
 mod record;
+mod resting;
+mod seal;
 mod shared;
 mod slot;
+mod trimming;
 
+use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::classes::{self, CLASSES, MIN_SLOT, REDZONE, class_of};
@@ -18,7 +22,9 @@ use crate::{Allocation, Birth, Block, Damage, Family, StackId, sys};
 pub use cache::Cache;
 pub use marks::poisoned_block;
 use record::Record;
+pub use seal::Sealed;
 pub use slot::Slot;
+pub(crate) use slot::{drain_touched, touch};
 
 /// Larger slots give their pages back when they are freed.
 const MAX_RESIDENT_SLOT: usize = 256 << 10;
@@ -26,13 +32,15 @@ const MAX_RESIDENT_SLOT: usize = 256 << 10;
 #[unsafe(link_section = ".data.hot")]
 static KEEP_CONTENTS: AtomicBool = AtomicBool::new(false);
 
-/// From now on freed blocks are sealed with a checksum and not poisoned. Call it before the first allocation.
-pub fn keep_freed_contents() {
+/// From now on freed blocks are [`Sealed`] and not poisoned. `low_program` is where the program lies if it is not
+/// position-independent.
+pub fn keep_freed_contents(low_program: Range<usize>) {
+    seal::set_low_program(low_program);
     KEEP_CONTENTS.store(true, Relaxed);
 }
 
 #[inline(always)]
-fn keeps_contents() -> bool {
+pub fn keeps_contents() -> bool {
     KEEP_CONTENTS.load(Relaxed)
 }
 
@@ -54,22 +62,42 @@ fn class_for(size: usize, align: usize) -> Option<usize> {
     (smallest..classes::COUNT).find(|&class| (CLASSES[class].slot as usize).is_multiple_of(align))
 }
 
-/// Allocates `size` bytes, at least one. Without a cache it is slower. `on_damage` hears of a write after free
-/// to the slot's previous block.
+/// What a free slot shows when it is taken.
+#[derive(Debug)]
+pub enum Trouble {
+    /// A write after the free of its previous block, or before the start of the next.
+    Damage(Damage),
+    /// It is in use: two threads freed its previous block at the same moment.
+    FreedTwice { address: usize },
+}
+
+/// Allocates `size` bytes, at least one. Without a cache it is slower.
 pub fn allocate(
-    cache: Option<&mut Cache>,
+    mut cache: Option<&mut Cache>,
     size: usize,
     align: usize,
     birth: Birth,
-    on_damage: impl FnOnce(Damage),
+    mut on_trouble: impl FnMut(Trouble),
 ) -> Option<Allocation> {
     let class = class_for(size, align)?;
-    let slot = cache.map_or_else(|| shared::take_one(class), |cache| cache.take(class))?;
+    let slot = loop {
+        match cache.as_mut().map_or_else(|| shared::take_one(class), |cache| cache.take(class))? {
+            slot if slot.is_live() => on_trouble(Trouble::FreedTwice { address: slot.start() }),
+            slot => break slot,
+        }
+    };
     let zeroed = slot.is_unused();
-    if !zeroed && !marks::is_poison_intact(slot, keeps_contents()) {
-        marks::poison_damage(slot).map(on_damage);
+    if !zeroed && !marks::is_poison_intact(slot) {
+        marks::poison_damage(slot).map(Trouble::Damage).map(&mut on_trouble);
     }
-    Some(occupy(slot, zeroed, size, Record::live(birth)))
+    if !marks::is_far_edge_clear(slot, zeroed) {
+        marks::repair_far_edge(slot).map(Trouble::Damage).map(on_trouble);
+    }
+    let allocation = occupy(slot, zeroed, size, Record::live(birth));
+    if align > 16 {
+        marks::write_long_tail(slot, size);
+    }
+    Some(allocation)
 }
 
 /// The usual case of [`allocate`], for a small block. In any other case it changes nothing.
@@ -89,14 +117,14 @@ fn allocate_small(cache: &mut Cache, size: usize, record: Record, seals: bool) -
     let class = classes::small_class_of(size.checked_add(overhead(seals))?)?;
     if let Some(index) = cache.oldest_rested(class) {
         let slot = Slot::small(class, index);
-        marks::is_poison_intact(slot, seals).then_some(())?;
+        (marks::is_intact_as(slot, seals) && marks::is_far_edge_clear(slot, false)).then_some(())?;
         let allocation = occupy(slot, false, size, record);
         cache.take_oldest(slot);
         return Some(allocation);
     }
     let slot = Slot::small(class, cache.first_of_run(class)?);
     let zeroed = slot.is_unused();
-    (zeroed || marks::is_poison_intact(slot, seals)).then_some(())?;
+    ((zeroed || marks::is_intact_as(slot, seals)) && marks::is_far_edge_clear(slot, zeroed)).then_some(())?;
     cache.take_from_run(slot);
     Some(occupy(slot, zeroed, size, record))
 }
@@ -104,7 +132,7 @@ fn allocate_small(cache: &mut Cache, size: usize, record: Record, seals: bool) -
 #[inline(always)]
 fn occupy(slot: Slot, zeroed: bool, size: usize, record: Record) -> Allocation {
     if zeroed {
-        marks::write_edges(slot);
+        marks::write_new_edges(slot);
     }
     slot.hide();
     marks::write_tail(slot, size);
@@ -117,12 +145,22 @@ pub fn check_redzones(slot: Slot) -> Option<Damage> {
     if marks::are_redzones_intact(slot, slot.block_size()) { None } else { marks::repair_redzones(slot) }
 }
 
+/// How long a freed slot stays out of use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rest {
+    /// Until its thread has freed a few more of its size, so that it is still in the processor's cache.
+    Short,
+    /// Until thousands of others have been given a long rest.
+    Long,
+}
+
 /// Frees a live block.
-pub fn free(cache: Option<&mut Cache>, slot: Slot, stack: StackId) {
+pub fn free(cache: Option<&mut Cache>, slot: Slot, stack: StackId, rest: Rest) {
     vacate(slot, slot.record().freed(stack), keeps_contents());
     if slot.size() > MAX_RESIDENT_SLOT {
         drop_inner_pages(slot);
     }
+    let Some(slot) = (if rest == Rest::Long { resting::exchange(slot) } else { Some(slot) }) else { return };
     let Some(cache) = cache else { return shared::give_one(slot) };
     if !cache.has_room(slot) {
         cache.make_room(slot.class());
@@ -161,7 +199,7 @@ fn free_small(cache: &mut Cache, address: usize, family: Family, stack: StackId,
 #[inline(always)]
 fn vacate(slot: Slot, freed: Record, seals: bool) {
     slot.hide();
-    marks::poison(slot, seals);
+    marks::poison(slot, slot.size_in(freed), seals);
     slot.set_record(freed);
 }
 
@@ -204,12 +242,19 @@ pub(crate) fn find(address: usize) -> Option<Block> {
 }
 
 pub(crate) fn for_each_block(visit: &mut impl FnMut(Block)) {
-    for class in 0..classes::COUNT {
-        shared::carved_slots(class).filter_map(Slot::block).for_each(&mut *visit);
-    }
+    shared::all_slots().filter_map(Slot::block).for_each(visit);
 }
 
 pub(crate) fn inspect(block: &Block) -> Option<Damage> {
     let slot = Slot::at(block.start)?;
     if block.is_live() { marks::redzone_damage(slot) } else { marks::poison_damage(slot) }
+}
+
+pub(crate) fn mend(block: &Block) {
+    match Slot::at(block.start) {
+        Some(slot) if slot.block() != Some(*block) => {}
+        Some(slot) if block.is_live() => _ = marks::repair_redzones(slot),
+        Some(slot) => marks::poison(slot, block.size, keeps_contents()),
+        None => {}
+    }
 }

@@ -8,13 +8,16 @@ use core::sync::atomic::{
 };
 
 use super::slot::{self, GROUP, Slot};
-use crate::classes::{CLASSES, TABLE_SIZE};
+use super::trimming;
+use crate::classes::{self, CLASSES, TABLE_SIZE};
 
-const SHARDS: usize = 8;
+pub const SHARDS: usize = 8;
+/// Stands for a shard that lists the first group of each stretch whose pages were released.
+const RELEASED: usize = SHARDS;
 
 /// For each class, a stack of the groups that have free slots: the top one's number plus one, below a count of changes
 /// that keeps a stale value from comparing equal.
-static STACKS: [[AtomicU64; TABLE_SIZE]; SHARDS] = [const { [const { AtomicU64::new(0) }; _] }; _];
+static STACKS: [[AtomicU64; TABLE_SIZE]; SHARDS + 1] = [const { [const { AtomicU64::new(0) }; _] }; _];
 /// For each class, the last slot that was handed out.
 static CARVED: [AtomicU32; TABLE_SIZE] = [const { AtomicU32::new(0) }; _];
 
@@ -35,6 +38,20 @@ impl Run {
     pub fn rest(self) -> Self {
         Self { bits: self.bits & self.bits.wrapping_sub(1), ..self }
     }
+
+    pub fn group(self) -> u32 {
+        self.base / GROUP
+    }
+
+    pub fn is_whole_group(self) -> bool {
+        self.bits == u64::MAX
+    }
+
+    /// The first `count` slots, and the others.
+    pub fn split(self, count: u32) -> (Self, Self) {
+        let rest = (0..count).fold(self, |run, _| run.rest());
+        (Self { bits: self.bits ^ rest.bits, ..self }, rest)
+    }
 }
 
 pub fn next_shard() -> usize {
@@ -44,8 +61,8 @@ pub fn next_shard() -> usize {
 
 /// For a caller that has no cache.
 pub fn take_one(class: usize) -> Option<Slot> {
-    let run = steal(class).or_else(|| carve(class))?;
-    give(0, class, run.base / GROUP, run.rest().bits << (run.base % GROUP));
+    let run = steal(class).or_else(|| grow(0, class))?;
+    give_run(0, class, run.rest());
     Some(Slot::new(class, run.first()?))
 }
 
@@ -53,10 +70,33 @@ pub fn give_one(slot: Slot) {
     give(0, slot.class(), slot.index() / GROUP, 1 << (slot.index() % GROUP));
 }
 
+pub fn give_run(shard: usize, class: usize, run: Run) {
+    give(shard, class, run.group(), run.bits << (run.base % GROUP));
+}
+
+fn pop(shard: usize, class: usize) -> Option<u32> {
+    let below = |top: u64| Some(retagged(top, slot::group(class, (top as u32).checked_sub(1)?).below.load(Relaxed)));
+    Some(STACKS[shard][class].fetch_update(AcqRel, Acquire, below).ok()? as u32 - 1)
+}
+
+fn push(shard: usize, class: usize, number: u32) {
+    let _ = STACKS[shard][class].fetch_update(AcqRel, Acquire, |top| {
+        slot::group(class, number).below.store(top as u32, Relaxed);
+        Some(retagged(top, number + 1))
+    });
+}
+
+pub fn stack_released(class: usize, first_group: u32) {
+    push(RELEASED, class, first_group);
+}
+
+pub fn unstack_released(class: usize) -> Option<u32> {
+    pop(RELEASED, class)
+}
+
 /// All the free slots of some group.
 pub fn unstack(shard: usize, class: usize) -> Option<Run> {
-    let below = |top: u64| Some(retagged(top, slot::group(class, (top as u32).checked_sub(1)?).below.load(Relaxed)));
-    let number = STACKS[shard][class].fetch_update(AcqRel, Acquire, below).ok()? as u32 - 1;
+    let number = pop(shard, class)?;
     let group = slot::group(class, number);
     if let Some(next) = group.below.load(Relaxed).checked_sub(1) {
         slot::prefetch_group(class, next);
@@ -73,12 +113,18 @@ pub fn run_length(class: usize) -> u32 {
     CLASSES[class].quarantine.next_power_of_two().min(GROUP)
 }
 
-/// Slots that were never used.
-pub fn carve(class: usize) -> Option<Run> {
+/// Slots that hold no pages yet.
+pub fn grow(shard: usize, class: usize) -> Option<Run> {
+    trimming::reclaim(shard, class).and_then(|()| unstack(shard, class)).or_else(|| carve(class))
+}
+
+/// Slots that were never used. One more is mapped, so that each has a neighbour.
+fn carve(class: usize) -> Option<Run> {
     let count = run_length(class);
     let first = |last: u32| (last + 1).next_multiple_of(count);
-    let grow = |last: u32| slot::map(class, (first(last) + count) as usize).then_some(first(last) + count - 1);
+    let grow = |last: u32| slot::map(class, (first(last) + count + 1) as usize).then_some(first(last) + count - 1);
     let last = CARVED[class].fetch_update(AcqRel, Acquire, grow).ok()?;
+    trimming::grown(class, count as usize * CLASSES[class].slot as usize);
     Some(Run { bits: u64::MAX >> (GROUP - count), base: first(last) })
 }
 
@@ -88,18 +134,15 @@ fn retagged(top: u64, link: u32) -> u64 {
 
 /// Whoever sets a group's first bit stacks it, and only whoever unstacks it clears its bits; so it is stacked once.
 pub fn give(shard: usize, class: usize, number: u32, bits: u64) {
-    if bits == 0 {
-        return;
-    }
-    let group = slot::group(class, number);
-    if group.free.fetch_add(bits, AcqRel) == 0 {
-        let _ = STACKS[shard][class].fetch_update(AcqRel, Acquire, |top| {
-            group.below.store(top as u32, Relaxed);
-            Some(retagged(top, number + 1))
-        });
+    if bits != 0 && slot::group(class, number).free.fetch_or(bits, AcqRel) == 0 {
+        push(shard, class, number);
     }
 }
 
-pub fn carved_slots(class: usize) -> impl Iterator<Item = Slot> {
-    (1..=CARVED[class].load(Acquire)).map(move |index| Slot::new(class, index))
+pub fn carved_slots(class: usize) -> impl ExactSizeIterator<Item = Slot> {
+    (0..CARVED[class].load(Acquire)).map(move |index| Slot::new(class, index + 1))
+}
+
+pub fn all_slots() -> impl Iterator<Item = Slot> {
+    (0..classes::COUNT).flat_map(carved_slots)
 }

@@ -10,7 +10,7 @@ use super::REDZONE;
 use super::record::Record;
 use crate::classes::{CLASSES, Class, RANGE_BITS, SMALL_COUNT, TABLE_SIZE};
 use crate::layout::POOLED;
-use crate::{Block, Family, Region};
+use crate::{Block, Family, Region, touched};
 
 const CACHE_LINE: usize = 64;
 /// Huge pages would make the untouched parts of larger slots resident.
@@ -23,12 +23,31 @@ pub(super) struct Group {
     pub free: AtomicU64,
     /// The next group on the stack of those with free slots.
     pub below: AtomicU32,
+    touched_link: AtomicU32,
 }
 
 /// The group must hold a slot that is mapped.
 pub(super) fn group(class: usize, number: u32) -> &'static Group {
     // SAFETY: it is mapped for good with its first slot, and holds only atomics, for which zero is valid.
     unsafe { &*(CLASSES[class].groups as *const Group).add(number as usize) }
+}
+
+static TOUCHED: [touched::List; TABLE_SIZE] = [const { touched::List::new() }; _];
+
+#[inline(always)]
+pub fn touch(address: usize) {
+    if let Some(slot) = Slot::at(address) {
+        TOUCHED[slot.class()].add(slot.index / GROUP, &group(slot.class(), slot.index / GROUP).touched_link);
+    }
+}
+
+pub fn drain_touched(visit: &mut impl FnMut(Block)) {
+    for (class, list) in TOUCHED.iter().enumerate().take(crate::classes::COUNT) {
+        for number in list.drain(|number| &group(class, number).touched_link) {
+            let indexes = number * GROUP..((number + 1) * GROUP).min(MAPPED[class].load(Acquire));
+            indexes.filter_map(|index| Slot::new(class, index).block()).for_each(&mut *visit);
+        }
+    }
 }
 
 pub(super) fn prefetch_group(class: usize, number: u32) {

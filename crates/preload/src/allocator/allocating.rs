@@ -1,18 +1,43 @@
 //! New blocks, and blocks that change their size.
 
-use core::cell::LazyCell;
 use core::sync::atomic::Ordering::Relaxed;
 
 use seamsan_heap::guarded::{self, Shortage};
-use seamsan_heap::{Allocation, Birth, pooled};
-use seamsan_wire::counter;
+use seamsan_heap::pooled::{self, Trouble};
+use seamsan_heap::{Allocation, Birth};
+use seamsan_wire::{FreeProblem, counter};
 
 use super::families::Family;
-use super::policy::{self, Visit};
-use super::{Call, DEFAULT_ALIGN, GUARDED_ALIGN, THOROUGH, held};
+use super::policy::{self, Choice};
+use super::{Call, DEFAULT_ALIGN, GUARDED_ALIGN, THOROUGH, held, touch};
 use crate::hooks::next::next;
-use crate::stacks::{self, Caller, Path, Site};
+use crate::stacks::{Caller, Class, Path, Site};
 use crate::{epoch, incidents, os, supervisor};
+
+/// A large buffer that grows in small steps is moved for only so many of a site's first, since each is a whole copy.
+const GUARDED_SMALL_STEPS: u32 = 4;
+
+/// What was decided for a block.
+#[derive(Clone, Copy)]
+struct Plan {
+    guard: bool,
+    stack: Path,
+    class: Class,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Size {
+    Small,
+    /// A mapping of its own costs little beside its pages, so it is always guarded.
+    Large,
+    LargeByASmallStep,
+}
+
+impl Size {
+    fn of(size: usize) -> Self {
+        if size > guarded::MAX_SMALL { Self::Large } else { Self::Small }
+    }
+}
 
 impl Call {
     #[inline(always)]
@@ -36,34 +61,38 @@ impl Call {
         block.start
     }
 
-    /// For a runtime that takes its own sample: the block gets a whole stack, and a guard unless those have run short.
+    /// For a runtime that has asked the policy itself: the block gets a whole stack, and a guard unless those have run short.
     pub fn allocate_guarded(self, size: usize, align: usize) -> usize {
-        self.thread.blocks.set(self.thread.blocks.get() + 1);
+        self.thread.sampler.count(Class::Other);
         let stack = self.whole_stack(self.site(false).path, true, false);
-        self.allocate_chosen(size.max(1), align, true, stack).map_or(0, |block| block.start)
+        let plan = Plan { guard: true, stack, class: Class::Other };
+        self.allocate_planned(size.max(1), align, plan).map_or(0, |block| block.start)
     }
 
     #[inline(always)]
     fn allocate_block(self, size: usize, align: usize) -> Option<Allocation> {
-        self.thread.blocks.set(self.thread.blocks.get() + 1);
-        let block = match self.hot_site(false) {
-            Some(site) if size != 0 => self.try_allocate(size, align, site),
+        let block = match self.busy_site(false) {
+            Some((site, class)) if size != 0 => self.try_allocate(size, align, site, class),
             _ => None,
         };
         if block.is_some() { block } else { Self::allocate_slowly(self.family, self.caller, self.token, size, align) }
     }
 
-    /// The usual case: a small block of a hot site that is not sampled.
+    /// The usual case: a small block of a busy site that is not sampled.
     #[inline(always)]
-    fn try_allocate(self, size: usize, align: usize, site: Path) -> Option<Allocation> {
-        if align > 16 || !self.thread.sampler.would_skip() {
+    fn try_allocate(self, size: usize, align: usize, site: Path, class: Class) -> Option<Allocation> {
+        let sampler = &self.thread.sampler;
+        if align > 16 || !sampler.would_skip() {
             return None;
         }
         let birth = self.birth(site);
-        self.thread.try_in_pool(
+        let block = self.thread.try_in_pool(
             #[inline(always)]
-            |cache| pooled::try_allocate(cache, size, birth).map(held_block).inspect(|_| self.thread.sampler.skip()),
-        )
+            |cache| pooled::try_allocate(cache, size, birth).map(held_block).inspect(|_| sampler.skip()),
+        )?;
+        sampler.count(class);
+        touch(block.start, class);
+        Some(block)
     }
 
     #[inline(never)]
@@ -77,82 +106,103 @@ impl Call {
         // Programs rely on the byte that glibc gives them for an empty block.
         let (call, size) = (Self::from_parts(family, caller, token), size.max(1));
         let site = call.site(false);
-        site.is_hot.then(|| call.try_allocate(size, align, site.path)).flatten().or_else(|| {
-            let (guard, stack) = call.choose(site, size > guarded::MAX_SMALL);
-            call.allocate_chosen(size, align, guard, stack)
-        })
+        let block = site.busy.and_then(|class| call.try_allocate(size, align, site.path, class));
+        block.or_else(|| call.allocate_planned(size, align, call.plan(site, Size::of(size))))
     }
 
     fn allocate_pooled(self, size: usize, align: usize, stack: Path) -> Option<Allocation> {
-        let on_damage = |damage| incidents::damage(damage, self.caller.cursor());
-        self.thread.in_pool(|cache| pooled::allocate(cache, size, align, self.birth(stack), on_damage).map(held_block))
-    }
-
-    /// Whether to guard a block, and its stack.
-    #[inline(never)]
-    fn choose(self, Site { path: site, is_hot }: Site, is_large: bool) -> (bool, Path) {
-        if !is_large && is_hot && self.thread.sampler.would_skip() {
-            self.thread.sampler.skip();
-            return (false, site);
-        }
-        self.thread.count_blocks();
-        if policy::is_always_guarded(site) {
-            return (true, self.whole_stack(site, true, false));
-        }
-        let visit = Visit::new(site, self.family.role);
-        let is_setting_up = LazyCell::new(|| stacks::is_setting_up(self.thread));
-        let is_once = self.thread.once.get() != 0;
-        let guard =
-            visit.wants_guard(&self.thread.sampler, is_once, || *is_setting_up) || is_large || THOROUGH.load(Relaxed);
-        let is_whole = guard || visit.wants_whole_stack(|| is_once || *is_setting_up);
-        let is_routine = guard && !is_large && policy::is_busy_machinery(site);
-        (guard, if is_whole { self.whole_stack(site, guard, is_routine) } else { site })
+        let cursor = self.caller.cursor();
+        let on_trouble = |trouble| match trouble {
+            Trouble::Damage(damage) => incidents::damage(damage, cursor),
+            Trouble::FreedTwice { address } => {
+                incidents::bad_free(address, self.family.releaser, FreeProblem::Forgotten, None, cursor);
+            }
+        };
+        self.thread.in_pool(|cache| pooled::allocate(cache, size, align, self.birth(stack), on_trouble).map(held_block))
     }
 
     #[inline(never)]
-    fn allocate_chosen(self, size: usize, align: usize, guard: bool, stack: Path) -> Option<Allocation> {
+    fn plan(self, Site { path: site, busy }: Site, size: Size) -> Plan {
+        let sampler = &self.thread.sampler;
+        if let Some(class) = busy.filter(|_| size != Size::Large && sampler.would_skip()) {
+            sampler.skip();
+            sampler.count(class);
+            return Plan { guard: false, stack: site, class };
+        }
+        let is_sample = !sampler.would_skip();
+        let (choice, tier) = policy::choose(site, self.family.role, sampler);
+        let is_chosen = choice == Choice::Guard || THOROUGH.load(Relaxed);
+        let guard = match size {
+            Size::Small => is_chosen,
+            Size::Large => true,
+            Size::LargeByASmallStep => is_chosen && policy::is_new(site, GUARDED_SMALL_STEPS),
+        };
+        sampler.count(tier.class());
+        // A process that is killed can't add its last blocks to the counts.
+        if guard || is_sample {
+            sampler.report_blocks();
+        }
+        let is_routine = guard && size == Size::Small && policy::is_busy_churn(site);
+        let stack = if guard || choice != Choice::Site { self.whole_stack(site, guard, is_routine) } else { site };
+        Plan { guard, stack, class: tier.class() }
+    }
+
+    #[inline(never)]
+    fn allocate_planned(self, size: usize, align: usize, Plan { guard, stack, class }: Plan) -> Option<Allocation> {
         let guarded = || {
-            let align = if align == DEFAULT_ALIGN { GUARDED_ALIGN.load(Relaxed) } else { align };
-            let block = guarded::allocate(size, align, self.birth(stack));
-            block.inspect(|_| supervisor::count(counter::GUARDED_BLOCKS, 1))
+            let least = GUARDED_ALIGN.load(Relaxed).max(self.family.least_align);
+            let align = if align == DEFAULT_ALIGN { least } else { align };
+            guarded::allocate(size, align, self.birth(stack)).inspect(|_| count_guarded(class))
         };
         let block = match guard.then(guarded) {
             Some(Ok(block)) => Some(block),
             Some(Err(shortage)) => self.allocate_pooled(size, align, stack).inspect(|_| note_shortage(shortage)),
             None => self.allocate_pooled(size, align, stack).or_else(|| guarded().ok()),
         };
-        match block {
-            None => os::set_errno(libc::ENOMEM),
-            Some(block) if self.thread.sampler.is_ignoring() => crate::leaks::declared::ignore_block(block.start),
-            Some(_) => {}
-        }
-        block
+        let Some(block) = block else {
+            os::set_errno(libc::ENOMEM);
+            return None;
+        };
+        self.note_new(block.start, class);
+        Some(block)
     }
 
-    /// Like `realloc` with a block and a size above zero. A chosen block always moves, so that stale pointers show.
+    fn note_new(self, address: usize, class: Class) {
+        touch(address, class);
+        if self.thread.sampler.is_ignoring() {
+            crate::leaks::declared::ignore_block(address);
+        }
+    }
+
+    /// Like `realloc` with a block and a size above zero. A guarded block always moves, so that stale pointers show.
     pub fn reallocate(self, address: usize, size: usize, function: &str) -> usize {
         let Some(old) = self.check_release(address, function) else { return self.allocate(size, DEFAULT_ALIGN) };
-        self.thread.blocks.set(self.thread.blocks.get() + 1);
-        // A buffer that grows in small steps must not be copied at each, so its size alone does not get it guarded.
         let is_small_step = old.size > guarded::MAX_SMALL && size.abs_diff(old.size) < old.size / 16;
-        let is_large = size > guarded::MAX_SMALL && !is_small_step;
-        let site = self.site(false);
-        let site = Site { is_hot: site.is_hot || is_small_step && policy::is_hot(site.path), ..site };
-        let (guard, stack) = self.choose(site, is_large);
-        if let Some(slot) = pooled::live_slot(address).filter(|_| !guard) {
+        let plan = self.plan(self.site(false), if is_small_step { Size::LargeByASmallStep } else { Size::of(size) });
+        if let Some(slot) = pooled::live_slot(address).filter(|_| !plan.guard) {
             if let Some(damage) = pooled::check_redzones(slot) {
                 incidents::damage(damage, self.caller.cursor());
             }
-            if self.thread.in_pool(|_| pooled::resize(slot, size, self.birth(stack))) {
+            if self.thread.in_pool(|_| pooled::resize(slot, size, self.birth(plan.stack))) {
+                self.note_new(address, plan.class);
                 return address;
             }
         }
-        let Some(new) = self.allocate_chosen(size, DEFAULT_ALIGN, guard, stack) else { return 0 };
+        let Some(new) = self.allocate_planned(size, DEFAULT_ALIGN, plan) else { return 0 };
         // SAFETY: both blocks are live and distinct, and each has at least this size.
-        unsafe { seamsan_heap::move_contents(address, new, size.min(old.size)) };
+        unsafe { seamsan_heap::move_contents(old.start, new, size.min(old.size)) };
         self.free_checked(&old, self.site(true), function);
         held(address);
         new.start
+    }
+}
+
+fn count_guarded(class: Class) {
+    supervisor::count(counter::GUARDED_BLOCKS, 1);
+    match class {
+        Class::Own => supervisor::count(counter::GUARDED_OWN_BLOCKS, 1),
+        Class::Buffer => supervisor::count(counter::GUARDED_BUFFERS, 1),
+        Class::Routine | Class::Other => {}
     }
 }
 

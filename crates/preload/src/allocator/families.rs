@@ -16,6 +16,8 @@ pub struct Family {
     pub mixes_with_malloc: bool,
     /// So many bytes at the start of each block are the runtime's own, and reports leave them out.
     pub header: usize,
+    /// `--align` takes its blocks no lower than this.
+    pub least_align: usize,
     /// Its number in the heap's records. Zero until it has one, but for `malloc`.
     number: AtomicU8,
 }
@@ -32,7 +34,16 @@ pub enum Role {
 const fn builtin(number: u8, allocator: &'static str, releaser: &'static str) -> Family {
     let (description, role) = ("a heap block", Role::General);
     let mixes_with_malloc = number == 0;
-    Family { allocator, releaser, description, role, mixes_with_malloc, header: 0, number: AtomicU8::new(number) }
+    Family {
+        allocator,
+        releaser,
+        description,
+        role,
+        mixes_with_malloc,
+        header: 0,
+        least_align: 1,
+        number: AtomicU8::new(number),
+    }
 }
 
 pub static MALLOC: Family = builtin(0, "malloc", "free");
@@ -45,7 +56,16 @@ static NEXT: AtomicU8 = AtomicU8::new(3);
 impl Family {
     /// A runtime's family, which it must [`register`](Self::register) before use.
     pub const fn new(allocator: &'static str, releaser: &'static str, description: &'static str, role: Role) -> Self {
-        Self { allocator, releaser, description, role, mixes_with_malloc: false, header: 0, number: AtomicU8::new(0) }
+        Self {
+            allocator,
+            releaser,
+            description,
+            role,
+            mixes_with_malloc: false,
+            header: 0,
+            least_align: 1,
+            number: AtomicU8::new(0),
+        }
     }
 
     pub const fn mixing_with_malloc(mut self) -> Self {
@@ -55,6 +75,11 @@ impl Family {
 
     pub const fn with_header(mut self, header: usize) -> Self {
         self.header = header;
+        self
+    }
+
+    pub const fn aligned_to(mut self, least_align: usize) -> Self {
+        self.least_align = least_align;
         self
     }
 

@@ -3,15 +3,17 @@
 mod allocating;
 pub mod families;
 mod freeing;
-mod policy;
+pub mod policy;
 
+use core::ops::Range;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use seamsan_heap::{guarded, layout, pooled};
 use seamsan_wire::Settings;
 
+use crate::modules::LinkMap;
 use crate::runtime;
-use crate::stacks::{self, Caller, Path, Position, Reach, Site};
+use crate::stacks::{self, Caller, Class, Origin, Path, Reach, Site};
 use crate::thread::{self, Thread};
 use families::{Family, Role};
 pub use policy::Sampler;
@@ -19,6 +21,8 @@ pub use policy::Sampler;
 /// Asks for what `malloc` promises, which `--align` may lower for guarded blocks.
 pub const DEFAULT_ALIGN: usize = 0;
 
+#[unsafe(link_section = ".data.hot")]
+static HAS_TESTS: AtomicBool = AtomicBool::new(false);
 static THOROUGH: AtomicBool = AtomicBool::new(false);
 static GUARDED_ALIGN: AtomicUsize = AtomicUsize::new(16);
 
@@ -31,7 +35,6 @@ pub fn configure(settings: &Settings) {
         max_mappings: settings.max_mappings,
     });
     if settings.survivable {
-        pooled::keep_freed_contents();
         expect_to_go_on();
     }
     THOROUGH.store(settings.thorough, Relaxed);
@@ -40,14 +43,40 @@ pub fn configure(settings: &Settings) {
     }
 }
 
+/// For a runtime that promises its arrays more alignment than `malloc` does, which only `--align` takes away.
+pub fn promised_align(align: usize) -> usize {
+    if GUARDED_ALIGN.load(Relaxed) < 16 { DEFAULT_ALIGN } else { align.max(16).next_power_of_two() }
+}
+
 /// From now on the process may go on after an error, so what freed blocks held is kept.
 pub fn expect_to_go_on() {
-    guarded::keep_freed_contents();
+    if !pooled::keeps_contents() {
+        guarded::keep_freed_contents();
+        pooled::keep_freed_contents(low_program());
+    }
+}
+
+/// Where the program lies, if it is not position-independent.
+fn low_program() -> Range<usize> {
+    let program = LinkMap::all().next().filter(|program| program.bias() == 0);
+    let segments = program.into_iter().flat_map(LinkMap::segments).filter(|segment| segment.p_type == libc::PT_LOAD);
+    let ranges = segments.map(|segment| segment.p_vaddr as usize..(segment.p_vaddr + segment.p_memsz) as usize);
+    ranges.reduce(|first, last| first.start..last.end).unwrap_or_default()
 }
 
 /// A test runner starts a test.
 pub fn begin_test() {
     expect_to_go_on();
+    HAS_TESTS.store(true, Relaxed);
+    policy::clock::begin_test();
+}
+
+/// Notes a block that was allocated or freed, for the check at the end of a test.
+#[inline(always)]
+fn touch(address: usize, class: Class) {
+    if HAS_TESTS.load(Relaxed) && class != Class::Routine {
+        seamsan_heap::touch(address);
+    }
 }
 
 /// One call of an allocating or freeing function.
@@ -70,10 +99,10 @@ impl Call {
         Self { family, caller, thread, token, is_object: false }
     }
 
-    /// For a runtime that knows its position without being asked.
+    /// For a runtime that knows its lines without being asked, and has made them a token.
     #[inline(always)]
-    pub fn at(family: &'static Family, caller: Caller, thread: &'static Thread, position: Option<Position>) -> Self {
-        Self { family, caller, thread, token: position.map_or(0, Position::token), is_object: false }
+    pub fn at(family: &'static Family, caller: Caller, token: u64) -> Self {
+        Self::from_parts(family, caller, token)
     }
 
     /// For a family whose role is [`Role::Object`], with the token of the runtime's position. Saying so here, and not
@@ -88,22 +117,23 @@ impl Call {
         Self { family, caller, thread: thread::current(), token, is_object: family.role == Role::Object }
     }
 
-    /// How many native frames make a site.
+    /// An interpreter's objects are too many for long sites.
     #[inline(always)]
-    fn depth(self, freeing: bool) -> usize {
-        (if self.is_object { 2 } else { 4 }) - usize::from(freeing)
+    fn origin(self, freeing: bool) -> Origin {
+        let (depth, own_lines) = if self.is_object { (2, 1) } else { (4, stacks::OWN_LINES) };
+        Origin { caller: self.caller, token: self.token, depth: depth - usize::from(freeing), own_lines }
     }
 
     #[inline(always)]
-    fn hot_site(self, freeing: bool) -> Option<Path> {
-        stacks::hot_site(self.thread, self.caller, self.token, self.depth(freeing))
+    fn busy_site(self, freeing: bool) -> Option<(Path, Class)> {
+        self.origin(freeing).busy_site(self.thread)
     }
 
-    /// Under `--thorough` no site is remembered as hot, which keeps its blocks out of the usual case.
+    /// A site whose every block is guarded never counts as busy, which keeps its blocks out of the usual case.
     #[inline(always)]
     fn site(self, freeing: bool) -> Site {
-        stacks::site(self.thread, self.caller, self.token, self.depth(freeing), |site| {
-            policy::is_hot(site) && !THOROUGH.load(Relaxed)
+        self.origin(freeing).site(self.thread, |site| {
+            policy::class_if_busy(site).filter(|_| !THOROUGH.load(Relaxed) && !policy::is_always_guarded(site))
         })
     }
 

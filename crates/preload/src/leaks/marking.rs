@@ -27,6 +27,14 @@ pub struct Lost {
     pub indirect_bytes: u64,
 }
 
+impl Lost {
+    pub fn absorb(&mut self, other: &Self) {
+        self.count += other.count;
+        self.bytes += other.bytes;
+        self.indirect_bytes += other.indirect_bytes;
+    }
+}
+
 #[derive(Default)]
 struct Marker {
     page_copy: Vec<u8>,
@@ -100,12 +108,8 @@ impl Marker {
     }
 }
 
-/// Other threads must be stopped. Blocks from an epoch that is not judged count as reachable.
-pub fn find_lost(
-    live_stack: usize,
-    threads: &[StoppedThread],
-    is_judged: fn(u32) -> bool,
-) -> Result<Vec<Lost>, &'static str> {
+/// Other threads must be stopped. Blocks from before the first epoch count as reachable.
+pub fn find_lost(live_stack: usize, threads: &[StoppedThread], first_epoch: u32) -> Result<Vec<Lost>, &'static str> {
     let mut pages = PageMap::open();
     let mut marker = Marker { pending: roots::find(live_stack, threads)?, ..Marker::default() };
     threads.iter().chain([&StoppedThread::here(0)]).for_each(|thread| marker.consider(thread.hidden_pointer));
@@ -118,7 +122,7 @@ pub fn find_lost(
     let mut unreached = Vec::new();
     seamsan_heap::for_each_block(|block| {
         if block.is_live() && block.epoch & REACHED == 0 {
-            if !is_judged(block.epoch) || runtime::active().any(|(_, runtime)| runtime.keeps_alive(&block)) {
+            if block.epoch < first_epoch || runtime::active().any(|(_, runtime)| runtime.keeps_alive(&block)) {
                 marker.reach(block.start);
             } else {
                 unreached.push((block.alloc_stack, block.start));
@@ -146,16 +150,8 @@ pub fn find_lost(
         leaders.into_iter().filter_map(|(start, bytes)| Some((still_unreached(start)?, bytes)))
     {
         let epoch = sample.epoch & !MARKS;
-        let lost = by_stack.entry((sample.alloc_stack, epoch)).or_insert(Lost {
-            sample,
-            epoch,
-            count: 0,
-            bytes: 0,
-            indirect_bytes: 0,
-        });
-        lost.count += 1;
-        lost.bytes += sample.size as u64;
-        lost.indirect_bytes += indirect_bytes;
+        let lost = Lost { sample, epoch, count: 1, bytes: sample.size as u64, indirect_bytes };
+        by_stack.entry((sample.alloc_stack, epoch)).and_modify(|known: &mut Lost| known.absorb(&lost)).or_insert(lost);
     }
     Ok(by_stack.into_values().collect())
 }

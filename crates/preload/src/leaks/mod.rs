@@ -1,20 +1,23 @@
 //! The checks at the end of a process or a test: a sweep for damage that no free would find, and a scan for lost blocks.
 
+mod after_test;
+mod damage;
 pub mod declared;
 mod marking;
 mod restart;
 mod roots;
 mod world;
 
-use alloc::{format, vec::Vec};
+use alloc::{collections::BTreeMap, format, vec::Vec};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use seamsan_heap::Damage;
-use seamsan_wire::{LostBlocks, Message, TestEvent};
+use seamsan_wire::{LostBlocks, Message};
 
 use crate::hooks::test_runner;
-use crate::stacks::{self, Cursor, Path};
+use crate::stacks::{self, Authors, Cursor, Path};
 use crate::{epoch, incidents, process, runtime, signals, supervisor, thread};
+pub use after_test::check_after_test;
 use marking::Lost;
 use world::Afterwards;
 
@@ -35,63 +38,95 @@ pub fn check_at_exit(live_stack: usize, cursor: Cursor, abrupt: bool) {
         return thread.count_blocks();
     }
     signals::reclaim_faults();
-    let message = |lost| Message::Leaks { lost, abrupt, test: test_runner::hint() };
-    check(live_stack, cursor, Afterwards::Exit, |epoch| !epoch::is_inherited(epoch), message);
+    let scan = Scan { live_stack, cursor, afterwards: Afterwards::Exit, first_epoch: epoch::first() };
+    scan.run(|lost| Message::Leaks { lost, abrupt, test: test_runner::hint() });
 }
 
-/// Finds the current test's damage and leaks. The leaks may be put off until a later call, unless this is the last.
-pub fn check_after_test(live_stack: usize, cursor: Cursor, _is_last: bool) {
-    let message = |lost| Message::Test(TestEvent::Lost(lost));
-    check(live_stack, cursor, Afterwards::GoOn, |epoch| epoch == epoch::current(), message);
-}
-
-fn check(
+/// A look at the whole heap.
+#[derive(Clone, Copy)]
+struct Scan {
     live_stack: usize,
     cursor: Cursor,
     afterwards: Afterwards,
-    is_judged: fn(epoch: u32) -> bool,
-    message: impl FnOnce(Vec<LostBlocks>) -> Message,
-) {
-    let wanted = supervisor::settings().check_leaks;
-    let prepared = runtime::active().filter(|_| wanted).try_for_each(|(_, runtime)| runtime.prepare_leak_scan());
-    let checked = world::stopped(afterwards, |threads| {
-        thread::count_all_blocks();
-        let (damage, has_own_blocks) = sweep(is_judged);
-        let scan = || if has_own_blocks { marking::find_lost(live_stack, threads, is_judged) } else { Ok(Vec::new()) };
-        let lost = wanted.then(|| prepared.and_then(|()| scan()));
-        if afterwards == Afterwards::GoOn {
-            marking::clear_marks();
+    /// Older blocks count as reachable.
+    first_epoch: u32,
+}
+
+impl Scan {
+    fn run(self, message: impl FnOnce(Vec<LostBlocks>) -> Message) {
+        let wanted = supervisor::settings().check_leaks;
+        let prepared = runtime::active().filter(|_| wanted).try_for_each(|(_, runtime)| runtime.prepare_leak_scan());
+        let checked = world::stopped(self.afterwards, |threads| {
+            thread::count_all_blocks();
+            let (damage, has_own_blocks) = self.sweep();
+            let find = || marking::find_lost(self.live_stack, threads, self.first_epoch);
+            let lost = wanted.then(|| prepared.and_then(|()| if has_own_blocks { find() } else { Ok(Vec::new()) }));
+            if self.afterwards == Afterwards::GoOn {
+                marking::clear_marks();
+            }
+            (damage, lost)
+        });
+        let unstopped = |reason| (damage::confirmed(self.sweep().0), wanted.then_some(Err(reason)));
+        let (damage, lost) = checked.unwrap_or_else(unstopped);
+        damage::report(damage, self.cursor);
+        match lost {
+            Some(Ok(lost)) => thread::current().in_checker(|| {
+                let is_news = |lost: &Lost| self.afterwards == Afterwards::Exit || may_be_error(lost);
+                supervisor::ask(&message(
+                    join_short_stacks(lost).iter().filter(|lost| is_news(lost)).map(describe).collect(),
+                ));
+            }),
+            // The scan at exit makes up for one that a test went without.
+            Some(Err(reason)) if self.afterwards == Afterwards::Exit => {
+                supervisor::unwatched(&format!("leaks went unchecked in a process: {reason}"));
+            }
+            _ => {}
         }
-        (damage, lost)
-    });
-    let (damage, lost) = checked.unwrap_or_else(|reason| (Vec::new(), wanted.then_some(Err(reason))));
-    damage.into_iter().for_each(|damage| incidents::damage(damage, cursor));
-    match lost {
-        Some(Ok(lost)) => thread::current().in_checker(|| {
-            supervisor::ask(&message(lost.iter().map(describe).collect()));
-        }),
-        Some(Err(reason)) => supervisor::unwatched(&format!("leaks went unchecked in a process: {reason}")),
-        None => {}
+    }
+
+    /// Returns the damage, and whether any live block is to be judged. A test has looked at its own damage already, and
+    /// must not be charged with that of others.
+    fn sweep(self) -> (Vec<Damage>, bool) {
+        let (mut found, mut has_own_blocks) = (Vec::new(), self.afterwards == Afterwards::GoOn);
+        if self.afterwards == Afterwards::Exit {
+            seamsan_heap::for_each_block(|block| {
+                has_own_blocks |= block.is_live() && block.epoch >= self.first_epoch;
+                damage::note(&mut found, &block);
+            });
+        }
+        (found, has_own_blocks)
     }
 }
 
-/// Returns the damage, and whether any live block is to be judged.
-fn sweep(is_judged: fn(u32) -> bool) -> (Vec<Damage>, bool) {
-    const MAX_DAMAGE: usize = 1000;
-    let (mut found, mut has_own_blocks) = (Vec::new(), false);
-    seamsan_heap::for_each_block(|block| {
-        has_own_blocks |= block.is_live() && is_judged(block.epoch);
-        if let Some(damage) = seamsan_heap::inspect(&block).filter(|damage| found.last() != Some(damage)) {
-            found.extend((found.len() < MAX_DAMAGE).then_some(damage));
+fn site_of(lost: &Lost) -> Path {
+    stacks::site_of(Path::from_id(lost.sample.alloc_stack))
+}
+
+fn may_be_error(lost: &Lost) -> bool {
+    let authors = Authors::of(site_of(lost));
+    authors.own_native || authors.own_line || supervisor::settings().all_leaks
+}
+
+/// Most blocks of a busy site have only that site for a stack. They count towards its whole stack that lost the most.
+fn join_short_stacks(lost: Vec<Lost>) -> Vec<Lost> {
+    let (short, mut whole): (Vec<_>, Vec<_>) =
+        lost.into_iter().partition(|lost| site_of(lost).id() == lost.sample.alloc_stack);
+    whole.sort_by_key(|lost| lost.count);
+    let largest: BTreeMap<_, _> =
+        whole.iter().enumerate().map(|(index, lost)| ((site_of(lost), lost.epoch), index)).collect();
+    for lost in short {
+        match largest.get(&(site_of(&lost), lost.epoch)) {
+            Some(&index) => whole[index].absorb(&lost),
+            None => whole.push(lost),
         }
-    });
-    (found, has_own_blocks)
+    }
+    whole
 }
 
 fn describe(lost: &Lost) -> LostBlocks {
     LostBlocks {
         sample: incidents::describe_block(&lost.sample),
-        site: stacks::site_of(Path::from_id(lost.sample.alloc_stack)).id(),
+        site: stacks::inner_site(site_of(lost)).id(),
         epoch: lost.epoch,
         count: lost.count,
         bytes: lost.bytes,

@@ -11,6 +11,16 @@ use crate::os;
 const REGISTERS: [i32; 8] = [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9, REG_RSP, REG_RIP];
 const SYSCALL_BYTES: i64 = 2;
 
+/// What a thread would notice of being stopped, from the least to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Harm {
+    None,
+    /// Its timeout would start afresh; or it is running, and may be entering any call.
+    Possible,
+    /// A transfer that is partly done would return early.
+    CutShort,
+}
+
 #[derive(Clone, Copy)]
 pub struct BlockedCall {
     number: i64,
@@ -27,6 +37,32 @@ impl BlockedCall {
             *register = u64::from_str_radix(fields.next()?.strip_prefix("0x")?, 16).ok()? as i64;
         }
         Some(call)
+    }
+
+    #[expect(non_upper_case_globals, reason = "they are libc's names")]
+    pub fn harm(self) -> Harm {
+        use libc::*;
+        let argument = |index: usize| self.registers[index] as i32;
+        let unless = |is_harmless: bool, harm| if is_harmless { Harm::None } else { harm };
+        match self.number {
+            SYS_write | SYS_writev | SYS_pwritev2 | SYS_sendto | SYS_sendmsg | SYS_sendmmsg | SYS_recvmmsg => {
+                Harm::CutShort
+            }
+            SYS_sendfile | SYS_splice | SYS_vmsplice | SYS_tee | SYS_io_getevents | SYS_io_uring_enter => {
+                Harm::CutShort
+            }
+            SYS_recvfrom => unless(argument(3) & MSG_WAITALL == 0, Harm::CutShort),
+            SYS_recvmsg => unless(argument(2) & MSG_WAITALL == 0, Harm::CutShort),
+            // The kernel keeps what is left of these calls' timeouts, if they have any.
+            SYS_read | SYS_readv | SYS_accept | SYS_accept4 | SYS_wait4 | SYS_waitid | SYS_pause => Harm::None,
+            SYS_select | SYS_pselect6 | SYS_ppoll | SYS_rt_sigsuspend => Harm::None,
+            SYS_futex => unless(argument(1) & FUTEX_CMD_MASK != FUTEX_WAIT || self.registers[3] == 0, Harm::Possible),
+            SYS_clock_nanosleep => unless(argument(1) & TIMER_ABSTIME != 0, Harm::Possible),
+            SYS_poll => unless(argument(2) < 0, Harm::Possible),
+            SYS_epoll_wait | SYS_epoll_pwait => unless(argument(3) < 0, Harm::Possible),
+            SYS_rt_sigtimedwait => unless(self.registers[2] == 0, Harm::Possible),
+            _ => Harm::Possible,
+        }
     }
 
     /// Does nothing if the thread has moved on to another call. A relative timeout starts afresh.

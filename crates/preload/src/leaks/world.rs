@@ -7,7 +7,9 @@ use core::sync::atomic::{
     Ordering::{Acquire, Release},
 };
 
-use super::restart::BlockedCall;
+use seamsan_heap::sys::{self, Errno};
+
+use super::restart::{BlockedCall, Harm};
 use crate::os::{self, Descriptor};
 use crate::signals::{self, Action};
 use crate::{pause, thread};
@@ -78,14 +80,28 @@ extern "C" fn on_stop(_: c_int, _: usize, context: &mut libc::ucontext_t) {
     }
 }
 
+pub fn harm_of_a_stop() -> Harm {
+    let others = list_threads().unwrap_or_default().into_iter().filter(|&tid| tid != os::tid());
+    others.map(|tid| BlockedCall::of(tid).map_or(Harm::Possible, BlockedCall::harm)).max().unwrap_or(Harm::None)
+}
+
+/// Marks the signal as queued, which glibc's handler takes for one that is not its own, and ignores.
+fn send_stop(tid: u32) -> Result<(), Errno> {
+    let mut info = [0i32; 32];
+    (info[0], info[2]) = (SIGSETXID, libc::SI_QUEUE);
+    let arguments = [os::pid() as usize, tid as usize, SIGSETXID as usize, info.as_ptr() as usize];
+    // SAFETY: the array is laid out as a `siginfo_t`, which the kernel only reads.
+    unsafe { sys::call(libc::SYS_rt_tgsigqueueinfo, arguments) }.map(drop)
+}
+
 /// Runs `work` while no other thread does.
 pub fn stopped<T>(afterwards: Afterwards, work: impl FnOnce(&[StoppedThread]) -> T) -> Result<T, &'static str> {
     let mask = signals::change_kernel_mask(libc::SIG_SETMASK, !signals::NEVER_BLOCKED);
     let original = signals::swap_kernel_action(SIGSETXID, None);
     pause::begin();
     let result = stop_others(afterwards).map(|threads| work(&threads));
-    // `setuid` needs glibc's handler back. That would crash on a signal from here that is still on its way.
-    if afterwards == Afterwards::GoOn && result.is_ok() {
+    // `setuid` needs glibc's handler back. Without one, a signal that is still on its way would end the process.
+    if result.is_ok() || original.handler != libc::SIG_DFL {
         signals::swap_kernel_action(SIGSETXID, Some(original));
     }
     pause::end();
@@ -106,12 +122,15 @@ fn stop_others(afterwards: Afterwards) -> Result<Vec<StoppedThread>, &'static st
         if seats.is_empty() {
             return Ok(threads);
         }
+        if seats.iter().any(|seat| seat.blocked_in.is_some_and(|call| call.harm() == Harm::CutShort)) {
+            return Err("a thread was in the middle of a transfer");
+        }
         SEAT_COUNT.store(0, Release);
         SEATS.store(seats.as_ptr() as usize, Release);
         SEAT_COUNT.store(seats.len(), Release);
         let (handler, flags) = (on_stop as *const () as usize, libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK);
         signals::swap_kernel_action(SIGSETXID, Some(Action { handler, flags, mask: !signals::NEVER_BLOCKED }));
-        seats.iter().for_each(|seat| _ = os::signal_thread(seat.tid, SIGSETXID));
+        seats.iter().for_each(|seat| _ = send_stop(seat.tid));
         for seat in seats {
             threads.extend(wait_for(seat)?);
         }
@@ -125,8 +144,9 @@ fn wait_for(seat: &Seat) -> Result<Option<StoppedThread>, &'static str> {
             // SAFETY: the thread waits in its handler, whose frame holds the value.
             return Ok(Some(unsafe { *(address as *const StoppedThread) }));
         }
-        let signal = if seat.declined.swap(false, Acquire) { SIGSETXID } else { 0 };
-        if os::signal_thread(seat.tid, signal).is_err() || attempt.is_multiple_of(50) && never_runs_again(seat.tid) {
+        let sent =
+            if seat.declined.swap(false, Acquire) { send_stop(seat.tid) } else { os::signal_thread(seat.tid, 0) };
+        if sent == Err(libc::ESRCH) || attempt.is_multiple_of(50) && never_runs_again(seat.tid) {
             return Ok(None);
         }
         os::sleep(100);

@@ -25,10 +25,8 @@ pub struct Node {
     children: AtomicU32,
     siblings: [AtomicU32; 2],
     parent: AtomicU32,
-    /// For a child of the root: how to unwind from this frame, once that is known.
-    pub rule: AtomicU32,
-    /// For the allocator, if the node is a site; or a table's value.
-    pub value: AtomicU32,
+    /// A site's history; a table's value; or for a child of the root, how to unwind from its frame.
+    pub words: [AtomicU32; 2],
 }
 
 /// A path from the root.
@@ -122,10 +120,15 @@ impl Path {
         self.child(key).unwrap_or(self)
     }
 
+    /// This path and each shorter one, but for the root.
+    pub fn ancestors(self) -> impl Iterator<Item = Self> {
+        let parent = |path: &Self| (*path != Self::ROOT).then(|| Self(path.node().parent.load(Relaxed)));
+        core::iter::successors(Some(self), parent).filter(|&path| path != Self::ROOT)
+    }
+
     /// The nodes from the last to the first.
     pub fn nodes(self) -> impl Iterator<Item = &'static Node> {
-        let parent = |path: &Self| (*path != Self::ROOT).then(|| Self(path.node().parent.load(Relaxed)));
-        core::iter::successors(Some(self), parent).filter(|&path| path != Self::ROOT).map(Self::node)
+        self.ancestors().map(Self::node)
     }
 }
 
@@ -178,7 +181,7 @@ pub enum Table {
 /// The value for a key of up to 53 bits. It starts as zero.
 #[inline]
 pub fn value(table: Table, key: u64) -> Option<&'static AtomicU32> {
-    Some(&Path::ROOT.child(Key::table(table as u64, key))?.node().value)
+    Some(&Path::ROOT.child(Key::table(table as u64, key))?.node().words[0])
 }
 
 pub fn hash(value: impl Hash) -> u64 {

@@ -13,7 +13,7 @@ use crate::{runtime, runtimes};
 type Group = Vec<Frame>;
 
 pub fn describe(path: Path) -> Stack {
-    let mut stack = Stack { short: true, ..Stack::default() };
+    let mut stack = Stack { short: super::site_of(path) == path, ..Stack::default() };
     let mut groups: [VecDeque<Group>; runtimes::ALL.len()] = Default::default();
     let meanings = |path: Path| path.nodes().map(|node| node.key().meaning());
     let mut innermost_first: Vec<_> = meanings(path).collect();
@@ -21,8 +21,10 @@ pub fn describe(path: Path) -> Stack {
         match meaning {
             Meaning::NativeChain(chain) => innermost_first = meanings(chain).collect(),
             Meaning::Chain { runtime, path } => groups[runtime] = groups_of(path),
+            Meaning::Managed { runtime, frame, .. } if stack.short => {
+                groups[runtime].push_front(managed(runtime, frame).collect())
+            }
             Meaning::Managed { runtime, .. } if groups[runtime].is_empty() => groups[runtime] = groups_of(path),
-            Meaning::Site(_) => stack.short = false,
             Meaning::Once { module } => {
                 stack.once = modules::by_index(module).is_some_and(|module| !module.was_unloaded())
             }

@@ -1,6 +1,7 @@
 //! What a node of the depot stands for: a tag in the top byte, and 56 bits of payload.
 //!
-//! A short stack, which is also a site, is `[once] [managed frame] native...`, from the innermost frame outwards.
+//! A short stack, which is also a site, is `[once] [managed frame] native... [outer native... owner...]`, from the
+//! innermost frame outwards. Only own frames follow the `outer` mark, or a mark for set-up.
 //! A whole stack is `managed-chain... native-chain [once] site [label]`. A chain runs from the outermost frame inwards,
 //! so that stacks share their callers. The first is spelled out; each of the others is one key that names its path.
 //! The native chain has a splice before each frame that runs managed ones.
@@ -18,6 +19,7 @@ const SITE: u64 = 5;
 const LABEL: u64 = 6;
 const TABLE: u64 = 7;
 const NATIVE_CHAIN: u64 = 8;
+const MARK: u64 = 9;
 /// With the runtime's number in the low bits.
 const MANAGED: u64 = 0x80;
 /// The frame is the outermost of those that one native frame runs.
@@ -58,6 +60,9 @@ pub enum Meaning {
 }
 
 impl Key {
+    pub const OUTER: Self = Self(MARK << PAYLOAD_BITS);
+    pub const SET_UP: Self = Self(MARK << PAYLOAD_BITS | 1);
+
     #[inline(always)]
     fn new(tag: u64, payload: u64) -> Self {
         Self(tag << PAYLOAD_BITS | payload & PAYLOAD)

@@ -11,10 +11,24 @@ use super::{Caller, MIXER, Path, Rule, Site};
 const ENTRIES_BITS: u32 = 15;
 /// A site may lie in any entry of one cache line. The usual case looks at just one of them, which is its home.
 const WAYS: usize = 8;
-/// An entry holds the rest of the hash, above this flag and the site.
-const COLD: u64 = 1 << Path::BITS;
+/// An entry holds the rest of the hash, above this flag for a site that is not busy, the class and the site.
+const COLD: u64 = 4 << Path::BITS;
 /// So many neighbouring tokens share a seed.
 const TOKENS_PER_SEED: u64 = 4096;
+
+const SEED_COUNT: usize = 64;
+/// The low bits of a token, by which [`forget_cached_sites`] finds it.
+pub const TOKEN_CODE_BITS: u32 = (TOKENS_PER_SEED * SEED_COUNT as u64).ilog2();
+
+/// What the usual case must know of a site's blocks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    /// Once such a site is busy, it stays so.
+    Routine,
+    Other,
+    Own,
+    Buffer,
+}
 
 #[repr(align(64))]
 struct Entries([AtomicU64; 1 << ENTRIES_BITS]);
@@ -22,7 +36,28 @@ struct Entries([AtomicU64; 1 << ENTRIES_BITS]);
 static ENTRIES: Entries = Entries([const { AtomicU64::new(0) }; _]);
 /// Changing a seed changes its tokens' tags, so their entries are found no more.
 #[unsafe(link_section = ".data.hot")]
-static SEEDS: [AtomicU64; 64] = [const { AtomicU64::new(0) }; _];
+static SEEDS: [AtomicU64; SEED_COUNT] = [const { AtomicU64::new(0) }; _];
+
+/// One bit for each line of entries that may have a busy site which is not routine.
+static BUSY_LINES: [AtomicU64; (1 << ENTRIES_BITS) / WAYS / 64] = [const { AtomicU64::new(0) }; _];
+
+#[inline(always)]
+fn unpack(bits: u64) -> Option<(Path, Class)> {
+    let class = [Class::Routine, Class::Other, Class::Own, Class::Buffer].get((bits >> Path::BITS) as usize)?;
+    Some((Path::from_bits(bits % (1 << Path::BITS))?, *class))
+}
+
+/// Has each site asked again whether it is busy, but for routine ones.
+pub fn forget_busy_sites() {
+    for (lines, marks) in ENTRIES.0.as_chunks::<WAYS>().0.chunks(64).zip(&BUSY_LINES) {
+        let marks = if marks.load(Relaxed) == 0 { continue } else { marks.swap(0, Relaxed) };
+        for entry in lines.iter().enumerate().filter(|(index, _)| marks >> index & 1 != 0).flat_map(|(_, line)| line) {
+            if (entry.load(Relaxed) % COLD) >> Path::BITS != Class::Routine as u64 {
+                entry.fetch_or(COLD, Relaxed);
+            }
+        }
+    }
+}
 
 #[inline(always)]
 fn seed(token: u64) -> &'static AtomicU64 {
@@ -44,38 +79,32 @@ pub struct SiteHash {
 }
 
 impl SiteHash {
-    /// Hashes the path that a site starts with, a token, and up to `depth` frames.
+    /// Hashes the path that a site starts with, and a token. The frames follow by [`SiteHash::with`].
     #[inline(always)]
-    pub fn new(first: Path, caller: Caller, token: u64, depth: usize) -> Self {
-        let mut frame = caller.cursor();
-        let mut hash = Self::of_token(token).with(frame.pc ^ (first.bits() as usize).rotate_right(Path::BITS));
-        for _ in 1..depth {
-            let Some(outer) = frame.step(Rule::at(frame.pc)) else { break };
-            (frame, hash) = (outer, hash.with(outer.pc));
+    pub fn new(first: Path, token: u64) -> Self {
+        Self {
+            hash: token.wrapping_mul(MIXER) ^ first.bits().rotate_right(Path::BITS),
+            seed: seed(token).load(Relaxed),
         }
-        hash
     }
 
-    /// The same from the root in a third of the instructions, if each frame has a fixed size that was learned lately.
+    /// Hashes `depth` frames in a third of the instructions, if each has a fixed size that was learned lately. It also
+    /// says whether one of them ends the search for own code.
     #[inline(always)]
-    pub fn by_frame_sizes(caller: Caller, token: u64, depth: usize) -> Option<Self> {
+    pub fn by_frame_sizes(caller: Caller, token: u64, depth: usize) -> Option<(Self, bool)> {
         let (mut place, mut pc) = (caller.sp, caller.cursor().pc);
-        let mut hash = Self::of_token(token).with(pc);
+        let (mut hash, mut is_complete) = (Self::new(Path::ROOT, token).with(pc), false);
         for _ in 1..depth {
-            place += Rule::cached_frame_size(pc)?;
+            let (size, rule) = Rule::cached_frame_size(pc)?;
+            place += size;
             pc = peek(place);
-            hash = hash.with(pc);
+            (hash, is_complete) = (hash.with(pc), is_complete | rule.ends_search());
         }
-        Some(hash)
+        Some((hash, is_complete))
     }
 
     #[inline(always)]
-    fn of_token(token: u64) -> Self {
-        Self { hash: token.wrapping_mul(MIXER), seed: seed(token).load(Relaxed) }
-    }
-
-    #[inline(always)]
-    fn with(self, pc: usize) -> Self {
+    pub fn with(self, pc: usize) -> Self {
         Self { hash: (self.hash ^ pc as u64).wrapping_mul(MIXER), ..self }
     }
 
@@ -93,37 +122,42 @@ impl SiteHash {
         (self.hash << (ENTRIES_BITS - WAYS.ilog2()) ^ self.seed) & !(2 * COLD - 1)
     }
 
-    /// The site, if it is at home and was remembered as a hot one.
+    /// The site, if it is at home and was remembered as a busy one.
     #[inline(always)]
-    pub fn hot_site(self) -> Option<Path> {
-        Path::from_bits(ENTRIES.0[self.home()].load(Relaxed) ^ self.tag())
+    pub fn busy_site(self) -> Option<(Path, Class)> {
+        unpack(ENTRIES.0[self.home()].load(Relaxed) ^ self.tag())
     }
 
-    /// The site, from the table or else from `find`. A hot one ends up at home.
+    /// The site, from the table or else from `find`. A busy one ends up at home.
     #[inline(always)]
-    pub fn site(self, find: impl FnOnce() -> Path, is_hot: impl FnOnce(Path) -> bool) -> Site {
-        if let Some(path) = self.hot_site() {
-            return Site { path, is_hot: true };
+    pub fn site(self, find: impl FnOnce() -> Path, class_if_busy: impl FnOnce(Path) -> Option<Class>) -> Site {
+        if let Some((path, class)) = self.busy_site() {
+            return Site { path, busy: Some(class) };
         }
         let known = |entry: &'static AtomicU64| {
             let bits = entry.load(Relaxed) ^ self.tag();
-            Some((entry, Path::from_bits(bits & !COLD).filter(|&path| path != Path::ROOT)?, bits & COLD == 0))
+            let (path, class) = unpack(bits & !COLD).filter(|&(path, _)| path != Path::ROOT)?;
+            Some((entry, path, (bits & COLD == 0).then_some(class)))
         };
-        let (entry, path, was_hot) =
-            self.line().iter().find_map(known).unwrap_or_else(|| (self.victim(), find(), false));
-        let is_hot = was_hot || is_hot(path);
-        let mut left = self.tag() | path.bits() | if is_hot { 0 } else { COLD };
+        let (entry, path, was_busy) =
+            self.line().iter().find_map(known).unwrap_or_else(|| (self.victim(), find(), None));
+        let busy = was_busy.or_else(|| class_if_busy(path));
+        let mut left = self.tag() | path.bits() | busy.map_or(COLD, |class| (class as u64) << Path::BITS);
         let home = &ENTRIES.0[self.home()];
-        if is_hot && !core::ptr::eq(entry, home) {
+        if busy.is_some() && !core::ptr::eq(entry, home) {
             // Threads that race may lose or double an entry, which only costs time.
-            let hot = core::mem::replace(&mut left, home.load(Relaxed));
-            home.store(hot, Relaxed);
+            let displaced = home.load(Relaxed);
+            home.store(core::mem::replace(&mut left, displaced), Relaxed);
         }
         // A needless write would take the line from other processors.
         if entry.load(Relaxed) != left {
             entry.store(left, Relaxed);
         }
-        Site { path, is_hot }
+        if was_busy.is_none() && busy.is_some_and(|class| class != Class::Routine) {
+            let line = self.home() / WAYS;
+            BUSY_LINES[line / 64].fetch_or(1 << (line % 64), Relaxed);
+        }
+        Site { path, busy }
     }
 
     /// An empty entry, or else any. It depends on what the line holds, so that two sites do not always pick the same.

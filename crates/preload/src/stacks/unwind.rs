@@ -59,6 +59,22 @@ pub enum Step {
     End,
 }
 
+/// Whose code a native frame is. A site looks no further out than a frame with [`Code::ENDS_SEARCH`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Code {
+    /// A JIT compiler's, which may have been made from own source.
+    Generated = 1,
+    Library = 2,
+    Machinery = 3,
+    /// A runtime's interpreter loop or compiler, which works for managed code and not for its native callers.
+    Engine = 4,
+    Own = 5,
+}
+
+impl Code {
+    const ENDS_SEARCH: u32 = 4;
+}
+
 /// A [`Step`] and whose code the frame is, in 31 bits that are never zero.
 #[derive(Clone, Copy)]
 pub struct Rule(u32);
@@ -68,11 +84,12 @@ static RECENT_RULES: [AtomicU64; 1 << 15] = [const { AtomicU64::new(0) }; _];
 
 impl Rule {
     const SAVED_BP_SHIFT: u32 = 18;
-    const WHOSE_SHIFT: u32 = 26;
+    const CODE_SHIFT: u32 = 25;
+    const MAX_SAVED_BP: u8 = (1 << (Self::CODE_SHIFT - Self::SAVED_BP_SHIFT)) - 1;
     const KIND_SHIFT: u32 = 28;
     const BITS: u32 = 31;
 
-    fn new(step: Step, whose: Whose) -> Self {
+    fn new(step: Step, code: Code) -> Self {
         let (kind, words, saved_bp) = match step {
             Step::FromSp { words, saved_bp } => (0, words, saved_bp),
             Step::FromBp { words, saved_bp } => (1, words, saved_bp),
@@ -82,10 +99,10 @@ impl Rule {
             Step::End => (5, 0, 0),
         };
         if words >> Self::SAVED_BP_SHIFT != 0 {
-            return Self::new(Step::End, whose);
+            return Self::new(Step::End, code);
         }
-        let saved_bp = u32::from(saved_bp) << Self::SAVED_BP_SHIFT;
-        Self(kind << Self::KIND_SHIFT | (whose as u32) << Self::WHOSE_SHIFT | saved_bp | words)
+        let saved_bp = u32::from(if saved_bp > Self::MAX_SAVED_BP { 0 } else { saved_bp }) << Self::SAVED_BP_SHIFT;
+        Self(kind << Self::KIND_SHIFT | (code as u32) << Self::CODE_SHIFT | saved_bp | words)
     }
 
     #[inline(always)]
@@ -100,7 +117,7 @@ impl Rule {
 
     #[inline(always)]
     fn saved_bp(self) -> u8 {
-        (self.0 >> Self::SAVED_BP_SHIFT) as u8
+        (self.0 >> Self::SAVED_BP_SHIFT) as u8 & Self::MAX_SAVED_BP
     }
 
     #[inline(always)]
@@ -116,11 +133,27 @@ impl Rule {
         }
     }
 
+    #[inline(always)]
+    pub fn code(self) -> Code {
+        match self.0 >> Self::CODE_SHIFT & 7 {
+            1 => Code::Generated,
+            2 => Code::Library,
+            4 => Code::Engine,
+            5 => Code::Own,
+            _ => Code::Machinery,
+        }
+    }
+
+    #[inline(always)]
+    pub fn ends_search(self) -> bool {
+        self.0 & Code::ENDS_SEARCH << Self::CODE_SHIFT != 0
+    }
+
     pub fn whose(self) -> Whose {
-        match self.0 >> Self::WHOSE_SHIFT & 3 {
-            1 => Whose::Own,
-            2 => Whose::Library,
-            _ => Whose::Machinery,
+        match self.code() {
+            Code::Own => Whose::Own,
+            Code::Library | Code::Generated => Whose::Library,
+            Code::Machinery | Code::Engine => Whose::Machinery,
         }
     }
 
@@ -148,10 +181,10 @@ impl Rule {
         (rule >> bits == 0).then_some(Self(rule as u32))
     }
 
-    /// The bytes from a return address to the next, if that is a fixed distance which was learned lately.
+    /// The bytes from a return address to the next, if that is a fixed distance which was learned lately, and the rule.
     #[inline(always)]
-    pub fn cached_frame_size(pc: usize) -> Option<usize> {
-        Self::cached(pc, Self::KIND_SHIFT).map(|rule| rule.words() as usize * 8)
+    pub fn cached_frame_size(pc: usize) -> Option<(usize, Self)> {
+        Self::cached(pc, Self::KIND_SHIFT).map(|rule| (rule.words() as usize * 8, rule))
     }
 
     pub fn forget_cached() {
@@ -162,10 +195,10 @@ impl Rule {
     #[inline(never)]
     fn look_up(pc: usize) -> Self {
         let Some(shared) = Path::ROOT.child(Key::native(pc)).map(Path::node) else { return Self::work_out(pc) };
-        if shared.rule.load(Relaxed) == 0 {
-            shared.rule.store(Self::work_out(pc).0, Relaxed);
+        if shared.words[0].load(Relaxed) == 0 {
+            shared.words[0].store(Self::work_out(pc).0, Relaxed);
         }
-        let rule = shared.rule.load(Relaxed);
+        let rule = shared.words[0].load(Relaxed);
         Self::cache_entry(pc).store(Self::tag(pc) ^ u64::from(rule), Relaxed);
         Self(rule)
     }
@@ -173,15 +206,21 @@ impl Rule {
     fn work_out(pc: usize) -> Self {
         let address = pc.wrapping_sub(1);
         if let Some(step) = jit::step_at(address) {
-            return Self::new(step, Whose::Library);
+            return Self::new(step, Code::Generated);
         }
-        match modules::at(address) {
-            Some(module) => Self::new(cfi::step_in_module(module, address).unwrap_or(Step::Guess), module.whose),
-            None => {
-                let step = runtime::active().find_map(|(_, runtime)| runtime.step_in_generated_code(address));
-                Self::new(step.unwrap_or(Step::Guess), Whose::Library)
+        let Some(module) = modules::at(address) else {
+            let step = runtime::active().find_map(|(_, runtime)| runtime.step_in_generated_code(address));
+            return Self::new(step.unwrap_or(Step::Guess), Code::Library);
+        };
+        let code = match module.whose {
+            Whose::Own => Code::Own,
+            Whose::Library => Code::Library,
+            Whose::Machinery if runtime::active().any(|(_, runtime)| runtime.is_engine(module, address)) => {
+                Code::Engine
             }
-        }
+            Whose::Machinery => Code::Machinery,
+        };
+        Self::new(cfi::step_in_module(module, address).unwrap_or(Step::Guess), code)
     }
 }
 

@@ -52,7 +52,7 @@ pub fn from_leaks(lost: &[LostBlocks], rules: LeakRules, symbolizer: &mut Symbol
         sites.entry(lost.site).or_default().push(Group { lost, blame, count: lost.count, leak });
     }
     let mut findings = Vec::new();
-    for groups in sites.into_values().map(join_short_stacks) {
+    for groups in sites.into_values() {
         let blamed = groups
             .iter()
             .filter(|group| group.blame != Blame::Nobody)
@@ -70,18 +70,6 @@ pub fn from_leaks(lost: &[LostBlocks], rules: LeakRules, symbolizer: &mut Symbol
         }
     }
     findings
-}
-
-/// A busy site's blocks mostly have a short stack. They count towards the whole stack that lost the most.
-fn join_short_stacks(groups: Vec<Group>) -> Vec<Group> {
-    let (short, mut whole): (Vec<_>, Vec<_>) = groups.into_iter().partition(|group| group.lost.sample.alloc.short);
-    let Some(largest) = whole.iter_mut().max_by_key(|group| group.count) else { return short };
-    for group in short {
-        largest.count = largest.count.saturating_add(group.count);
-        largest.leak.bytes = largest.leak.bytes.saturating_add(group.leak.bytes);
-        largest.leak.indirect_bytes = largest.leak.indirect_bytes.saturating_add(group.leak.indirect_bytes);
-    }
-    whole
 }
 
 fn blame(stack: &[Frame]) -> Blame {
