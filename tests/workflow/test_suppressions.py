@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from harness import seamsan
+from harness import compile_c, run, seamsan
 
 VALGRIND_LEAK = (
     "{\n  known\n  Memcheck:Leak\n  match-leak-kinds: definite\n  fun:malloc\n  fun:lose\n  ...\n  fun:main\n}\n"
@@ -51,3 +51,40 @@ def test_a_baseline_fails_only_on_new_findings(faults, tmp_path):
     flags = ["--baseline", *tmp_path.iterdir()]
     seamsan(faults, "stale", flags=flags).assert_clean("total 42\n")
     seamsan(faults, "all", flags=flags).error("double-free", "faults.c", mark="double")
+
+
+@pytest.fixture
+def foreign(programs):
+    return compile_c(programs / "foreign.cpp")
+
+
+def own_function(finding):
+    stack = finding["stacks"]["access"] or finding["stacks"]["alloc"]
+    return next(frame["function"] for frame in stack if frame["own"])
+
+
+def test_each_rule_that_valgrind_generates_hides_its_own_finding(foreign, tool, tmp_path):
+    checked = run([tool("valgrind"), "--quiet", "--leak-check=full", "--gen-suppressions=all", foreign, "all"])
+    rules = set(re.findall(r"^\{\n.*?^\}\n", checked.stderr, re.M | re.S))
+    found = seamsan(foreign, "all", flags=["--keep-going", "--report-dir", tmp_path / "saved"])
+    assert len(rules) >= len(found.errors) == 15
+    for rule in rules:
+        (tmp_path / "rule").write_text(rule)
+        result = seamsan(tmp_path / "saved", action="report", flags=["--suppressions", tmp_path / "rule"])
+        hidden = [own_function(note) for note in result.notes if note["suppressed"]]
+        assert hidden == re.findall(r"fun:(\w+)\n *fun:main", rule), rule
+    (tmp_path / "rules").write_text("".join(rules))
+    seamsan(foreign, "all", flags=["--suppressions", tmp_path / "rules"]).assert_clean("done\n")
+
+
+@pytest.mark.parametrize("name", ["operator new", "operator new[]", "calloc", "strdup", "lose_cells"])
+def test_a_rule_hides_the_leaks_that_it_hides_from_leak_sanitizer(foreign, programs, tmp_path, name):
+    (tmp_path / "rule").write_text(f"leak:{name}\n")
+    sanitized = compile_c(programs / "foreign.cpp", "-fsanitize=leak")
+    theirs = run([sanitized, "leaks"], env={"LSAN_OPTIONS": f"suppressions={tmp_path}/rule:fast_unwind_on_malloc=0"})
+    if "LeakSanitizer has encountered a fatal error" in theirs.stderr:
+        pytest.skip("LeakSanitizer may not use ptrace here")
+    ours = seamsan(foreign, "leaks", flags=["--suppressions", tmp_path / "rule"])
+    left = {own_function(error) for error in ours.errors}
+    assert left == set(re.findall(r" in (lose_\w+)", theirs.stderr))
+    assert 0 < len(left) < 6

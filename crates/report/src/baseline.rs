@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::fingerprint::Grouping;
 use crate::stack::file_name;
-use crate::{Finding, Frame, LoadError, Report, Severity, Suppressed, Suppressor};
+use crate::{Finding, Frame, LoadError, Report, Severity, Stacks, Suppressed, Suppressor};
 
 /// The most native frames that a short stack has in a finding without routes.
 const SHORT_NATIVE_FRAMES: usize = 4;
@@ -19,6 +19,8 @@ pub struct Baseline {
     routes: Known,
     /// The outlines of the known routes that have short stacks, by the lengths of their `alloc` and `free` stacks.
     short_routes: BTreeMap<[Option<Length>; 2], HashSet<String>>,
+    /// Whether each file of the known routes counted as own code, for which the rule may since have changed.
+    was_own: HashMap<String, bool>,
 }
 
 /// Known errors, all under one grouping.
@@ -42,8 +44,8 @@ impl Baseline {
         let is_known = |finding: &&Finding| {
             finding.is_error() || finding.suppressed.as_ref().is_some_and(|it| it.by == Suppressor::Baseline)
         };
-        let (lines, routes, short_routes) = Default::default();
-        let mut baseline = Self { source: source.to_owned(), lines, routes, short_routes };
+        let (lines, routes, short_routes, was_own) = Default::default();
+        let mut baseline = Self { source: source.to_owned(), lines, routes, short_routes, was_own };
         report.findings.iter().filter(is_known).for_each(|finding| baseline.learn(finding));
         baseline
     }
@@ -54,6 +56,8 @@ impl Baseline {
             return self.lines.insert(finding, Grouping::Line);
         }
         self.routes.insert(finding, Grouping::Route);
+        let frames = finding.recorded_stacks().into_iter().flat_map(|stack| stack.frames);
+        frames.for_each(|frame| *self.was_own.entry(file_key(frame)).or_default() |= frame.own);
         let lengths = [&finding.stacks.alloc, &finding.stacks.free].map(|stack| Length::if_short(stack));
         if finding.block.as_ref().is_some_and(|block| !block.guarded) && lengths != [None, None] {
             self.short_routes.entry(lengths).or_default().insert(finding.outline(Grouping::Route));
@@ -81,7 +85,21 @@ impl Baseline {
             // The stacks are those of one route, and say nothing of the others.
             return finding.routes.keys().all(|route| self.routes.fingerprints.contains(route)).then(|| first.clone());
         }
-        self.routes.excuse(finding, first, Grouping::Route).or_else(|| self.excuse_as_short(finding))
+        self.routes.excuse(finding, first, Grouping::Route).or_else(|| self.excuse_as_short(finding)).or_else(|| {
+            let former = self.with_former_owners(finding)?;
+            let known = self.routes.excuse(&former, &former.fingerprint_by(Grouping::Route), Grouping::Route);
+            known.or_else(|| self.excuse_as_short(&former))
+        })
+    }
+
+    /// None if that changes nothing.
+    fn with_former_owners(&self, finding: &Finding) -> Option<Finding> {
+        let mut former = (!self.was_own.is_empty()).then(|| finding.clone())?;
+        let Stacks { access, detected, free, alloc } = &mut former.stacks;
+        for frame in [access, detected, free, alloc].into_iter().flatten() {
+            frame.own = self.was_own.get(&file_key(frame)).map_or(frame.own, |&own| own && !frame.internal);
+        }
+        (former.stacks != finding.stacks).then_some(former)
     }
 
     /// A known finding's stacks may have ended before the own frames that this one has.
@@ -145,7 +163,12 @@ impl Length {
     }
 }
 
+/// A frame's module and file, wherever they are installed. The file's folder tells one `__init__.py` from another.
+fn file_key(frame: &Frame) -> String {
+    let file = frame.file.iter().flat_map(|file| file.rsplit('/').take(if frame.is_managed() { 2 } else { 1 }));
+    frame.module.as_deref().map(file_name).into_iter().chain(file).collect::<Vec<_>>().join("/")
+}
+
 fn starts_thread(frame: &Frame) -> bool {
-    let is_in_libc = frame.module.as_deref().is_some_and(|module| file_name(module).starts_with("libc."));
-    frame.name() == Some("_start") || is_in_libc && frame.name().is_none_or(|name| name.contains("clone"))
+    frame.name() == Some("_start") || frame.is_c_library() && frame.name().is_none_or(|name| name.contains("clone"))
 }

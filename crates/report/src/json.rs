@@ -22,6 +22,8 @@ pub enum JsonError {
     Garbled(String),
     #[error("this is not a seamsan report: {0}")]
     NotAReport(String),
+    #[error("this is {0}")]
+    OtherFile(&'static str),
     #[error("the report has schema {0}, and this seamsan reads up to schema {SCHEMA}; upgrade seamsan")]
     NewerSchema(u32),
     #[error("the report is larger than the limit of {MAX_MEBIBYTES} MiB")]
@@ -68,6 +70,9 @@ impl Report {
         }
 
         let bytes = bytes.as_ref();
+        if let Some(explanation) = other_file(bytes) {
+            return Err(JsonError::OtherFile(explanation));
+        }
         if bytes.len() > MAX_BYTES {
             return Err(JsonError::TooLarge);
         }
@@ -102,6 +107,39 @@ impl Report {
         let merged = Self::merge(files.iter().map_while(|file| Self::load(file).map_err(|it| failure = Some(it)).ok()));
         failure.map_or(Ok(merged), Err)
     }
+}
+
+/// What people take for a report, with what to do instead.
+fn other_file(bytes: &[u8]) -> Option<&'static str> {
+    const ELF_CORE: u8 = 4;
+    const COMPRESSED: [&[u8]; 4] = [b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18", b"\xfd7zXZ"];
+    let head = encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(4096)]).0;
+    let has = |text| !head.trim_start().starts_with('{') && head.contains(text);
+    Some(match bytes {
+        [0x7f, b'E', b'L', b'F', ..] if bytes.get(16) == Some(&ELF_CORE) => {
+            "a core file, which holds no record of the heap's history. Run the program that crashed again, with \
+             `seamsan run -- COMMAND`, or with `seamsan hunt -- COMMAND` if it does not always crash"
+        }
+        [0x7f, b'E', b'L', b'F', ..] => "a program or a library. To check a program, use `seamsan run -- COMMAND`",
+        _ if COMPRESSED.iter().any(|magic| bytes.starts_with(magic)) => {
+            "a compressed file. Unpack it if it is a report. If it is a core file, run the program that crashed again, \
+             with `seamsan run -- COMMAND`"
+        }
+        _ if head.starts_with('#') && has("Java Runtime Environment") => {
+            "a JVM's crash log (hs_err), which holds no record of the heap's history. Run the program again, with \
+             `seamsan run -- java ...`, or with `seamsan hunt -- java ...` if it does not always crash"
+        }
+        _ if has("Memcheck, a memory error detector") || has("Sanitizer: ") => {
+            "another checker's log. Run the program without that checker, with `seamsan run -- COMMAND`"
+        }
+        _ if has("<valgrindoutput>")
+            || has("<!DOCTYPE html>")
+            || head.contains(r#""$schema""#) && head.contains("sarif") =>
+        {
+            "a report in a format that seamsan does not read. Save one with `seamsan run --json FILE -- COMMAND`"
+        }
+        _ => return None,
+    })
 }
 
 fn reports_in(folder: &Path) -> Result<Vec<PathBuf>, LoadError> {

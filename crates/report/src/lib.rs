@@ -21,6 +21,7 @@ pub use html::html;
 pub use json::{JsonError, LoadError, json_schema};
 pub use model::*;
 pub use sarif::sarif;
+pub use stack::{file_name, is_string_routine, public_name};
 pub use suppress::{Rule, SuppressionError, Suppressions, rule_for};
 pub use valgrind_xml::valgrind_xml;
 pub use wording::{counted, grouped};

@@ -274,7 +274,7 @@ pub struct Frame {
     pub offset: Option<u64>,
     /// The linker's name for the function, where it differs.
     pub symbol: Option<String>,
-    /// For a function without a name, the nearest named one before it in the module. That is another function.
+    /// For a function without a name, the nearest one in the module that has a name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nearest: Option<String>,
     /// The function of another module that this frame was calling, such as `calloc`, where that is known.

@@ -42,7 +42,7 @@ impl Xml {
         self.leaf("protocoltool", "memcheck")?;
         self.element("preamble", |xml| {
             xml.leaf("line", format!("seamsan {}: {}", report.version, text::verdict(report)))?;
-            text::caveats(report).iter().try_for_each(|caveat| xml.leaf("line", caveat))
+            text::caveats(report).iter().try_for_each(|caveat| xml.leaf("line", &caveat.text))
         })?;
         self.leaf("pid", report.findings.iter().find_map(|it| it.process.as_ref()).map_or(0, |process| process.pid))?;
         self.leaf("ppid", 0)?;

@@ -64,7 +64,7 @@ impl Frame {
     pub(crate) fn label(&self, characters: usize) -> String {
         let name = match (self.name(), &self.nearest) {
             (Some(name), _) => shorten(name, characters),
-            (None, Some(nearest)) => format!("?? (after {})", shorten(nearest, characters)),
+            (None, Some(nearest)) => format!("?? (near {})", shorten(nearest, characters)),
             (None, None) => "??".to_owned(),
         };
         name + if self.inlined { " (inlined)" } else { "" }
@@ -177,7 +177,7 @@ pub(crate) fn test_list(tests: &BTreeSet<&String>) -> String {
 }
 
 /// "a, b, c, d, e and 2 more".
-fn some_of(items: &[impl ToString]) -> String {
+pub(crate) fn some_of(items: &[impl ToString]) -> String {
     const MAX_NAMED: usize = 5;
     let named = items.iter().take(MAX_NAMED).map(ToString::to_string).collect::<Vec<_>>().join(", ");
     match items.len().saturating_sub(MAX_NAMED) {

@@ -2,28 +2,31 @@
 
 mod card;
 mod drawing;
+mod leaks;
+mod pieces;
 
-use std::cmp::Reverse;
 use std::path::Path;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::source::Sources;
-use crate::wording::{grouped, printable};
-use crate::{Finding, Kind, Report, stack, text};
+use crate::wording::{command_line, counted, printable};
+use crate::{Ending, Finding, Kind, Report, text};
+use card::Cards;
+use leaks::Sites;
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
 /// Whatever a report holds, the page loads nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
-const MAX_LEAK_ROWS: usize = 20;
 
 /// Source lines are read from disk and copied into the page.
 pub fn html(report: &Report) -> String {
     let directory = Path::new(&report.directory);
-    let mut sources = Sources::new(directory);
     let mut findings: Vec<&Finding> = report.findings.iter().collect();
     findings.sort_by_key(|finding| finding.severity);
+    let sites = Sites::new(&findings, directory);
+    let mut cards = Cards { directory, sites: &sites, sources: Sources::new(directory), pieces: Default::default() };
     let verdict = text::verdict(report);
     let page = html! {
         (DOCTYPE)
@@ -36,18 +39,16 @@ pub fn html(report: &Report) -> String {
                 style { (PreEscaped(STYLE)) }
             }
             body {
-                header {
-                    h1 { "seamsan: " (verdict) }
-                    p { code { (printable(&report.command.join(" "))) } }
-                    ul.caveats { @for caveat in text::caveats(report) { li { (printable(&caveat)) } } }
-                }
+                (header(report))
                 main {
-                    @if !findings.is_empty() { (filters(&findings)) }
-                    @for (index, finding) in findings.iter().enumerate() {
-                        (card::card(index, finding, directory, &mut sources))
+                    @if !findings.is_empty() { (filters(&findings, &sites)) }
+                    @if findings.len() > card::WRITTEN_OUT {
+                        noscript { p { "Without scripts, only the first " (card::WRITTEN_OUT) " findings can be unfolded." } }
                     }
-                    (leaks_by_site(&findings, directory))
+                    @for (rank, finding) in findings.iter().enumerate() { (cards.card(rank, finding)) }
+                    (sites.table())
                 }
+                (cards.pieces.into_template())
                 script { (PreEscaped(SCRIPT)) }
             }
         }
@@ -55,56 +56,58 @@ pub fn html(report: &Report) -> String {
     page.into_string() + "\n"
 }
 
-fn filters(findings: &[&Finding]) -> Markup {
+/// What limits the verdict comes right after it, and before a command that may fill a small screen.
+fn header(report: &Report) -> Markup {
+    let (gaps, others): (Vec<_>, Vec<_>) = text::caveats(report).into_iter().partition(|caveat| caveat.is_gap);
+    let verdict = text::verdict(report);
+    let (result, reach) = verdict.split_once("; ").unwrap_or((&verdict, ""));
+    let runs = report.merged_runs.filter(|&runs| runs > 1);
+    let subject = match runs {
+        None => "The command",
+        Some(_) if report.ending == Some(Ending::ExitCode(0)) => "The commands",
+        Some(_) => "One of the commands",
+    };
+    html! {
+        header {
+            h1 { "seamsan: " (result) }
+            p #status.failed[report.ending != Some(Ending::ExitCode(0))] {
+                (subject) " "
+                @match report.ending {
+                    Some(Ending::ExitCode(status)) => { "ended with exit status " (status) }
+                    Some(Ending::Signal(signal)) => { "was ended by signal " (signal) }
+                    None => "did not run to its end",
+                }
+                "."
+            }
+            @if !gaps.is_empty() { ul #gaps { @for gap in gaps { li { (printable(&gap.text)) } } } }
+            p #command {
+                @if let Some(runs) = runs { "The first of " (counted(runs, "run")) ": " }
+                code { (printable(&command_line(&report.command))) }
+            }
+            p.caveats { (reach) }
+            ul.caveats { @for caveat in others { li { (printable(&caveat.text)) } } }
+        }
+    }
+}
+
+fn filters(findings: &[&Finding], sites: &Sites) -> Markup {
     let kinds = Kind::ALL.into_iter().filter(|&kind| findings.iter().any(|finding| finding.kind == kind));
     html! {
         search #filters hidden {
-            input #words type="search" placeholder="Function, file or host" aria-label="Filter by text";
-            select #kind aria-label="Filter by kind" {
+            input #words type="search" autocomplete="off" placeholder="Function, file or host" aria-label="Filter by text";
+            select #kind autocomplete="off" aria-label="Filter by kind" {
                 option value="" { "All kinds" }
                 @for kind in kinds { option { (kind.name()) } }
             }
-            select #severity aria-label="Filter by severity" {
+            select #severity autocomplete="off" aria-label="Filter by severity" {
                 option value="" { "Errors and notes" }
                 option value="error" { "Errors" }
                 option value="note" { "Notes" }
             }
+            button #clear type="button" { "Clear filters" }
             output #shown {}
+            @if !sites.is_empty() { a #to-leaks href="#leaks" { "Leaked bytes by site" } }
         }
-    }
-}
-
-fn leaks_by_site(findings: &[&Finding], directory: &Path) -> Markup {
-    let bytes = |finding: &Finding| finding.leak.as_ref().map(|leak| leak.bytes.saturating_add(leak.indirect_bytes));
-    let mut leaks: Vec<_> = findings.iter().enumerate().filter_map(|(at, it)| Some((at, it, bytes(it)?))).collect();
-    leaks.sort_by_key(|&(_, finding, bytes)| (finding.severity, Reverse(bytes)));
-    let omitted = leaks.split_off(leaks.len().min(MAX_LEAK_ROWS)).len() as u64;
-    let Some(most) = leaks.iter().map(|&(.., bytes)| bytes.max(1)).max() else { return html! {} };
-    html! {
-        section #leaks {
-            h2 { "Leaked bytes by site" }
-            table {
-                tr { th { "Site" } th.number { "Blocks" } th.number { "Bytes" } th { "Share of the largest" } }
-                @for (index, finding, bytes) in leaks {
-                    tr class=(finding.severity.name()) {
-                        td { a href={ "#finding-" (index) } { (printable(&site(finding, directory))) } }
-                        td.number { (grouped(finding.count)) }
-                        td.number { (grouped(bytes)) }
-                        td.share { div.bar style={ "width:" (u128::from(bytes) * 100 / u128::from(most)) "%" } {} }
-                    }
-                }
-            }
-            p.faint {
-                "Bytes include blocks that only the lost ones point to. Errors come first, in red."
-                @if omitted > 0 { " Further sites, listed above as findings: " (grouped(omitted)) "." }
-            }
-        }
-    }
-}
-
-fn site(finding: &Finding, directory: &Path) -> String {
-    match stack::headline(&finding.stacks.alloc).first() {
-        Some(frame) => format!("{} in {}", frame.location(directory, false), frame.name().unwrap_or("??")),
-        None => "<unknown>".to_owned(),
+        p #nothing hidden { "No finding matches these filters." }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! These only change what is shown. The `own` and `internal` flags go into fingerprints, which users have stored.
 
+use super::file_name;
 use crate::Frame;
 
 const RUNNER_FILES: [&str; 7] =
@@ -59,6 +60,12 @@ impl Frame {
         }
     }
 
+    pub fn is_c_library(&self) -> bool {
+        self.module
+            .as_deref()
+            .is_some_and(|module| ["libc.so", "libc-2."].iter().any(|it| file_name(module).starts_with(it)))
+    }
+
     /// An own frame that the user has written.
     pub fn is_users(&self) -> bool {
         self.own && !self.is_standard_library() && !self.is_test_runner()
@@ -67,6 +74,18 @@ impl Frame {
     fn is_in(&self, packages: &[&str]) -> bool {
         self.name().is_some_and(|name| packages.iter().any(|package| name.starts_with(package)))
     }
+}
+
+/// The name under which programs call a function of glibc: `strlen` for `__strlen_avx2`, `strdup` for `__GI___strdup`.
+pub fn public_name(name: &str) -> &str {
+    let name = name.split('@').next().unwrap_or(name).trim_start_matches("__GI_").trim_start_matches('_');
+    let name = name.trim_start_matches("libc_").trim_start_matches("IO_").trim_end_matches("_chk");
+    if is_string_routine(name) { name.split('_').next().unwrap_or(name) } else { name }
+}
+
+/// glibc has several versions of each of these, for different processors.
+pub fn is_string_routine(name: &str) -> bool {
+    ["str", "stp", "mem", "wcs", "wmem"].iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// Whether the type in Rust's `<TYPE as TRAIT>::method` comes from a crate outside the standard library.

@@ -5,7 +5,9 @@ mod paths;
 
 use std::ptr;
 
-pub(crate) use paths::{file_name, relative};
+pub use authors::{is_string_routine, public_name};
+pub use paths::file_name;
+pub(crate) use paths::relative;
 
 use crate::{Finding, Frame, Kind, Operation};
 

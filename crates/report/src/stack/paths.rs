@@ -58,6 +58,6 @@ pub(crate) fn relative<'a>(path: &'a str, directory: &Path) -> &'a str {
     rest.filter(|rest| !rest.is_empty()).unwrap_or(path)
 }
 
-pub(crate) fn file_name(path: &str) -> &str {
+pub fn file_name(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)
 }

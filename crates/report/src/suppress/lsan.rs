@@ -1,6 +1,6 @@
 //! LeakSanitizer's rules: `leak:PATTERN`, found anywhere in the function, file or module of any frame.
 
-use super::{Glob, Line, Mistake};
+use super::{Glob, Line, Mistake, routines};
 use crate::{Finding, Kind};
 
 #[derive(Debug)]
@@ -17,13 +17,15 @@ pub(super) fn parse(line: Line) -> Result<Pattern, Mistake> {
     }
     let (start, text) = text.strip_prefix('^').map_or(("*", text), |rest| ("", rest));
     let (end, text) = text.strip_suffix('$').map_or(("*", text), |rest| ("", rest));
+    // LeakSanitizer's stacks show its own versions of the C library's functions under this name.
+    let text = text.strip_prefix("__interceptor_").filter(|rest| !rest.is_empty()).unwrap_or(text);
     Ok(Pattern(Glob::new(&format!("{start}{text}{end}"))))
 }
 
 impl Pattern {
     pub fn matches(&self, finding: &Finding) -> bool {
         let names = finding.stacks.alloc.iter().flat_map(|it| [&it.function, &it.symbol, &it.file, &it.module]);
-        let allocator = finding.block.iter().map(|block| &block.allocator);
-        finding.kind == Kind::Leak && names.flatten().chain(allocator).any(|name| self.0.matches(name))
+        let mut names = names.flatten().map(String::as_str).chain(routines::allocator(finding));
+        finding.kind == Kind::Leak && names.any(|name| self.0.matches(name))
     }
 }

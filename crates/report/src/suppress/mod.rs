@@ -5,6 +5,7 @@
 mod built_in;
 mod lsan;
 mod native;
+mod routines;
 mod valgrind;
 
 use std::fmt;

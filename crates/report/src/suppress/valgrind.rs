@@ -2,14 +2,10 @@
 
 use wildmatch::WildMatch;
 
-use super::{Line, Lines, Mistake, split_line_number};
-use crate::stack::file_name;
+use super::{Line, Lines, Mistake, routines, split_line_number};
+use crate::stack::{file_name, public_name};
 use crate::{Finding, Frame, Kind, Operation};
 
-const NEW: &[&str] = &["_Znwm", "_ZnwmRKSt9nothrow_t", "_ZnwmSt11align_val_t"];
-const NEW_ARRAY: &[&str] = &["_Znam", "_ZnamRKSt9nothrow_t", "_ZnamSt11align_val_t"];
-const ALIGNED: &[&str] = &["memalign", "posix_memalign", "aligned_alloc", "valloc"];
-const RELEASE: &[&str] = &["free", "realloc", "_ZdlPv", "_ZdlPvm", "_ZdaPv", "_ZdaPvm"];
 /// Memcheck's kinds of error that seamsan never reports, less any size at the end.
 const UNREPORTED: &[&str] = &[
     "Cond",
@@ -44,7 +40,7 @@ enum Error {
 #[derive(Debug)]
 enum Step {
     AnyFrames,
-    Function(WildMatch),
+    Function { name: WildMatch, stem: String },
     Object(WildMatch),
     Source(WildMatch, Option<u32>),
 }
@@ -93,7 +89,7 @@ fn parse_error(line: Line, rest: &mut &[Line]) -> Result<Option<Error>, Mistake>
         ("Jump", _) => Some(Error::Jump),
         ("Param", _) => {
             let call = rest.split_off_first().and_then(|it| it.text.split_once('('));
-            call.map(|(name, _)| Error::SystemCall { name: name.to_owned() })
+            call.map(|(name, _)| Error::SystemCall { name: name.trim_start_matches("socketcall.").to_owned() })
         }
         ("Leak", _) => match rest.first().and_then(|it| it.text.strip_prefix("match-leak-kinds")) {
             Some(kinds) => {
@@ -111,7 +107,11 @@ fn parse_error(line: Line, rest: &mut &[Line]) -> Result<Option<Error>, Mistake>
 fn parse_step(line: Line) -> Result<Step, Mistake> {
     match line.text.split_once(':').map(|(prefix, pattern)| (prefix.trim(), pattern.trim())) {
         None if line.text == "..." => Ok(Step::AnyFrames),
-        Some(("fun", pattern)) => Ok(Step::Function(WildMatch::new(pattern))),
+        Some(("fun", pattern)) => {
+            // Without the suffix of a compiler's copy, such as `.isra.0`.
+            let stem = pattern.split('.').next().unwrap_or(pattern);
+            Ok(Step::Function { name: WildMatch::new(pattern), stem: stem.to_owned() })
+        }
         Some(("obj", pattern)) => Ok(Step::Object(WildMatch::new(pattern))),
         Some(("src", place)) => {
             let (file, line) = split_line_number(place);
@@ -123,25 +123,35 @@ fn parse_step(line: Line) -> Result<Step, Mistake> {
 
 impl Pattern {
     pub fn matches(&self, finding: &Finding) -> bool {
-        if !self.error.describes(finding) {
+        let stack = if finding.kind == Kind::Leak { &finding.stacks.alloc } else { &finding.stacks.access };
+        let stack: Vec<&Frame> = stack.iter().filter(|frame| !frame.is_managed() && !frame.waiting).collect();
+        let callers = &stack[stack.iter().take_while(|frame| frame.is_c_library()).count()..];
+        let routine = callers.iter().find(|frame| !frame.inlined).and_then(|frame| frame.callee.as_deref());
+        let routine = routine.map(public_name);
+        if !self.error.describes(finding, routine) {
             return false;
         }
-        let stack = if finding.kind == Kind::Leak { &finding.stacks.alloc } else { &finding.stacks.access };
-        // Valgrind's stacks start inside the heap function, and seamsan's may start at its caller.
-        let entered = heap_functions(finding);
-        let from_caller = self.steps.split_first().filter(|(first, _)| first.matches_heap_function(&entered));
-        let candidates = [Some(self.steps.as_slice()), from_caller.map(|(_, rest)| rest)];
+        // Valgrind's stacks start inside the function that was called, and seamsan's may start at its caller.
+        let mut readings = vec![(self.steps.as_slice(), stack.as_slice())];
+        if let Some((first, rest)) = self.steps.split_first()
+            && first.matches_heap_function(&routines::heap_family(finding))
+        {
+            readings.push((rest, &stack));
+        }
+        let inner_steps = self.steps.iter().take_while(|step| !matches!(step, Step::AnyFrames)).enumerate();
+        let entries = inner_steps.filter(|(_, step)| routine.is_some_and(|routine| step.matches_routine(routine)));
+        readings.extend(entries.map(|(index, _)| (&self.steps[index + 1..], callers)));
         // A rule may have been written with inlined frames in view or without.
-        [true, false].into_iter().any(|with_inlined| {
-            let seen = |frame: &&Frame| !frame.is_managed() && !frame.waiting && (with_inlined || !frame.inlined);
-            let frames: Vec<&Frame> = stack.iter().filter(seen).collect();
-            candidates.into_iter().flatten().any(|steps| matches_innermost(steps, &frames))
+        readings.into_iter().any(|(steps, frames)| {
+            let outlined: Vec<&Frame> = frames.iter().copied().filter(|frame| !frame.inlined).collect();
+            matches_innermost(steps, frames) || matches_innermost(steps, &outlined)
         })
     }
 }
 
 impl Error {
-    fn describes(&self, finding: &Finding) -> bool {
+    /// `routine` is the function of the C library that made the access, if one did.
+    fn describes(&self, finding: &Finding, routine: Option<&str>) -> bool {
         let access = finding.access.as_ref();
         let is_jump = access.is_some_and(|access| access.operation == Operation::Execute);
         let is_access = matches!(finding.kind, Kind::UseAfterFree | Kind::BufferOverflow | Kind::BufferUnderflow);
@@ -149,9 +159,15 @@ impl Error {
             Self::Leak => finding.kind == Kind::Leak,
             Self::Free => matches!(finding.kind, Kind::DoubleFree | Kind::InvalidFree | Kind::MismatchedFree),
             Self::Jump => is_jump,
-            Self::Access { size } => is_access && access.and_then(|it| it.size).is_none_or(|actual| actual == *size),
+            // For a routine, Valgrind gives the size of one step and seamsan that of the whole range.
+            Self::Access { size } => {
+                is_access && (routine.is_some() || access.and_then(|it| it.size).is_none_or(|actual| actual == *size))
+            }
+            // A system call is named much like the functions that make it: `sendto` and `send`, `write` and `fwrite`.
             Self::SystemCall { name } => {
-                is_access && finding.stacks.access.first().and_then(Frame::name).is_some_and(|it| it.ends_with(name))
+                let innermost = finding.stacks.access.first().and_then(Frame::name);
+                let is_like = |routine: &str| name.contains(routine.trim_end_matches("64")) || routine.contains(name);
+                is_access && (routine.is_some_and(is_like) || innermost.is_some_and(|it| it.ends_with(name)))
             }
         }
     }
@@ -161,8 +177,11 @@ impl Step {
     fn matches(&self, frame: &Frame) -> bool {
         match self {
             Self::AnyFrames => true,
-            Self::Function(pattern) => {
-                [frame.name().unwrap_or("???")].into_iter().chain(frame.symbol.as_deref()).any(|it| pattern.matches(it))
+            Self::Function { name, stem } => {
+                let own_name = frame.name().unwrap_or("???");
+                [own_name].into_iter().chain(frame.symbol.as_deref()).any(|it| name.matches(it) || it == stem)
+                    || frame.inlined && (stem == "UnknownInlinedFun" || bare_name(stem) == bare_name(own_name))
+                    || frame.is_c_library() && self.matches_routine(public_name(own_name))
             }
             Self::Object(pattern) => pattern.matches(frame.module.as_deref().unwrap_or("???")),
             Self::Source(pattern, line) => {
@@ -172,9 +191,15 @@ impl Step {
         }
     }
 
+    fn matches_routine(&self, routine: &str) -> bool {
+        let Self::Function { name, stem } = self else { return false };
+        // A bare `*` stands for one frame, and not for all that lie within the routine.
+        stem != "*" && routines::with_aliases(routine).any(|it| name.matches(it) || it == public_name(stem))
+    }
+
     fn matches_heap_function(&self, names: &[&str]) -> bool {
         match self {
-            Self::Function(pattern) => names.iter().any(|name| pattern.matches(name)),
+            Self::Function { name, .. } => names.iter().any(|it| name.matches(it)),
             Self::Object(pattern) => {
                 !names.is_empty() && (pattern.matches("") || pattern.to_string().contains("vgpreload"))
             }
@@ -183,17 +208,17 @@ impl Step {
     }
 }
 
-/// The names that Valgrind could give to the heap function that the program called.
-fn heap_functions(finding: &Finding) -> Vec<&str> {
-    match (finding.kind, finding.block.as_ref().map_or("", |block| block.allocator.as_str())) {
-        (Kind::DoubleFree | Kind::InvalidFree | Kind::MismatchedFree, _) => RELEASE.to_vec(),
-        (Kind::Leak, "new") => NEW.to_vec(),
-        (Kind::Leak, "new[]") => NEW_ARRAY.to_vec(),
-        (Kind::Leak, name @ ("calloc" | "realloc")) => vec![name],
-        // The heap need not record which function of the C family made a block.
-        (Kind::Leak, name) => [&[name, "malloc", "calloc", "realloc"], ALIGNED].concat(),
-        _ => Vec::new(),
-    }
+/// Valgrind names an inlined function without its scope and parameters: `resize` for `std::vector<int>::resize(int)`.
+fn bare_name(name: &str) -> String {
+    let mut depth = 0u32;
+    let is_outside_brackets = |character: &char| {
+        let was_outside = depth == 0;
+        depth =
+            depth.saturating_add_signed(i32::from("<(".contains(*character)) - i32::from(">)".contains(*character)));
+        was_outside && depth == 0
+    };
+    let plain: String = name.chars().filter(is_outside_brackets).collect();
+    plain.trim_end_matches(" const").rsplit([':', ' ']).next().unwrap_or_default().to_owned()
 }
 
 /// Tracks every depth that the steps so far can reach, so that many `...` cost no backtracking.

@@ -1,10 +1,11 @@
 //! The last lines of a run: the verdict, and how far it reaches.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::{Ink, Style};
-use crate::wording::{counted, grouped, test_list};
+use crate::stack::file_name;
+use crate::wording::{counted, grouped, some_of, test_list};
 use crate::{Coverage, Finding, Kind, Report, Reproduction, Suppressor};
 
 /// The JSON report and the page have those of all errors.
@@ -21,7 +22,7 @@ pub fn summary(report: &Report, style: &Style) -> String {
     };
     let mut text = format!("{} {}\n", style.paint(ink, "seamsan:"), style.paint(Ink::Strong, &verdict(report)));
     for caveat in caveats(report) {
-        text += &format!("  {}\n", style.paint(Ink::Plain, &caveat));
+        text += &format!("  {}\n", style.paint(Ink::Plain, &caveat.text));
     }
     text
 }
@@ -49,20 +50,43 @@ pub(crate) fn verdict(report: &Report) -> String {
     verdict
 }
 
-pub(crate) fn caveats(report: &Report) -> Vec<String> {
-    let mut lines: Vec<String> = report.failure.iter().map(|failure| format!("could not check: {failure}")).collect();
+/// A line under the verdict.
+pub(crate) struct Caveat {
+    pub text: String,
+    /// It names something that was not checked.
+    pub is_gap: bool,
+}
+
+pub(crate) fn caveats(report: &Report) -> Vec<Caveat> {
+    let (gap, remark) = (|text| Caveat { text, is_gap: true }, |text| Caveat { text, is_gap: false });
+    let Coverage { unfinished_tests, unwatched, survivors, .. } = &report.coverage;
+    let mut lines = Vec::from_iter(report.failure.iter().map(|failure| gap(format!("could not check: {failure}"))));
     let tests: BTreeSet<_> = report.errors().flat_map(|finding| &finding.tests).collect();
-    lines.extend((!tests.is_empty()).then(|| format!("found in {}", test_list(&tests))));
-    lines.extend(report.errors().filter_map(|error| routes(error, report)).take(MAX_ROUTE_LINES));
-    lines.extend(report.coverage.unfinished_tests.iter().map(|test| format!("a process ended during the test {test}")));
-    lines.extend(notes(report));
-    lines.extend(report.coverage.unwatched.iter().map(|sentence| format!("unwatched: {sentence}")));
-    let survivors = report.coverage.survivors.iter();
-    lines.extend(survivors.map(|process| format!("still running: {} (pid {})", process.program, process.pid)));
+    lines.extend((!tests.is_empty()).then(|| remark(format!("found in {}", test_list(&tests)))));
+    lines.extend(report.errors().filter_map(|error| routes(error, report)).take(MAX_ROUTE_LINES).map(remark));
+    lines.extend(unfinished_tests.iter().map(|test| gap(format!("a process ended during the test {test}"))));
+    lines.extend(notes(report).into_iter().chain(missing_lines(report)).map(remark));
+    lines.extend(unwatched.iter().map(|sentence| gap(format!("unwatched: {sentence}"))));
+    lines.extend(survivors.iter().map(|it| gap(format!("still running: {} (pid {})", it.program, it.pid))));
     if let Some(Reproduction { command, runs, hits }) = &report.reproduction {
-        lines.extend([format!("this command found it in {hits} of {}:", counted(*runs, "run")), command.clone()]);
+        let found = format!("this command found it in {hits} of {}:", counted(*runs, "run"));
+        lines.extend([found, command.clone()].map(remark));
     }
     lines
+}
+
+/// One hint for all own modules that have no debug information.
+fn missing_lines(report: &Report) -> Option<String> {
+    let frames = report.errors().flat_map(|error| error.recorded_stacks()).flat_map(|stack| stack.frames);
+    let mut has_lines = BTreeMap::<&str, bool>::new();
+    for frame in frames.filter(|frame| frame.is_users()) {
+        if let Some(module) = &frame.module {
+            *has_lines.entry(file_name(module)).or_default() |= frame.line.is_some();
+        }
+    }
+    let modules: Vec<_> = has_lines.into_iter().filter_map(|(module, has)| (!has).then_some(module)).collect();
+    let hint = "with -g (in Cargo, `debug = true`) and without stripping";
+    (!modules.is_empty()).then(|| format!("help: to see source lines, build {} {hint}", some_of(&modules)))
 }
 
 /// An error is printed when it first happens, before its other callers are known.

@@ -34,3 +34,34 @@ fn without_source_lines_may_move_but_one_more_finding_fails() {
         assert!(baseline.apply(&mut at(lines[0])));
     }
 }
+
+/// As a report has it that lists no routes.
+fn stored(finding: Finding) -> Finding {
+    let mut finding = fingerprinted(finding);
+    finding.fingerprint = std::mem::take(&mut finding.routes).into_keys().next().unwrap();
+    finding
+}
+
+#[test]
+fn a_finding_without_routes_still_excuses_code_that_has_become_own() {
+    let installed = |line| {
+        let mut finding = leak_from(under(own("c", "describe", "table.c", 9), python(line)), 8);
+        finding.stacks.alloc[0].own = false;
+        stored(finding)
+    };
+    assert!(baseline(vec![installed(9)]).apply(&mut leak()));
+    assert!(!baseline(vec![installed(8)]).apply(&mut leak()));
+}
+
+#[test]
+fn only_a_short_stack_excuses_one_with_further_own_frames() {
+    let from = |callers: &[Frame]| {
+        let mut finding = leak_from([&[library("rows_load", "librows.so")], callers].concat(), 8);
+        finding.block.as_mut().unwrap().guarded = false;
+        finding
+    };
+    let (wrapper, start) = (library("rows_open", "librows.so"), library("clone3", "libc.so.6"));
+    let mut whole = from(&[vec![wrapper.clone()], python(5)].concat());
+    assert!(!baseline(vec![stored(from(&[start]))]).apply(&mut whole));
+    assert!(baseline(vec![stored(from(&[wrapper]))]).apply(&mut whole));
+}

@@ -52,3 +52,22 @@ fn each_kind_of_damage_is_named() {
     assert_printable(&error(&STORED.replace("use-after-free", r"\u001b[2J")));
     assert!(matches!(Report::from_json(vec![0; (256 << 20) + 1]), Err(JsonError::TooLarge)));
 }
+
+#[test]
+fn other_files_that_tell_of_a_crash_are_named_with_what_to_run() {
+    let elf = |kind: u8| [&b"\x7fELF\x02\x01\x01"[..], &[0; 9], &[kind, 0]].concat();
+    let log = b"#\r\n# A fatal error has been detected by the Java Runtime Environment:\r\n#\r\n".to_vec();
+    for (bytes, name) in [
+        (elf(4), "this is a core file"),
+        (elf(3), "this is a program or a library"),
+        (log, "this is a JVM's crash log (hs_err)"),
+        (b"\x28\xb5\x2f\xfd\x04".to_vec(), "this is a compressed file"),
+        (b"==7==ERROR: AddressSanitizer: heap-use-after-free".to_vec(), "this is another checker's log"),
+        (sarif(&run()).into_bytes(), "this is a report in a format that seamsan does not read"),
+    ] {
+        let error = Report::from_json(bytes).unwrap_err().to_string();
+        assert!(error.starts_with(name) && error.contains("`seamsan run "), "{error}");
+    }
+    let quoting = Report { command: vec!["sarif-schema-2.1.0 Sanitizer: ".into()], ..run() };
+    assert_eq!(Report::from_json(quoting.to_json()).unwrap(), quoting);
+}

@@ -123,6 +123,13 @@ fn valgrind_rules_match_native_frames_from_the_innermost() {
     mangled.block.as_mut().unwrap().allocator = "new[]".into();
     assert!(check("Leak fun:_Znam fun:_Z4loadv", mangled));
 
+    let mut in_stripped_libc = use_after_free();
+    in_stripped_libc.stacks.access[0].callee = Some("strlen".into());
+    in_stripped_libc.stacks.access.insert(0, Frame { function: None, ..library("", "libc.so.6") });
+    assert!(check("Addr1 fun:strlen fun:view_total", in_stripped_libc.clone()));
+    assert!(!check("Addr1 fun:strcmp fun:view_total", in_stripped_libc.clone()));
+    assert!(!check("Addr1 fun:strlen fun:describe", in_stripped_libc));
+
     let mut system_call = use_after_free();
     assert!(!check("Param write(buf) ... fun:view_total", system_call.clone()));
     system_call.stacks.access.insert(0, library("write", "libc.so.6"));
