@@ -4,6 +4,7 @@ use seamsan_report::{Finding, Frame, Kind};
 
 use super::{is_in_base, is_in_runtime, is_julia, is_named};
 use crate::cli::Checks;
+use crate::findings::advice::may_come_from_collector;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Releaser {
@@ -67,9 +68,9 @@ pub fn explain(finding: &mut Finding, checks: &Checks) {
         Kind::InvalidFree if second == Releaser::Collector => {
             &["unsafe_wrap with own=true needs the very address that malloc returned. For any other, use own=false."]
         }
-        Kind::Leak if stacks.alloc.first().is_some_and(|frame| is_in_base(frame, &["libc.jl"])) => &[
-            "the collector does not see this memory. Give it to Libc.free, directly or in a finalizer. --leaks off skips this check.",
-        ],
+        Kind::Leak if stacks.alloc.first().is_some_and(|frame| is_in_base(frame, &["libc.jl"])) => {
+            &["the collector does not see this memory. Give it to Libc.free, directly or in a finalizer."]
+        }
         _ => &[],
     };
     if !help.is_empty() {
@@ -83,7 +84,7 @@ pub fn explain(finding: &mut Finding, checks: &Checks) {
         skip_constructor(&mut finding.stacks.free);
     }
     let has_julia_frames = finding.stacks.access.iter().any(is_julia);
-    if finding.kind == Kind::Crash && has_julia_frames && !checks.gc_stress {
+    if may_come_from_collector(finding) && has_julia_frames && !checks.gc_stress {
         finding.help.push("if the crash comes and goes, an object may lack a root. --gc-stress looks for that.".into());
     }
 }

@@ -3,12 +3,17 @@
 use seamsan_report::{Finding, Frame, Kind};
 
 use super::{is_native_method, java_method};
+use crate::findings::advice::{has_own_native_code, may_come_from_collector};
+use crate::findings::library;
 
 const FENCE: &str = "an object can be collected after its last use, even while one of its methods runs, and a native \
     address does not keep it alive. Put the call in try { ... } finally { Reference.reachabilityFence(owner); }.";
 const REPEAT: &str = "this depends on when the collector runs. --gc-stress makes it happen on the first call.";
 const MAY_BE_RACE: &str =
     "if this crash comes and goes, the collector may be freeing memory that the call uses. --gc-stress finds that.";
+const AFTER_CLOSE: &str =
+    "close() freed this memory. Use the object, and any view or address taken from it, only before that.";
+const CLOSE: &str = "call close() on the Java object that holds this memory, best with try-with-resources.";
 
 pub fn in_java_terms(finding: &mut Finding, gc_stress: bool) {
     let access = &finding.stacks.access;
@@ -38,8 +43,38 @@ pub fn in_java_terms(finding: &mut Finding, gc_stress: bool) {
                 finding.help.insert(0, help);
             }
         }
-        (Kind::Crash, _) if is_in_native_call && !gc_stress => finding.help.push(MAY_BE_RACE.into()),
+        (Kind::UseAfterFree, None) if is_closed(&finding.stacks.free) && finding.access.is_some() => {
+            finding.help.splice(..finding.help.len().min(1), [AFTER_CLOSE.into()]);
+        }
+        (Kind::Leak, _) if finding.is_error() && is_held_by_object(finding) => finding.help = vec![leak_help(finding)],
+        (Kind::Crash, _) if is_in_native_call && !gc_stress && may_come_from_collector(finding) => {
+            finding.help.push(MAY_BE_RACE.into());
+        }
         _ => {}
+    }
+}
+
+fn is_closed(free: &[Frame]) -> bool {
+    free.iter().filter_map(java_method).any(|method| method.ends_with(".close"))
+}
+
+/// Not so for what JNI lends to native code, or what the user's own Java has taken from `Unsafe`.
+fn is_held_by_object(finding: &Finding) -> bool {
+    let alloc = &finding.stacks.alloc;
+    let is_lent = finding.block.as_ref().is_some_and(|block| block.allocator.starts_with("Get"));
+    let is_unsafe = |frame: &Frame| java_method(frame).is_some_and(|method| method.starts_with("sun.misc.Unsafe."));
+    let caller = alloc.iter().find(|frame| !frame.internal && !is_unsafe(frame));
+    let is_direct = caller.is_some_and(|frame| frame.own && java_method(frame).is_some() && !is_native_method(frame));
+    alloc.iter().any(|frame| java_method(frame).is_some()) && !is_lent && !is_direct
+}
+
+fn leak_help(finding: &Finding) -> String {
+    match library::outermost(&finding.stacks.alloc) {
+        _ if has_own_native_code(&finding.stacks) => {
+            format!("{CLOSE} If none holds it, your native code must free it.")
+        }
+        Some(library) => format!("{CLOSE} If you do, the leak is in {library}: report it there."),
+        None => CLOSE.into(),
     }
 }
 

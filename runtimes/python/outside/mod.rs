@@ -4,9 +4,11 @@ mod compiled;
 
 use std::path::Path;
 
-use seamsan_report::{Block, Finding, Frame, Kind};
+use seamsan_report::{Block, Finding, Frame, Kind, Severity};
 
 use crate::cli::Checks;
+use crate::findings::advice::{has_own_native_code, where_to_report};
+use crate::findings::library;
 use crate::runtime::Runtime;
 
 pub struct Python;
@@ -97,6 +99,17 @@ impl Runtime for Python {
             .iter()
             .find(|frame| !frame.internal)
             .is_some_and(|frame| module_is(frame, &["_multiarray_umath."]));
+        // Whoever writes only Python can't mend a reference count.
+        let is_library_user = finding.severity == Severity::Error && !has_own_native_code(stacks);
+        if finding.kind == Kind::Leak
+            && is_library_user
+            && let Some(help) = library_leak_help(&stacks.alloc, is_object || is_numpy)
+        {
+            finding.help = vec![help];
+            return;
+        }
+        let library_of = |stack| (is_library_user && is_object).then(|| library::innermost(stack)).flatten();
+        let (reader, freer) = (library_of(&stacks.access), library_of(&stacks.free));
         let help = match finding.kind {
             Kind::UseAfterFree if finding.access.is_none() || !stacks.detected.is_empty() || was_freed_by_call => {
                 return;
@@ -104,6 +117,10 @@ impl Runtime for Python {
             Kind::UseAfterFree if through_ffi => {
                 "an address does not keep its object alive. Hold the owner in a variable while the address is used; \
                  a temporary's `.ctypes.data` or `addressof` dangles as soon as it is taken."
+            }
+            Kind::UseAfterFree if reader.is_some() || freer.is_some() => {
+                "the object's last reference went while a library still used it. If you gave the object or its memory \
+                 to the library, hold it in a variable for as long as that uses it."
             }
             Kind::UseAfterFree if is_object => {
                 "native code kept a borrowed reference, or dropped one that it did not own. \
@@ -122,5 +139,22 @@ impl Runtime for Python {
             _ => return,
         };
         finding.help.splice(..finding.help.len().min(1), [help.into()]);
+        finding.help.extend(freer.filter(|_| reader.is_none()).map(|library| where_to_report(&library)));
     }
+}
+
+/// `is_counted` if the block lives as long as an object's references, which another library may have kept.
+fn library_leak_help(alloc: &[Frame], is_counted: bool) -> Option<String> {
+    let is_handed_over =
+        alloc.iter().take_while(|frame| !is_python(frame)).any(|it| module_is(it, &["libffi", "_cffi_"]));
+    let library = library::outermost(alloc).filter(|_| !is_handed_over)?;
+    Some(match is_counted {
+        true => format!(
+            "native code kept a reference that it never dropped: that of {library}, which made this, or of a library \
+             that you passed it to. Python code can't cure that, so report it there."
+        ),
+        false => format!(
+            "{library} allocated this and lost it. Unless it has a close() that you did not call, report the leak there."
+        ),
+    })
 }

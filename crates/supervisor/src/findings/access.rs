@@ -3,8 +3,8 @@
 use seamsan_report::{Access, Finding, Kind, Operation};
 use seamsan_wire::{Block, Signal};
 
-use super::bytes;
 use super::instruction::{self, phrase};
+use super::{bytes, signed};
 use crate::cli::{Checks, GuardSide};
 
 const STALE_POINTER: &str = "keep the block's owner alive for as long as the pointer is used, or stop using the pointer when the block is freed.";
@@ -31,7 +31,7 @@ fn describe(subject: &str, mut access: Access, block: &Block) -> Finding {
             "look for an index that can be negative, such as -1 for \"not found\".".into(),
         ),
         _ if offset.unsigned_abs() < block.size => (
-            format!(" from offset {offset} of {what} of only {size}"),
+            format!(" from offset {} of {what} of only {size}", signed(offset)),
             "the length does not fit the block. Check its unit, and whether it counts a terminator.".into(),
         ),
         _ if past_end == 0 => (
@@ -41,7 +41,8 @@ fn describe(subject: &str, mut access: Access, block: &Block) -> Finding {
         _ => (
             format!(", {} past the end of {what} of {size}", bytes(past_end)),
             format!(
-                "the access is at offset {offset}. Check the index, and whether the size was given in bytes or in elements."
+                "the access is at offset {}. Check the index, and whether the size was given in bytes or in elements.",
+                signed(offset)
             ),
         ),
     };
@@ -73,44 +74,34 @@ pub fn from_forgotten(signal: &Signal, subject: &str) -> Finding {
     Finding { access: Some(access), help: vec![STALE_POINTER.into()], ..Finding::new(Kind::UseAfterFree, message) }
 }
 
-pub fn from_poison(block: &Block, subject: &str) -> Finding {
+pub fn from_poison(block: &Block, subject: &str, checks: &Checks) -> Finding {
     let message = format!("{subject} followed a pointer that it had read from freed memory");
     let cause = match block.free {
         Some(_) => format!("the pointer was read from {} after its free.", block.description),
         None => "the memory has been reused for the block shown. The pointer was read before that, or from a part of this block that was never set.".into(),
     };
-    Finding {
-        help: vec![format!("{cause} --thorough stops at that read.")],
-        ..Finding::new(Kind::UseAfterFree, message)
-    }
+    let flag = if checks.thorough { "" } else { " --thorough stops at that read." };
+    Finding { help: vec![cause + flag], ..Finding::new(Kind::UseAfterFree, message) }
 }
 
 pub fn from_damage(address: u64, block: &Block, checks: &Checks) -> Finding {
     let (kind, offset) = (kind_of(address, block), address.wrapping_sub(block.address) as i64);
     let (what, size) = (&block.description, bytes(block.size));
-    let (message, flag) = match kind {
-        Kind::UseAfterFree => (format!("something wrote to {what} after it was freed"), None),
-        Kind::BufferUnderflow => (
-            format!("something wrote before the start of {what} of {size}, at offset {offset}"),
-            Some("--guard before".to_owned()),
-        ),
+    let mut flags = Vec::from_iter((!block.guarded && !checks.thorough).then(|| "--thorough".to_owned()));
+    let message = match kind {
+        Kind::UseAfterFree => format!("something wrote to {what} after it was freed"),
+        Kind::BufferUnderflow => {
+            flags.extend((checks.guard == GuardSide::After).then(|| "--guard before".into()));
+            format!("something wrote before the start of {what} of {size}, at offset {}", signed(offset))
+        }
         _ => {
             // With this alignment the block ends right at its guard page.
-            let align = 1u64 << block.size.trailing_zeros().min(4);
-            let flag = if checks.guard == GuardSide::Before { "--guard after " } else { "" };
-            let flag = format!("{flag}{}", if align < 16 { format!("--align {align}") } else { String::new() });
-            (
-                format!("something wrote past the end of {what} of {size}, at offset {offset}"),
-                Some(flag.trim().to_owned()),
-            )
+            let align = 1 << block.size.trailing_zeros().min(4);
+            flags.extend((checks.guard == GuardSide::Before).then(|| "--guard after".into()));
+            flags.extend((align < checks.align).then(|| format!("--align {align}")));
+            format!("something wrote past the end of {what} of {size}, at offset {}", signed(offset))
         }
     };
-    let flags: Vec<_> = (!block.guarded)
-        .then(|| "--thorough".to_owned())
-        .into_iter()
-        .chain(flag)
-        .filter(|flag| !flag.is_empty())
-        .collect();
     let help = (!flags.is_empty())
         .then(|| format!("the write was noticed afterwards. Run again with {} to stop at it.", flags.join(" ")));
     let access = Access { operation: Operation::Write, address, offset: Some(offset), size: None };

@@ -1,6 +1,7 @@
 //! Calls that free what they must not.
 
-use seamsan_report::{Access, Finding, Kind, Operation, Severity};
+use seamsan_report::{Access, Finding, Kind, Operation, Severity, grouped};
+use seamsan_wire::ownership::is_system_library;
 use seamsan_wire::{Block, Frame, FreeProblem, Incident, Stack};
 
 use super::bytes;
@@ -62,7 +63,8 @@ fn misplaced_help(block: &Block) -> String {
     let is_count = |count: &u64| block.size.checked_sub(8).and_then(|size| size.checked_rem(*count)) == Some(0);
     match block.array_cookie.filter(is_count) {
         Some(count) => format!(
-            "this address is the first element of a new[] array of {count}. Free the whole array once, with delete[]."
+            "this address is the first element of a new[] array of {}. Free the whole array once, with delete[].",
+            grouped(count)
         ),
         None => format!(
             "only the address that {} returned can be freed. Keep it when you move a pointer along.",
@@ -79,13 +81,27 @@ fn may_be_private_operator(function: &str, block: &Block, call: &Stack, modules:
         _ => return false,
     };
     // A private `delete` ends in a jump to `free`, so the module tells more than the frame's name.
-    let Some(&Frame::Native { module, .. }) = c_call.frames.first() else { return false };
-    modules.get(module).and_then(|module| module.inspect(has_private_operators)).unwrap_or(false)
+    let Some(&Frame::Native { module, offset, .. }) = c_call.frames.first() else { return false };
+    let Some(module) = modules.get(module) else { return false };
+    // The system's libraries have no operators inlined, and `strdup` or `__cxa_demangle` there is no operator.
+    let is_system = is_system_library(module.path.file_name().unwrap_or_default().as_encoded_bytes());
+    let is_in_operator = |elf: &Elf| elf.symbols().any(|it| is_operator(it.name) && it.addresses.contains(&offset));
+    module.inspect(|elf| if is_system { is_in_operator(elf) } else { has_private_operators(elf) }).unwrap_or(false)
+}
+
+/// Any form of the global `new`, `new[]`, `delete` or `delete[]` but for those that only place an object.
+fn is_operator(name: &[u8]) -> bool {
+    [b"_Znwm", b"_Znam", b"_ZdlP", b"_ZdaP"].iter().any(|prefix| name.starts_with(*prefix))
+        && ![&b"_ZnwmPv"[..], b"_ZnamPv", b"_ZdlPvS_", b"_ZdaPvS_"].contains(&name)
 }
 
 fn has_private_operators(elf: &Elf) -> bool {
-    let is_operator = |name: &[u8]| [&b"_Znwm"[..], b"_Znam", b"_ZdlPv", b"_ZdlPvm", b"_ZdaPv"].contains(&name);
-    let is_stripped_cxx = !elf.has_section(".symtab") && elf.has_section(".gcc_except_table");
+    // C and Rust have tables for exceptions too.
+    let is_cxx = || {
+        elf.dynamic_symbols().any(|symbol| symbol.name.starts_with(b"_Z") || symbol.name.starts_with(b"__gxx_"))
+            || elf.section_contains(".rodata", b"N10__cxxabiv1")
+    };
+    let is_stripped_cxx = !elf.has_section(".symtab") && elf.has_section(".gcc_except_table") && is_cxx();
     elf.symbols().any(|symbol| symbol.is_defined && is_operator(symbol.name))
         || is_stripped_cxx && !elf.dynamic_symbols().any(|symbol| is_operator(symbol.name))
 }

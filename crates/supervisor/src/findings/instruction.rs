@@ -1,6 +1,6 @@
 //! What the instruction that faulted was doing.
 
-use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, Register};
+use iced_x86::{Decoder, DecoderOptions, Instruction, InstructionInfoFactory, Mnemonic, Register};
 use nix::libc;
 use seamsan_report::{Access, Operation};
 use seamsan_wire::Signal;
@@ -21,10 +21,17 @@ pub fn register(signal: &Signal, index: i32) -> u64 {
     signal.registers[index as usize]
 }
 
+fn decoded(signal: &Signal) -> Instruction {
+    Decoder::with_ip(64, &signal.instruction, register(signal, libc::REG_RIP), DecoderOptions::NONE).decode()
+}
+
+pub fn is_return(signal: &Signal) -> bool {
+    decoded(signal).mnemonic() == Mnemonic::Ret
+}
+
 /// The address and size of each of the instruction's memory operands.
 pub fn operands(signal: &Signal) -> Vec<(u64, u64)> {
-    let instruction =
-        Decoder::with_ip(64, &signal.instruction, register(signal, libc::REG_RIP), DecoderOptions::NONE).decode();
+    let instruction = decoded(signal);
     let value = |name: Register, _, _| match name {
         Register::CS | Register::DS | Register::ES | Register::SS => Some(0),
         _ => SAVED_AT.get((name as usize).checked_sub(Register::RAX as usize)?).map(|&index| register(signal, index)),

@@ -1,14 +1,16 @@
 //! Says in words what a process has sent as facts.
 
 mod access;
+pub mod advice;
 mod bad_free;
 mod crash;
 mod filter;
 mod instruction;
 mod leak_words;
 mod leaks;
+pub mod library;
 
-use seamsan_report::{Block, Finding, Frame, Stacks};
+use seamsan_report::{Block, Finding, Frame, Stacks, is_string_routine, public_name};
 use seamsan_wire::{Cause, Incident, Place};
 
 use crate::cli::Checks;
@@ -23,6 +25,9 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
     let block = incident.block.as_ref();
     let mut resolve = |frames: &[seamsan_wire::Frame]| symbolizer.stack(frames, Detail::Full);
     let mut here = resolve(&incident.stack.frames);
+    if let (Cause::Range { function, .. }, Some(caller)) = (&incident.cause, here.iter_mut().find(|it| !it.inlined)) {
+        caller.callee = Some(function.clone());
+    }
     let (subject, routine) = (subject_of(&here), library_routine(&here));
     here.extend(resolve(&incident.waiting).into_iter().map(|frame| Frame { waiting: true, ..frame }));
     let mut stacks = Stacks {
@@ -40,12 +45,12 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
             access::from_fault(signal, block, subject, routine)
         }
         (Cause::Signal(signal), Some(block)) if matches!(signal.place, Place::Poison) => {
-            access::from_poison(block, subject)
+            access::from_poison(block, subject, checks)
         }
         (Cause::Signal(signal), _) if matches!(signal.place, Place::Forgotten) => {
             access::from_forgotten(signal, subject)
         }
-        (Cause::Signal(signal), _) => crash::from_signal(signal, subject, is_root, checks),
+        (Cause::Signal(signal), _) => crash::from_signal(signal, &stacks.access, subject, is_root, checks),
         (Cause::Range { function, address, length, write }, Some(block)) => {
             access::from_range(function, *address, *length, *write, block)
         }
@@ -55,14 +60,17 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
         }
         (_, None) => Finding::new(seamsan_report::Kind::Crash, "a process sent a report that makes no sense".into()),
     };
-    if block.is_some_and(|block| block.alloc.short || block.free.as_ref().is_some_and(|free| free.short))
-        && !checks.thorough
-    {
-        finding
-            .help
-            .push("this block came from a busy site, so its stacks are short. --thorough records them whole.".into());
-    }
+    let lacks_own_line = |stack: Option<&seamsan_wire::Stack>, frames: &[Frame]| {
+        stack.is_some_and(|stack| stack.short) && !frames.iter().any(|frame| frame.own)
+    };
+    let is_too_short = lacks_own_line(block.map(|block| &block.alloc), &stacks.alloc)
+        || lacks_own_line(block.and_then(|block| block.free.as_ref()), &stacks.free);
     finding.stacks = stacks;
+    advice::name_the_library(&mut finding);
+    if is_too_short && !checks.thorough {
+        let help = "this block came from a busy site, so its stacks are short. --thorough records them whole.";
+        finding.help.push(help.into());
+    }
     finding.block = block.map(block_of);
     finding.possible_consequence = incident.after_error;
     finding
@@ -75,11 +83,10 @@ fn block_of(block: &seamsan_wire::Block) -> Block {
 
 /// The memory or string function of the C library in which a stack starts, as in `__strlen_avx2`.
 fn library_routine(stack: &[Frame]) -> Option<String> {
-    let frame = stack
-        .first()
-        .filter(|frame| frame.internal && frame.module.as_deref().is_some_and(|module| module.contains("/libc.so")))?;
-    let name = frame.function.as_deref().and_then(|name| name.trim_start_matches('_').split('_').next());
-    let name = name.filter(|name| ["str", "stp", "mem", "wcs", "wmem"].iter().any(|prefix| name.starts_with(prefix)));
+    let frame = stack.first().filter(|frame| frame.is_c_library())?;
+    // Without its debug information, only the call to it tells which one it is.
+    let called = stack.iter().skip(1).find(|frame| !frame.inlined).and_then(|frame| frame.callee.as_deref());
+    let name = frame.function.as_deref().or(called).map(public_name).filter(|name| is_string_routine(name));
     Some(name.map_or("the C library".into(), |name| format!("{name}()")))
 }
 
@@ -101,4 +108,9 @@ fn subject_of(stack: &[Frame]) -> &'static str {
 
 fn bytes(count: u64) -> String {
     seamsan_report::counted(count, "byte")
+}
+
+/// An offset, written like every other number.
+fn signed(number: i64) -> String {
+    format!("{}{}", if number < 0 { "-" } else { "" }, seamsan_report::grouped(number.unsigned_abs()))
 }

@@ -1,5 +1,6 @@
 //! Gives frames their names and lines, and says whose they are.
 
+mod callee;
 mod debug_files;
 pub mod dwarf;
 mod module_symbols;
@@ -31,15 +32,17 @@ pub struct Symbolizer<'a> {
     symbols: HashMap<ModuleId, ModuleSymbols>,
     has_debug_info: HashMap<ModuleId, bool>,
     frames: HashMap<(seamsan_wire::Frame, Detail), Vec<Frame>>,
+    callees: HashMap<(ModuleId, u64), Option<String>>,
 }
 
 impl<'a> Symbolizer<'a> {
     pub fn new(modules: &'a Modules, settings: &'a Settings) -> Self {
-        Self { modules, settings, symbols: HashMap::new(), has_debug_info: HashMap::new(), frames: HashMap::new() }
+        let (symbols, has_debug_info, frames, callees) = Default::default();
+        Self { modules, settings, symbols, has_debug_info, frames, callees }
     }
 
     pub fn stack(&mut self, frames: &[seamsan_wire::Frame], detail: Detail) -> Vec<Frame> {
-        let mut stack = Vec::new();
+        let mut stack: Vec<Frame> = Vec::new();
         for frame in frames {
             let key = (frame.clone(), detail);
             if !self.frames.contains_key(&key) {
@@ -49,9 +52,20 @@ impl<'a> Symbolizer<'a> {
                 }
                 self.frames.insert(key.clone(), resolved);
             }
+            let is_at_top = detail == Detail::Full && stack.iter().all(Frame::is_c_library);
             stack.extend_from_slice(&self.frames[&key]);
+            if let (true, Some(caller)) = (is_at_top, stack.last_mut()) {
+                caller.callee = self.callee(frame);
+            }
         }
         stack
+    }
+
+    /// A stack lacks the hook that it was taken in, and a stripped C library has no names for its string functions.
+    fn callee(&mut self, frame: &seamsan_wire::Frame) -> Option<String> {
+        let &seamsan_wire::Frame::Native { module, offset, .. } = frame else { return None };
+        let read = || self.modules.get(module)?.inspect(|elf| callee::imported(elf, offset))?;
+        self.callees.entry((module, offset)).or_insert_with(read).clone()
     }
 
     fn resolve(&mut self, frame: &seamsan_wire::Frame, detail: Detail) -> Vec<Frame> {

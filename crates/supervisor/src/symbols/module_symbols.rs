@@ -41,18 +41,36 @@ impl ModuleSymbols {
         let found = self.debug_info.as_ref().and_then(|loader| loader.find_frames(offset).ok());
         let mut frames = found.map(dwarf::frames).unwrap_or_default();
         let outermost = frames.pop().unwrap_or_default();
-        frames.push(match outermost.function {
-            Some(_) => outermost,
+        let linked = self.function_at(offset);
+        frames.push(match outermost.function.as_deref() {
+            // Debug information gives glibc's functions their private names.
+            Some(function) => {
+                let symbol = outermost.symbol.clone().or(linked.filter(|&name| name != function).map(Into::into));
+                Frame { symbol, ..outermost }
+            }
             None => {
-                Frame { file: outermost.file, line: outermost.line, ..dwarf::named(self.function_at(offset), None) }
+                let nearest =
+                    linked.is_none().then(|| dwarf::named(self.function_near(offset), None).function).flatten();
+                Frame { file: outermost.file, line: outermost.line, nearest, ..dwarf::named(linked, None) }
             }
         });
         frames
     }
 
+    /// The last function that starts at or before the offset, and the first that starts after it.
+    fn neighbours(&self, offset: u64) -> impl Iterator<Item = &(Range<u64>, String)> {
+        let (before, after) =
+            self.functions.split_at(self.functions.partition_point(|(range, _)| range.start <= offset));
+        before.last().into_iter().chain(after.first())
+    }
+
     fn function_at(&self, offset: u64) -> Option<&str> {
-        let before = &self.functions[..self.functions.partition_point(|(range, _)| range.start <= offset)];
-        before.last().filter(|(range, _)| range.contains(&offset)).map(|(_, name)| name.as_str())
+        self.neighbours(offset).find(|(range, _)| range.contains(&offset)).map(|(_, name)| name.as_str())
+    }
+
+    fn function_near(&self, offset: u64) -> Option<&str> {
+        let distance = |range: &Range<u64>| range.start.abs_diff(offset).min(range.end.abs_diff(offset));
+        self.neighbours(offset).min_by_key(|(range, _)| distance(range)).map(|(_, name)| name.as_str())
     }
 }
 

@@ -1,0 +1,56 @@
+//! Fits a finding's advice to whoever wrote the code. The first help gives the cause, and a runtime may replace it.
+
+use seamsan_report::{Finding, Frame, Kind, Stacks};
+
+use super::library;
+
+/// Whether the user has written any native code that takes part. If not, advice on C is of no use to them.
+pub fn has_own_native_code(stacks: &Stacks) -> bool {
+    let mut frames = [&stacks.access, &stacks.detected, &stacks.free, &stacks.alloc].into_iter().flatten();
+    frames.any(|frame| frame.is_users() && !frame.is_managed())
+}
+
+/// Whether the collector can be behind a crash, by freeing memory that is still in use.
+pub fn may_come_from_collector(finding: &Finding) -> bool {
+    let is_fault = ["(SIGSEGV)", "(SIGBUS)"].iter().any(|signal| finding.message.ends_with(signal));
+    finding.kind == Kind::Crash && is_fault && !finding.message.contains(super::crash::OUT_OF_STACK)
+}
+
+pub fn where_to_report(library: &str) -> String {
+    format!(
+        "this happened in {library}. If your calls keep to its documentation, the bug is there: report it with this text."
+    )
+}
+
+/// For an access, a free or a crash in a library.
+pub fn name_the_library(finding: &mut Finding) {
+    let stacks = &finding.stacks;
+    let starts_in_own = |stack: &[Frame]| {
+        let caller = stack.iter().find(|frame| !frame.internal && !frame.is_standard_library());
+        caller.is_some_and(|frame| frame.own && !frame.is_managed())
+    };
+    // A library can't know how large the user's own block is, or how long it lives.
+    if !finding.is_error() || starts_in_own(&stacks.alloc) || starts_in_own(&stacks.free) {
+        return;
+    }
+    let is_late = stacks.access.is_empty();
+    let Some(library) = library::innermost(if is_late { &stacks.alloc } else { &stacks.access }) else { return };
+    if is_late {
+        // A library that makes a block and frees it in one call has most likely kept it to itself.
+        let caller = |stack: &'_ [Frame]| stack.iter().find(|frame| frame.own).cloned();
+        let is_private =
+            library::outermost(&stacks.detected).is_some() && caller(&stacks.alloc) == caller(&stacks.detected);
+        finding.help.extend(library::outermost(&stacks.alloc).filter(|_| is_private).map(|it| where_to_report(&it)));
+        return;
+    }
+    if !has_own_native_code(stacks) {
+        match finding.kind {
+            Kind::BufferOverflow | Kind::BufferUnderflow => {
+                finding.help = vec!["check the sizes, shapes and indexes that your call passes.".into()];
+            }
+            Kind::InvalidFree | Kind::MismatchedFree => finding.help.clear(),
+            _ => {}
+        }
+    }
+    finding.help.push(where_to_report(&library));
+}

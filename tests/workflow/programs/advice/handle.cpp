@@ -1,0 +1,3 @@
+long *volatile last;
+
+extern "C" void Java_Handle_open() { last = new long; }
