@@ -70,6 +70,28 @@ def test_repeats_find_a_flaky_bug_and_say_how_often(faults, tmp_path):
     result.error("use-after-free", "faults.c", mark="stale")
     assert "--seed 1" in result.report["reproduction"]["command"]
     assert "found it in 2 of 10 runs" in result.stderr
+    assert "no settings found it in every run" in result.stderr
+
+
+def test_settings_that_found_it_by_luck_give_way_to_reliable_ones(faults, tmp_path):
+    result = hunt(faults, "lucky", tmp_path / "runs")
+    result.error("use-after-free", "faults.c", mark="lucky")
+    assert "found it in 3 of 3 runs" in result.stderr
+    assert "--guard-site" in result.report["reproduction"]["command"]
+    assert reproduce(result).status == 23
+
+
+def test_a_leak_does_not_end_the_hunt_and_stays_in_its_report(faults):
+    result = hunt(faults, "both")
+    assert [error["kind"] for error in result.errors] == ["buffer-overflow", "leak"]
+    assert "--align 1" in result.report["reproduction"]["command"]
+
+
+def test_a_run_that_gave_up_at_its_start_is_not_called_clean(faults):
+    result = hunt(faults, "picky")
+    assert "with --align 1: ended differently, with status 1, so it proves nothing" in result.stderr
+    assert "a run with --align 1 ended early" in result.unwatched
+    assert "no errors, but the command ended with status 127" in hunt("sh", "-c", "./missing").stderr
 
 
 def test_a_time_limit_alone_repeats(faults, tmp_path):

@@ -59,3 +59,21 @@ def test_a_mistake_gets_its_file_line_and_cause_before_the_program_starts(faults
     result = seamsan(faults, "status", "0", cwd=tmp_path)
     assert (result.status, result.stdout) == (125, "")
     assert result.stderr.startswith(f"seamsan: seamsan.toml:3: {cause}")
+
+
+@pytest.mark.parametrize("table", ["tool.SeamSan", "tool.seam-san", "tool.seamscan", "tools.seamsan", "seamsan"])
+@pytest.mark.parametrize("action", ["run", "hunt"])
+def test_a_misspelt_table_is_named_in_the_summary(faults, tmp_path, table, action):
+    (tmp_path / "pyproject.toml").write_text(f"[tool.seaborn]\n\n[{table}]\nalign = 8\n")
+    result = seamsan(faults, "status", "0", action=action, cwd=tmp_path)
+    result.assert_clean()
+    assert result.unwatched == f"the settings under [{table}] at pyproject.toml:3 were not read; write [tool.seamsan]"
+
+
+@pytest.mark.parametrize("name", ["SeamSan.toml", ".seamsan.toml"])
+def test_a_misspelt_file_is_named(faults, tmp_path, name):
+    (tmp_path / name).write_text("align = 8\n")
+    warning = f"the settings in {name} were not read; name the file seamsan.toml"
+    assert seamsan(faults, "status", "0", flags=["--report-dir", "saved"], cwd=tmp_path).unwatched == warning
+    assert f"seamsan: {warning}" in seamsan("saved", action="report", cwd=tmp_path).stderr
+    assert seamsan(faults, "status", "0", flags=["--config", name], cwd=tmp_path).unwatched == ""

@@ -37,6 +37,17 @@ OPAQUE static void late_write(void) {
     }
 }
 
+void *volatile kept;
+
+/* A site's first blocks are guarded, and its later ones seldom. */
+OPAQUE static void busy_read(int turn) {
+    for (int i = 0; i < 20000; i++) {
+        volatile long *row = malloc(48); /* @alloc:lucky */
+        free((void *)row);               /* @free:lucky */
+        if (i == turn) (void)row[1];     /* @access:lucky */
+    }
+}
+
 OPAQUE static void read_at(int size, int index) {
     volatile char *bytes = calloc(size, 1); /* @alloc:read */
     (void)bytes[index];                     /* @access:read */
@@ -87,6 +98,9 @@ int main(int argc, char **argv) {
     if (!strcmp(mode, "word")) last_word();
     if (!strcmp(mode, "crash")) crash(NULL);
     if (!strcmp(mode, "flaky") && count_run(argv[2]) % 7 == 0) stale_read();
+    if (!strcmp(mode, "both")) leak(), read_at(13, 13);
+    if (!strcmp(mode, "lucky")) busy_read(count_run(argv[2]) == 1 ? 0 : 15000);
+    if (!strcmp(mode, "picky") && (uintptr_t)(kept = malloc(13)) % 16) return 1;
     if (!strcmp(mode, "copy")) copy_input(argv[2]);
     if (!strcmp(mode, "hang")) count_run(argv[2]), pause();
     if (!strcmp(mode, "status")) return puts("once"), atoi(argv[2]);

@@ -1,5 +1,6 @@
 //! Runs a command under stricter and stricter settings, until a bug is pinned to its line.
 
+mod confirm;
 mod input;
 mod spelling;
 mod strategy;
@@ -11,10 +12,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use seamsan_report::{Ending, Finding, Report, Reproduction};
+use seamsan_report::{Ending, Finding, Kind, Reproduction};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use crate::cli::{Checks, HuntArguments};
+use crate::config;
 use crate::output::{print, say};
 use crate::run::{self, Launch, Manner, Outcome, Runner};
 use input::Input;
@@ -23,8 +25,6 @@ use strategy::{Precision, main_error};
 /// Strict settings may make a program crawl or hang. A run gets a minute, and this many times the first run's time.
 const MAX_SLOWDOWN: u32 = 100;
 const PATIENCE: Duration = Duration::from_secs(60);
-/// How often the settings that found a bug are run in all, to tell how reliable they are.
-const TRIALS: std::ops::RangeInclusive<u64> = 3..=10;
 
 struct Hunt<'a> {
     arguments: &'a HuntArguments,
@@ -88,15 +88,18 @@ impl Hunt<'_> {
         self.first.as_ref().is_some_and(|(first, _)| first.report.failure.is_some())
     }
 
+    fn had_collector(&self) -> bool {
+        self.first.as_ref().is_some_and(|(first, _)| first.had_collector)
+    }
+
     fn is_over(&self) -> bool {
-        let has_line = self.best.as_ref().is_some_and(|lead| !Precision::of(&lead.error).lacks_line());
-        has_line || self.has_failed() || self.runs > 0 && self.is_out_of_time()
+        let is_pinned = self.best.as_ref().is_some_and(|lead| Precision::of(&lead.error).ends_hunt());
+        is_pinned || self.has_failed() || self.runs > 0 && self.is_out_of_time()
     }
 
     fn climb(&mut self, base: &Checks, is_first_pass: bool) -> Result<()> {
         for checks in strategy::ladder(base) {
-            let had_collector = self.first.as_ref().is_some_and(|(first, _)| first.had_collector);
-            if checks.gc_stress != base.gc_stress && !had_collector {
+            if checks.gc_stress != base.gc_stress && !self.had_collector() {
                 continue;
             }
             if self.is_over() {
@@ -128,7 +131,7 @@ impl Hunt<'_> {
         let error = main_error(&outcome.report).cloned();
         match &self.first {
             None => self.first = Some((outcome.clone(), started.elapsed())),
-            Some(_) if error.is_none() => self.note_gaps(checks, &outcome),
+            Some(_) if error.as_ref().is_none_or(|error| error.kind == Kind::Leak) => self.note_gaps(checks, &outcome),
             Some(_) => {}
         }
         let best = self.best.as_ref().map(|lead| Precision::of(&lead.error));
@@ -151,6 +154,8 @@ impl Hunt<'_> {
         let (before, after) = if launch.discards_output { (&*title, "") } else { ("", &*title) };
         print(before);
         let mut outcome = self.runner.run(checks, launch);
+        outcome.report.coverage.unwatched.extend(config::passed_over(&self.arguments.target.config));
+        let had_leaks = outcome.report.errors().any(|error| error.kind == Kind::Leak);
         let was_misled = self.is_tighter(checks) && strategy::drop_alignment_faults(&mut outcome.report);
         let result = match main_error(&outcome.report) {
             Some(error) if Precision::of(error).lacks_line() => format!("{}, cause not yet seen", error.kind.name()),
@@ -159,10 +164,25 @@ impl Hunt<'_> {
             None if was_misled => "set aside, since the program may rely on malloc's alignment".into(),
             None if outcome.timed_out => "out of time".into(),
             None if outcome.report.failure.is_some() => "the check failed".into(),
-            None => "no errors".into(),
+            None if had_leaks && self.other_ending(&outcome).is_none() => "leak".into(),
+            None => match (self.other_ending(&outcome), outcome.report.ending) {
+                (Some(ending), _) => format!("{ending}, so it proves nothing"),
+                (None, Some(Ending::ExitCode(0)) | None) => "no errors".into(),
+                (None, Some(ending)) => format!("no errors, but the command ended {}", manner_of(ending)),
+            },
         };
         print(&format!("{after}{result} ({:.1} s)\n", started.elapsed().as_secs_f64()));
         Ok(outcome)
+    }
+
+    /// How a run ended, if not as the first did. It may not even have got through the program's start.
+    fn other_ending(&self, outcome: &Outcome) -> Option<String> {
+        let (first, _) = self.first.as_ref()?;
+        // seamsan itself has ended a first run that had a bad access, and a crash is no ending to expect.
+        let was_whole = first.report.errors().all(|error| error.kind == Kind::Leak);
+        let expected = if was_whole { first.report.ending } else { Some(Ending::ExitCode(0)) };
+        let ending = outcome.report.ending.filter(|&ending| Some(ending) != expected)?;
+        Some(format!("ended differently, {}", manner_of(ending)))
     }
 
     fn is_tighter(&self, checks: &Checks) -> bool {
@@ -170,21 +190,19 @@ impl Hunt<'_> {
     }
 
     /// A run without errors vouches only for what it got to do.
-    fn note_gaps(&mut self, checks: &Checks, Outcome { report, timed_out, .. }: &Outcome) {
-        let Some((first, _)) = self.first.as_ref() else { return };
+    fn note_gaps(&mut self, checks: &Checks, outcome: &Outcome) {
+        let Outcome { report, timed_out, .. } = outcome;
         let name = settings_name(&Checks { seed: 0, ..checks.clone() });
-        let gap = match (&report.failure, report.ending) {
+        let gap = match (&report.failure, self.other_ending(outcome)) {
             // A repeat that the end of the hunt cuts short leaves nothing untried.
             _ if self.is_out_of_time() && checks.seed != self.arguments.target.checks.seed => return,
             _ if *timed_out => Some("was killed, out of time".into()),
             (Some(failure), _) => Some(format!("failed: {failure}")),
-            (None, ending) if ending == first.report.ending => None,
+            (None, None) => None,
             _ if self.is_tighter(checks) => {
                 Some("ended early or differently; the program may rely on malloc's alignment".into())
             }
-            (None, Some(Ending::ExitCode(code))) => Some(format!("ended differently, with status {code}")),
-            (None, Some(Ending::Signal(signal))) => Some(format!("ended differently, by signal {signal}")),
-            (None, None) => None,
+            (None, ending) => ending,
         };
         match gap {
             Some(gap) => _ = self.gaps.insert(format!("a run with {name} {gap}")),
@@ -192,17 +210,21 @@ impl Hunt<'_> {
         }
     }
 
-    fn report_error(mut self, Lead { checks, mut outcome, error }: Lead) -> Result<ExitCode> {
-        let trials = self.arguments.repeat.unwrap_or(0).clamp(*TRIALS.start(), *TRIALS.end());
-        let (mut runs, mut hits) = (1, 1);
-        while runs < trials && !self.is_out_of_time() {
-            let trial = self.run(&checks)?;
-            let is_hit = has_error_like(&trial.report, &error);
-            runs += u64::from(is_hit || !self.is_out_of_time());
-            hits += u64::from(is_hit);
-        }
+    fn report_error(mut self, lead: Lead) -> Result<ExitCode> {
+        let (Lead { checks, mut outcome, error }, confirm::Score { runs, hits }) = self.confirm(lead)?;
         let command = spelling::run_command(&checks, &self.arguments.target);
-        outcome.report.reproduction = Some(Reproduction { command, runs, hits });
+        let report = &mut outcome.report;
+        report.reproduction = Some(Reproduction { command, runs, hits });
+        if !Precision::of(&error).ends_hunt() {
+            self.gaps.extend(report.coverage.unwatched.drain(..));
+            report.coverage.unwatched.extend(self.gaps);
+        }
+        // A run that stops at a bad access never gets to its leak check.
+        for leak in self.first.iter().flat_map(|(first, _)| first.report.errors()).filter(|it| it.kind == Kind::Leak) {
+            if report.findings.iter().all(|finding| finding.fingerprint != leak.fingerprint) {
+                report.add(leak.clone());
+            }
+        }
         print("\n");
         outcome.report.errors().for_each(|finding| self.runner.output.print_finding(finding));
         self.runner.finish(&outcome)
@@ -231,6 +253,9 @@ fn settings_name(checks: &Checks) -> String {
     Some(spelling::varied_options(checks).join(" ")).filter(|name| !name.is_empty()).unwrap_or("the defaults".into())
 }
 
-fn has_error_like(report: &Report, error: &Finding) -> bool {
-    report.errors().any(|finding| finding.fingerprint == error.fingerprint)
+fn manner_of(ending: Ending) -> String {
+    match ending {
+        Ending::ExitCode(code) => format!("with status {code}"),
+        Ending::Signal(signal) => format!("by signal {signal}"),
+    }
 }

@@ -43,6 +43,15 @@ pub fn closer_looks(finding: &Finding, checks: &Checks) -> Vec<Checks> {
     distinct([checks.clone(), aimed, thorough]).split_off(1)
 }
 
+/// Settings that leave less to chance than those that found an error now and then, cheapest first.
+pub fn steadier(finding: &Finding, checks: &Checks, has_collector: bool) -> Vec<Checks> {
+    let stressed = Checks { gc_stress: checks.gc_stress || has_collector, ..checks.clone() };
+    let mut aimed = stressed.clone();
+    aimed.guard_site.extend(allocating_call(&finding.stacks.alloc).filter(|call| !checks.guard_site.contains(call)));
+    let thorough = Checks { thorough: true, ..stressed.clone() };
+    distinct([checks.clone(), stressed, aimed, thorough]).split_off(1)
+}
+
 /// Every site has at least its two innermost calls. One outside the runtime allocates fewer other blocks.
 fn allocating_call(stack: &[Frame]) -> Option<Call> {
     let calls = stack.iter().filter(|frame| frame.offset.is_some() && !frame.inlined).take(2);
@@ -87,6 +96,11 @@ impl Precision {
         }
     }
 
+    /// A leak has its line, but says nothing of the bad accesses that a hunt is for.
+    pub fn ends_hunt(self) -> bool {
+        self >= Self::ShortStacks
+    }
+
     /// Whether stricter settings may still find the faulting line.
     pub fn lacks_line(self) -> bool {
         matches!(self, Self::Crash | Self::Clue)
@@ -98,14 +112,14 @@ pub fn main_error(report: &Report) -> Option<&Finding> {
     report.errors().min_by_key(|finding| std::cmp::Reverse(Precision::of(finding)))
 }
 
-/// Removes the errors that tight alignment may have caused, and returns whether there were any.
+/// Removes the errors that tight alignment may have caused, and returns whether any was not a leak.
 ///
 /// All that it adds is a fault in a block's padding. Anything else may be its own doing: a program can keep tags in
 /// the low bits of pointers, round them down, or use instructions that need aligned data.
 pub fn drop_alignment_faults(report: &mut Report) -> bool {
-    let count = report.findings.len();
+    let was_misled = report.errors().any(|error| error.kind != Kind::Leak && !is_bug_in_padding(error));
     report.findings.retain(|finding| !finding.is_error() || is_bug_in_padding(finding));
-    report.findings.len() < count
+    was_misled
 }
 
 fn is_bug_in_padding(finding: &Finding) -> bool {

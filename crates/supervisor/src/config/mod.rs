@@ -1,5 +1,7 @@
 //! Settings files. Each setting becomes the option of its name, placed before those of the command line.
 
+mod near_misses;
+
 use std::any::TypeId;
 use std::error::Error;
 use std::ffi::OsString;
@@ -10,7 +12,7 @@ use clap::{Arg, ArgAction, CommandFactory, Parser};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::cli::{Action, Cli};
+use crate::cli::{Action, Cli, ConfigOptions};
 
 const OWN_FILE: &str = "seamsan.toml";
 const PROJECT_FILE: &str = "pyproject.toml";
@@ -35,17 +37,34 @@ pub fn parse_command_line() -> Result<Cli> {
         None if options.no_config => None,
         None => find()?,
     };
+    // Merging makes no run whose summary could say so.
+    if action == "report" {
+        passed_over(options).iter().for_each(|sentence| crate::output::say(sentence));
+    }
     let Some(file) = file else { return Ok(cli) };
     words.splice(2..2, file.options(action)?);
     Ok(Cli::try_parse_from(words)?)
 }
 
-/// The nearest file up to the root of the repository. Outside one, the folders above are somebody else's.
-fn find() -> Result<Option<File>> {
+/// One sentence for each misspelt file or table, whose settings have had no effect.
+pub fn passed_over(options: &ConfigOptions) -> Vec<String> {
+    match &options.config {
+        // A pipe can be read only once.
+        Some(path) if path.is_file() => File::read(path.clone()).iter().flat_map(near_misses::tables).collect(),
+        None if !options.no_config => folders().iter().flatten().flat_map(|it| near_misses::in_folder(it)).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// From the working directory up to the root of the repository. Outside one, the folders above are somebody else's.
+fn folders() -> Result<Vec<PathBuf>> {
     let directory = std::env::current_dir().context("can't find the working directory")?;
     let levels = directory.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
-    for level in 0..=levels {
-        let folder = PathBuf::from("../".repeat(level));
+    Ok((0..=levels).map(|level| "../".repeat(level).into()).collect())
+}
+
+fn find() -> Result<Option<File>> {
+    for folder in folders()? {
         for path in [OWN_FILE, PROJECT_FILE].map(|name| folder.join(name)).into_iter().filter(|path| path.exists()) {
             let file = File::read(path)?;
             // Mistakes in a project file that has nothing for seamsan must not stop it.
