@@ -86,7 +86,7 @@ class Records:
     def _write(self, kind: str, value: object) -> None:
         entries, self._unwritten = [*self._unwritten, (kind, value)], []
         try:
-            data = marshal.dumps(entries)  # type: ignore[arg-type]
+            data = marshal.dumps(entries)
         except ValueError:
             data = marshal.dumps(_plain(entries))
         try:

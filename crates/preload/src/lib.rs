@@ -16,6 +16,7 @@ mod modules;
 mod os;
 mod pause;
 mod process;
+mod project;
 mod runtime;
 mod signals;
 mod stacks;

@@ -67,7 +67,10 @@ pub fn count(index: usize, amount: u64) {
 pub fn origin_of_source(path: &[u8]) -> Origin {
     let path = os::absolute(path);
     ownership::matching_names(&path, settings()).for_each(|name| count(counter::OWN_SEEN + name, 1));
-    ownership::origin(&path, settings())
+    match ownership::origin(&path, settings()) {
+        Origin::Installed if crate::project::owns(&path) => Origin::Own,
+        origin => origin,
+    }
 }
 
 /// Adds a sentence to the summary's list of what went unwatched.

@@ -27,6 +27,8 @@ pub enum Action {
     Hunt(HuntArguments),
     /// Merge saved JSON reports and write them in any format
     Report(ReportArguments),
+    /// Install a Jupyter kernel that runs under seamsan, and shows each finding in its cell
+    Kernel(KernelArguments),
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder, such as ~/.local/share/man/man1
@@ -87,6 +89,22 @@ pub struct ReportArguments {
     /// JSON reports, or folders of them
     #[arg(required = true, value_name = "FILE_OR_DIR", help_heading = None)]
     pub reports: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct KernelArguments {
+    /// The interpreter, which needs ipykernel [default: the one next to seamsan, or else on the PATH]
+    #[arg(long, value_name = "FILE")]
+    pub python: Option<PathBuf>,
+    /// The kernel's name in Jupyter; one of that name is replaced
+    #[arg(long, default_value = "seamsan")]
+    pub name: String,
+    /// Install it into this environment, and not for this user
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub prefix: Option<PathBuf>,
+    /// Options for `seamsan run`
+    #[arg(last = true, value_name = "OPTIONS")]
+    pub options: Vec<String>,
 }
 
 #[derive(Args)]

@@ -9,9 +9,11 @@ mod findings;
 #[cfg(test)]
 mod fuzzing;
 mod hunt;
+mod ipython;
 mod manuals;
 mod modules;
 mod output;
+mod project;
 mod run;
 mod runtime;
 mod symbols;
@@ -35,6 +37,7 @@ pub fn main(library: &[u8]) -> ExitCode {
         Action::Run(arguments) => run::command(&arguments, library),
         Action::Hunt(arguments) => hunt::command(&arguments, library),
         Action::Report(arguments) => merge_reports(&arguments),
+        Action::Kernel(arguments) => ipython::install_kernel(&arguments),
         Action::Completions { shell } => manuals::print_completions(shell),
         Action::Man { folder } => manuals::write_man_pages(&folder),
     });

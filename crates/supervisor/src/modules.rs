@@ -2,17 +2,19 @@
 //! before the report.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use seamsan_wire::ownership::{self, Origin};
 use seamsan_wire::{ModuleId, Settings};
 
 use crate::elf::{Cache, Elf};
+use crate::project::Project;
 
 pub struct ModuleFile {
     pub path: PathBuf,
@@ -66,18 +68,43 @@ struct Table {
 }
 
 #[derive(Default)]
-pub struct Modules(Mutex<Table>);
+pub struct Modules {
+    table: Mutex<Table>,
+    project: OnceLock<Project>,
+}
 
 impl Modules {
+    pub fn project(&self, settings: &Settings) -> &Project {
+        self.project.get_or_init(|| Project::around(Path::new(OsStr::from_bytes(&settings.directory))))
+    }
+
+    /// Whose code a source file holds.
+    pub fn origin_of_source(&self, path: &Path, settings: &Settings) -> Origin {
+        match ownership::origin(path.as_os_str().as_bytes(), settings) {
+            Origin::Local | Origin::Installed if self.project(settings).owns(path) => Origin::Own,
+            origin => origin,
+        }
+    }
+
+    /// Whether any module is own code, or may have been built from it.
+    pub fn has_own_code(&self) -> bool {
+        let has_lines = |module: &ModuleFile| module.inspect(|elf| elf.has_section(".debug_info")) == Some(true);
+        self.all()
+            .iter()
+            .any(|module| module.origin == Origin::Own || module.origin == Origin::Local && has_lines(module))
+    }
+
     pub fn open(&self, path: &Path, settings: &Settings) -> (ModuleId, Origin) {
         let metadata = path.metadata().ok().filter(|metadata| metadata.is_file());
         let key = (path.to_owned(), metadata.map(identity));
-        let table = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let table = &mut *self.table.lock().unwrap_or_else(PoisonError::into_inner);
         let id = *table.ids.entry(key).or_insert_with_key(|(_, identity)| {
             let file = identity.and_then(|_| File::open(path).ok());
+            // An installer may have linked the file to its cache.
+            let is_of_project = self.project(settings).owns(path);
             // A library that is not a file, such as the kernel's vDSO, has only a name.
             let path = path.canonicalize().unwrap_or_else(|_| path.file_name().unwrap_or_default().into());
-            let origin = origin_of(&path, settings);
+            let origin = if is_of_project { Origin::Own } else { origin_of(&path, settings) };
             table.files.push(Arc::new(ModuleFile { path, origin, file }));
             ModuleId(table.files.len() as u32)
         });
@@ -85,10 +112,10 @@ impl Modules {
     }
 
     pub fn get(&self, id: ModuleId) -> Option<Arc<ModuleFile>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).files.get((id.0 as usize).checked_sub(1)?).cloned()
+        self.table.lock().unwrap_or_else(PoisonError::into_inner).files.get((id.0 as usize).checked_sub(1)?).cloned()
     }
 
     pub fn all(&self) -> Vec<Arc<ModuleFile>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).files.clone()
+        self.table.lock().unwrap_or_else(PoisonError::into_inner).files.clone()
     }
 }

@@ -37,6 +37,8 @@ pub enum Message {
     MapsMemory(ModuleId),
     /// Asks for a symbol that the module does not export. Answered by [`Reply::Symbol`].
     Symbol { module: ModuleId, name: String },
+    /// Asks which files below a `site-packages` are the project's own. Answered by [`Reply::Files`].
+    OwnFiles(Bytes),
     /// A request to a runtime's half in the supervisor. Answered by [`Reply::Runtime`].
     Runtime { name: String, request: Bytes },
 }
@@ -52,6 +54,8 @@ pub enum Reply {
     /// Its addresses, as the module's symbols count.
     Symbol(Option<core::ops::Range<u64>>),
     Runtime(Option<Bytes>),
+    /// Sorted.
+    Files(Vec<Bytes>),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

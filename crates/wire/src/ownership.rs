@@ -6,7 +6,7 @@ use crate::Settings;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Origin {
-    /// Under the working directory, or named by `--own`.
+    /// Under the working directory, named by `--own`, of the project's installed package, or a notebook's cell.
     Own,
     /// Neither own nor installed: perhaps built from own source into another folder.
     Local,
@@ -19,7 +19,7 @@ const SYSTEM_FOLDERS: [&str; 10] =
     ["/usr", "/lib", "/lib64", "/bin", "/sbin", "/nix/store", "/gnu/store", "/snap", "/opt/conda", "/rustc"];
 
 /// Folders in which package managers put other people's code, wherever they are.
-const PACKAGE_FOLDERS: [&str; 18] = [
+const PACKAGE_FOLDERS: [&str; 19] = [
     "site-packages",
     "dist-packages",
     "node_modules",
@@ -38,19 +38,24 @@ const PACKAGE_FOLDERS: [&str; 18] = [
     "_deps",
     "vcpkg_installed",
     ".conan2",
+    // The plug-in is on the stack of every test, and may be loaded from a checkout.
+    "pytest_seamsan",
 ];
 
 /// Classifies an absolute path that holds no `..`.
 pub fn origin(path: &[u8], settings: &Settings) -> Origin {
-    if matching_names(path, settings).next().is_some() {
+    if matching_names(path, settings).next().is_some() || is_notebook_cell(path) {
         return Origin::Own;
     }
     let in_system = |path: &[u8]| SYSTEM_FOLDERS.iter().any(|folder| below(path, folder.as_bytes()).is_some());
     match below(path, &settings.directory) {
         // A project may lie in /usr/src, but running in / or /usr does not make the system's files one's own.
         Some(_) if in_system(path) && components(&settings.directory).count() < 2 => Origin::Installed,
-        Some(rest) if !in_package(rest) => Origin::Own,
-        Some(_) => Origin::Installed,
+        Some(rest) if in_package(rest) => Origin::Installed,
+        // Nor does running in / or the home folder make everything one's own that was unpacked there.
+        Some(_) if settings.directory == b"/" && below(path, b"/opt").is_some() => Origin::Local,
+        Some(rest) if components(rest).any(|part| matches!(part, b".local" | b".cache")) => Origin::Local,
+        Some(_) => Origin::Own,
         None if in_system(path) || in_package(path) => Origin::Installed,
         None => Origin::Local,
     }
@@ -77,7 +82,23 @@ fn is_named(path: &[u8], name: &[u8]) -> bool {
     components(path).any(|part| part == name) || has_stem(file) || file.strip_prefix(b"lib").is_some_and(has_stem)
 }
 
-fn in_package(path: &[u8]) -> bool {
+/// ipykernel names a cell's code /tmp/ipykernel_PID/HASH.py.
+fn is_notebook_cell(path: &[u8]) -> bool {
+    let is_number = |text: &[u8]| !text.is_empty() && text.iter().all(u8::is_ascii_digit);
+    let mut parts = path.rsplit(|&byte| byte == b'/');
+    parts.next().and_then(|file| file.strip_suffix(b".py")).is_some_and(is_number)
+        && parts.next().and_then(|folder| folder.strip_prefix(b"ipykernel_")).is_some_and(is_number)
+}
+
+/// The folder of Python packages that a path leads into, and the rest of the path.
+pub fn split_at_site_packages(path: &[u8]) -> Option<(&[u8], &[u8])> {
+    const LENGTH: usize = "/site-packages/".len();
+    let at = path.windows(LENGTH).rposition(|part| matches!(part, b"/site-packages/" | b"/dist-packages/"))?;
+    Some((&path[..at + LENGTH - 1], &path[at + LENGTH..]))
+}
+
+/// Whether a path leads through a folder of other people's code.
+pub fn in_package(path: &[u8]) -> bool {
     let is_runtime_library = |part: &[u8]| part.starts_with(b"python3.") || part == b"julia" || part == b"jvm";
     components(path).any(|part| PACKAGE_FOLDERS.iter().any(|folder| folder.as_bytes() == part))
         || components(path).zip(components(path).skip(1)).any(|(parent, part)| {
@@ -115,6 +136,22 @@ mod tests {
         assert_eq!(classify("/usr/lib/libz.so", "/", &[]), Origin::Installed);
         assert_eq!(classify("/main.py", "/", &[]), Origin::Own);
         assert_eq!(classify("/usr/src/app/main.py", "/usr/src/app", &[]), Origin::Own);
+    }
+
+    #[test]
+    fn what_was_unpacked_under_the_root_or_the_home_folder_is_not_own() {
+        assert_eq!(classify("/opt/tool/lib/libtool.so", "/", &[]), Origin::Local);
+        assert_eq!(classify("/home/me/.local/lib/libtool.so", "/", &[]), Origin::Local);
+        assert_eq!(classify("/home/me/.local/lib/libtool.so", "/home/me", &[]), Origin::Local);
+        assert_eq!(classify("/home/me/app/main.py", "/home/me", &[]), Origin::Own);
+        assert_eq!(classify("/opt/app/main.py", "/opt/app", &[]), Origin::Own);
+        assert_eq!(classify("/home/me/.cache/app/main.py", "/home/me/.cache/app", &[]), Origin::Own);
+    }
+
+    #[test]
+    fn a_notebook_cell_is_own() {
+        assert_eq!(classify("/tmp/ipykernel_12/345.py", "/app", &[]), Origin::Own);
+        assert_eq!(classify("/env/site-packages/ipykernel_launcher/1.py", "/app", &[]), Origin::Installed);
     }
 
     #[test]

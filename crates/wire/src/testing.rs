@@ -44,6 +44,9 @@ pub enum TestEvent {
     },
 }
 
+/// The start of the name of a session whose runner may hide what it is told, as Gradle does. Its errors are printed too.
+pub const QUIET_SESSION: &str = "process ";
+
 /// A file that a process maps, so that a test without errors costs no message. The process adds encoded events to a
 /// ring, and the supervisor reads them before it answers any message.
 pub mod journal {

@@ -10,7 +10,7 @@ use seamsan_wire::{Cause, Incident, LostBlocks, Place, Reply, TestEvent, TestHin
 
 use super::server::{Job, Work};
 use super::test_log::{TestLog, losses};
-use super::{Manner, Run};
+use super::{Manner, Run, settings};
 use crate::findings::{self, Filter};
 use crate::output::{self, Output};
 use crate::runtimes;
@@ -124,7 +124,9 @@ impl<'a> Analyst<'a> {
     fn take_errors(&mut self, pid: u32, test: &str) -> Option<String> {
         let failure = self.tests.take_failure(pid, test)?;
         let errors = failure.errors.findings.iter();
-        errors.clone().for_each(|finding| _ = self.unshown.remove(&finding.fingerprint));
+        if self.tests.shows_errors(pid) {
+            errors.clone().for_each(|finding| _ = self.unshown.remove(&finding.fingerprint));
+        }
         let death = failure.death.map(|how| format!("The process {how} during this test.\n"));
         Some(errors.map(|finding| self.output.plain_text(finding)).chain(death).collect())
     }
@@ -165,7 +167,11 @@ impl<'a> Analyst<'a> {
             return Verdict { stop: false, is_error: false, hold: false, ticket: None };
         }
         let mut finding = findings::from_incident(incident, pid == self.root, self.run.checks, &mut self.symbolizer);
-        let test = self.tests.current_test(pid, &incident.test, &finding.stacks.access);
+        let test = match incident.cause {
+            // Of tests that run side by side, the one that meets damage may be innocent.
+            Cause::Damage { .. } if has_plug_in => self.tests.current_test(pid, &None, &finding.stacks.alloc),
+            _ => self.tests.current_test(pid, &incident.test, &finding.stacks.access),
+        };
         self.tests.charge(&mut finding, test);
         // A process that crashes dies of its signal, as it would unwatched.
         let is_crash = matches!(&incident.cause, Cause::Signal(signal) if !matches!(signal.place, Place::Block | Place::Forgotten | Place::Poison));
@@ -226,6 +232,7 @@ impl<'a> Analyst<'a> {
 
     /// Prints the errors that no test has shown, and returns the tests that never ended.
     pub fn finish(self) -> Vec<String> {
+        settings::check_project(self.run);
         // Their blocks were added up test by test.
         self.report.findings.iter_mut().filter(|finding| finding.tests.len() > 1).for_each(findings::word_leak);
         let unshown = self.report.errors().filter(|finding| self.unshown.contains(&finding.fingerprint));

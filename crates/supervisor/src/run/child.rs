@@ -55,6 +55,7 @@ impl Child {
             .args(&command[1..])
             .env("LD_PRELOAD", preload_list(library))
             .env(RUN_VARIABLE, run_folder)
+            .envs(crate::ipython::environment(command, run_folder)?)
             .stdin(launch.input.unwrap_or_else(Stdio::inherit))
             .stdout(output())
             .stderr(output())

@@ -129,6 +129,9 @@ impl<'a> Server<'a> {
                 };
                 return Ok(Reply::Symbol(modules.get(module).and_then(|module| module.inspect(find)?)));
             }
+            Message::OwnFiles(folder) => {
+                return Ok(Reply::Files(modules.project(settings).files_in(path(&folder)).iter().cloned().collect()));
+            }
             Message::Runtime { name, request } => {
                 let runtime = runtimes::ALL.iter().find(|runtime| runtime.name() == name);
                 return Ok(Reply::Runtime(runtime.and_then(|runtime| runtime.answer(&request))));

@@ -9,18 +9,15 @@ use seamsan_wire::{Settings, counter, ownership};
 
 use super::{Run, memory};
 use crate::cli::{Checks, GuardMethod, GuardSide, Leaks};
+use crate::ipython;
 
 /// Programs that have a plug-in, or start one that has. It goes on after an error, and the heap must know that before
 /// the first allocation.
-const RUNNERS: [&str; 14] = [
+const RUNNERS: [&str; 10] = [
     "pytest",
     "py.test",
     "tox",
     "nox",
-    "ipython",
-    "ipython3",
-    "IPython",
-    "ipykernel_launcher",
     "mvn",
     "mvnw",
     "gradle",
@@ -32,6 +29,18 @@ const RUNNERS: [&str; 14] = [
 fn has_runner(command: &[OsString]) -> bool {
     let mut names = command.iter().filter_map(|word| Path::new(word).file_name()?.to_str());
     names.any(|name| RUNNERS.contains(&name) || name.starts_with("junit-platform-console"))
+}
+
+/// Says so if Python ran in a project with an extension module, which then got no more attention than any library.
+pub fn check_project(run: &Run) {
+    let is_python = |path: &Path| path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"python"));
+    if run.modules.all().iter().any(|module| is_python(&module.path))
+        && run.modules.project(&run.settings).builds_native_code
+        && !run.modules.has_own_code()
+    {
+        let sentence = "this project builds native code, but none was seen as your own; name its package with --own";
+        run.watch_list.unwatched(sentence.into());
+    }
 }
 
 pub fn check_own_names(run: &Run, counters: &[u64]) -> Result<()> {
@@ -72,7 +81,7 @@ pub fn for_run(command: &[OsString], checks: &Checks, library: &Path, expects_fa
         guard_before: checks.guard == GuardSide::Before,
         align: checks.align,
         use_mprotect: !has_advice || checks.guard_method == Some(GuardMethod::Mprotect),
-        survivable: checks.keep_going || expects_faults || has_runner(command),
+        survivable: checks.keep_going || expects_faults || has_runner(command) || ipython::is_started_by(command),
         check_leaks: checks.leaks != Leaks::Off,
         all_leaks: checks.leaks == Leaks::All,
         gc_stress: checks.gc_stress,

@@ -11,7 +11,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use seamsan_report::Frame;
-use seamsan_wire::ownership::{self, Origin};
+use seamsan_wire::ownership::Origin;
 use seamsan_wire::{ManagedFrame, ModuleId, Settings};
 
 use crate::modules::{ModuleFile, Modules};
@@ -97,7 +97,7 @@ impl<'a> Symbolizer<'a> {
         let Some(file) = frame.file.as_deref().map(Path::new).filter(|file| file.is_absolute()) else {
             return module.origin == Origin::Own;
         };
-        match ownership::origin(file.as_os_str().as_bytes(), self.settings) {
+        match self.modules.origin_of_source(file, self.settings) {
             // A package may have been built in a folder that happens to have the working directory's name.
             Origin::Own => module.origin != Origin::Installed || file.exists(),
             Origin::Local => module.origin == Origin::Own,
@@ -109,7 +109,7 @@ impl<'a> Symbolizer<'a> {
     fn managed(&self, frame: &ManagedFrame) -> Frame {
         let named = frame.file.as_deref().map(|file| Path::new(OsStr::from_bytes(file)));
         let on_disk = named.and_then(|file| file.canonicalize().ok());
-        let is_own = |file: &Path| ownership::origin(file.as_os_str().as_bytes(), self.settings) == Origin::Own;
+        let is_own = |file: &Path| self.modules.origin_of_source(file, self.settings) == Origin::Own;
         // A file that was deleted or is linked to from elsewhere is still the user's.
         let candidates = [named.filter(|file| file.is_absolute()), on_disk.as_deref()];
         let own_file = candidates.into_iter().flatten().find(|file| is_own(file));

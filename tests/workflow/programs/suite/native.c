@@ -44,3 +44,21 @@ void start_polling(void) {
 int count_interruptions(void) {
     return interruptions;
 }
+
+static void *volatile held;
+
+void hold(void) {
+    held = malloc(300);
+}
+
+void forget(void) {
+    held = NULL;
+}
+
+/* The blocks are from a busy site, so most have no guard page. */
+void damage_freed_blocks(int count) {
+    static char *blocks[2000];
+    for (int i = 0; i < 2000; i++) blocks[i] = malloc(100);
+    for (int i = 0; i < 2000; i++) free(blocks[i]);
+    for (int i = 0; i < count; i++) blocks[1990 + i][8] ^= 1;
+}

@@ -6,7 +6,7 @@ mod restart;
 
 use alloc::{format, string::String, vec::Vec};
 
-use seamsan_wire::{Message, Reply, TEST_VARIABLE, TestEvent, TestHint};
+use seamsan_wire::{Message, QUIET_SESSION, Reply, TEST_VARIABLE, TestEvent, TestHint};
 
 use super::environment;
 use crate::lock::{Guard, Lock};
@@ -107,7 +107,7 @@ pub fn begin(name: &str, parent: Option<&str>) -> bool {
         return true;
     }
     let begin = |session: &mut Session| {
-        (session.is_joined() || session.join(format!("process {}", os::pid()))).then_some(())?;
+        (session.is_joined() || session.join(format!("{QUIET_SESSION}{}", os::pid()))).then_some(())?;
         allocator::begin_test();
         session.running.push((os::tid(), name.into()));
         let is_told = session.tell(TestEvent::Began { name: name.into(), epoch: epoch::next() });

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
 use seamsan_report::{Finding, Frame, Report, Severity, Suppressed, Suppressor};
-use seamsan_wire::{TEST_VARIABLE, TestEvent, TestHint};
+use seamsan_wire::{QUIET_SESSION, TEST_VARIABLE, TestEvent, TestHint};
 
 use journal::Journal;
 use losses::Losses;
@@ -142,6 +142,11 @@ impl TestLog {
 
     pub fn has_plug_in(&self, pid: u32) -> bool {
         self.runners.contains_key(&pid)
+    }
+
+    /// Whether the user sees the errors that the process takes.
+    pub fn shows_errors(&self, pid: u32) -> bool {
+        self.runners.get(&pid).is_some_and(|runner| !runner.session.starts_with(QUIET_SESSION))
     }
 
     pub fn losses(&mut self, pid: u32) -> Option<&mut Losses> {
