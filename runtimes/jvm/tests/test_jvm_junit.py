@@ -109,7 +109,8 @@ def test_junit_4_counts_each_bad_test_once(oldest, jars, version):
     failed = re.findall(rf"\d+\) (.*)\njava.lang.AssertionError: {re.escape(FINDING)}", result.stdout)
     others = ["secondOfThree[1](vintage.Faulty$Many)", "vintage.Faulty$SetUp", "testBad(vintage.Faulty$Old)"]
     assert sorted(failed) == sorted([*(f"{name}(vintage.Faulty)" for name in IN_BOTH), *others])
-    assert "Tests run: 15,  Failures: 10" in result.stdout
+    assert "Tests run: 16,  Failures: 10" in result.stdout
+    assert result.report["coverage"]["unfinished_tests"] == []
     assert "vintage.Faulty$Many.secondOfThree[1]" in charged(result)
 
 

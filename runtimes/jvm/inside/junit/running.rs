@@ -39,10 +39,15 @@ pub fn name_of(key: &str) -> Option<String> {
     Some(running[position(&running, key)?].name.clone())
 }
 
+/// Also ends the tests that its thread began within it, whose runner never reported their end.
 pub fn end(key: &str) {
     if let Some(mut running) = RUNNING.lock()
         && let Some(index) = position(&running, key)
     {
+        let thread = running[index].thread;
+        let is_own_thread = thread == os::tid();
+        let abandoned = running.extract_if(index + 1.., |test| is_own_thread && test.thread == thread);
+        abandoned.for_each(|test| test_runner::end(&test.name));
         test_runner::end(&running.remove(index).name);
     }
 }

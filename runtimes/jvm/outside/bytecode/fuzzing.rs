@@ -7,8 +7,15 @@ use super::code::Code;
 use super::{Edit, rewrite};
 use crate::fuzzing::{check, damage, damaged};
 
-const EDITS: [Edit; 4] =
-    [Edit::ClearDeadLocals, Edit::ExactUnsafeSizes, Edit::ExactArenaSizes, Edit::AnnounceDowncalls];
+const EDITS: [Edit; 7] = [
+    Edit::ClearDeadLocals,
+    Edit::ExactUnsafeSizes,
+    Edit::ExactArenaSizes,
+    Edit::ExactStringReads,
+    Edit::AnnounceDowncalls,
+    Edit::FollowJunitNodes,
+    Edit::FollowJunitRunner,
+];
 
 fn words(numbers: &[u16]) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -16,7 +23,7 @@ fn words(numbers: &[u16]) -> Vec<u8> {
     bytes
 }
 
-/// A class with something for each edit to change.
+/// A class with something for most edits to change.
 fn sample() -> Option<Vec<u8>> {
     // The constants are one long, an eight.
     let empty = words(&[0xCAFE, 0xBABE, 0, 61, 3]).into_iter().chain([5, 0, 0, 0, 0, 0, 0, 0, 8]).chain([0; 14]);
@@ -43,7 +50,7 @@ fn sample() -> Option<Vec<u8>> {
     body.extend(bytes.into_iter().chain(words(&[1, 0, 28, 48, 0])));
     Attribute::write_all(&attributes.collect::<Option<Vec<_>>>()?, &mut body);
     let (code, descriptor) = (pool.add_text("Code")?, pool.add_text("(J[La;)V")?);
-    for name in ["allocateMemory", "reallocateMemory", "checkSymbol"] {
+    for name in ["allocateMemory", "reallocateMemory", "checkSymbol", "strlenByte", "execute", "reportCompletion", "run"] {
         let attributes = vec![Attribute { name: code, body: body.clone() }];
         class.methods.push(Member { flags: 0, name: pool.add_text(name)?, descriptor, attributes });
     }
@@ -58,11 +65,17 @@ fn readable_methods(bytes: &[u8]) -> Option<usize> {
 #[test]
 fn a_damaged_class_is_refused_or_stays_readable() {
     let class = sample().unwrap();
-    assert_eq!(EDITS.map(|edit| rewrite(edit, &class).unwrap().is_empty()), [false, false, true, false]);
-    check(10_000, (select(&[0, 0, 0, 1, 2, 3]), damage()), |(edit, damage)| {
+    assert_eq!(EDITS.map(|edit| rewrite(edit, &class).unwrap().is_empty()), [false, false, true, true, false, false, false]);
+    check(10_000, (select(&[0, 0, 0, 1, 2, 3, 4, 5, 6]), damage()), |(edit, damage)| {
         let class = damaged(&class, &damage);
         if let Some(changed) = rewrite(EDITS[edit], &class).filter(|changed| !changed.is_empty()) {
             assert_eq!(readable_methods(&changed), readable_methods(&class));
         }
     });
+}
+
+#[test]
+fn a_class_of_junits_is_changed_only_once() {
+    let changed = rewrite(Edit::FollowJunitNodes, &sample().unwrap()).unwrap();
+    assert_eq!(rewrite(Edit::FollowJunitNodes, &changed), Some(Vec::new()));
 }

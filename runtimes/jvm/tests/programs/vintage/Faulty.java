@@ -5,7 +5,9 @@ import static org.junit.Assert.fail;
 import static org.junit.Assume.assumeTrue;
 
 import org.junit.*;
+import org.junit.runner.Description;
 import org.junit.runner.RunWith;
+import org.junit.runner.notification.RunNotifier;
 import org.junit.runners.Parameterized;
 
 /** Every way to end a test. With -Dbugs, those whose names start with "bad" have a memory error too. */
@@ -24,6 +26,7 @@ public class Faulty {
     @Test public void goodButAborts() { assumeTrue(false); }
     @Test @Ignore public void goodButDisabled() { use(true); }
     @Test(timeout = 20) public void goodButTimesOut() throws Exception { Thread.sleep(60_000); }
+    @Test public void goodButAbandonsATest() { new RunNotifier().fireTestStarted(Description.createSuiteDescription("stray")); }
     @Test public void badPlain() { use(true); }
     @Test public void badAndFails() { use(true); fail("its own reason"); }
     @Test public void badAndAborts() { use(true); assumeTrue(false); }
