@@ -100,6 +100,16 @@ pub trait Runtime: Sync {
         false
     }
 
+    /// Whether the code at an address relies on `malloc`'s alignment, so that `--align` must leave its blocks alone.
+    fn needs_alignment(&self, _address: usize) -> bool {
+        false
+    }
+
+    /// Whether the runtime holds the calling thread still, perhaps until a scan is over. Asked in a signal handler.
+    fn has_parked_thread(&self) -> bool {
+        false
+    }
+
     /// What a live block holds, such as "a `str` object", if there is more to say than its family does.
     fn describe_block(&self, _block: &Block) -> Option<String> {
         None

@@ -18,6 +18,7 @@ use crate::{epoch, os, thread};
 /// Values of `JavaThreadState`.
 const IN_NATIVE: u32 = 4;
 const IN_JAVA: u32 = 8;
+const BLOCKED: u32 = 10;
 /// How far below an entry frame's frame pointer the address of its `JavaCallWrapper` lies.
 const CALL_WRAPPER_SLOT: usize = 48;
 
@@ -171,6 +172,11 @@ impl JavaThread {
 
     pub fn is_in_java(self) -> bool {
         self.state() == IN_JAVA
+    }
+
+    /// It waits inside the JVM: at a safepoint, for a lock, or because it is suspended.
+    pub fn is_blocked(self) -> bool {
+        self.state() == BLOCKED
     }
 
     /// The stack pointer and the address at which the thread last left Java, if it has Java frames.

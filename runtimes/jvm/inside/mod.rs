@@ -81,6 +81,15 @@ impl Runtime for Jvm {
         hotspot::is_safe_fetch(address)
     }
 
+    /// HotSpot keeps tags in the low bits of pointers to its blocks.
+    fn needs_alignment(&self, address: usize) -> bool {
+        jdk::code_at(address) == jdk::Code::Jdk
+    }
+
+    fn has_parked_thread(&self) -> bool {
+        hotspot::JavaThread::current().is_some_and(hotspot::JavaThread::is_blocked)
+    }
+
     fn prepare_leak_scan(&self) -> Result<(), &'static str> {
         junit::scan::prepare();
         Ok(())

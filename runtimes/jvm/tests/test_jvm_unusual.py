@@ -25,6 +25,12 @@ def test_a_string_without_a_terminator_is_an_overflow(newest, modern):
     result.error("buffer-overflow", PROGRAMS / "foreign/Modern.java", mark="unterminated")
 
 
+def test_tight_alignment_reaches_the_programs_blocks_and_not_the_jvms(newest, modern):
+    newest.assert_unchanged("foreign.Modern", "strings", flags=["--align", "1"], class_path=modern)
+    result = newest.check("foreign.Modern", "readInPadding", flags=["--align", "1"], class_path=modern)
+    result.error("buffer-overflow", PROGRAMS / "foreign/Modern.java", mark="padding")
+
+
 def test_a_thread_that_is_busy_at_exit_weakens_the_leak_check(jdk):
     result = jdk.check("app.Correct", "daemon")
     result.assert_clean()

@@ -12,7 +12,7 @@ use super::policy::{self, Choice};
 use super::{Call, DEFAULT_ALIGN, GUARDED_ALIGN, THOROUGH, held, touch};
 use crate::hooks::next::next;
 use crate::stacks::{Caller, Class, Path, Site};
-use crate::{epoch, incidents, os, supervisor};
+use crate::{epoch, incidents, os, runtime, supervisor};
 
 /// A large buffer that grows in small steps is moved for only so many of a site's first, since each is a whole copy.
 const GUARDED_SMALL_STEPS: u32 = 4;
@@ -151,6 +151,8 @@ impl Call {
     fn allocate_planned(self, size: usize, align: usize, Plan { guard, stack, class }: Plan) -> Option<Allocation> {
         let guarded = || {
             let least = GUARDED_ALIGN.load(Relaxed).max(self.family.least_align);
+            let is_needed = || runtime::active().any(|(_, runtime)| runtime.needs_alignment(self.caller.cursor().pc));
+            let least = if least < 16 && is_needed() { 16 } else { least };
             let align = if align == DEFAULT_ALIGN { least } else { align };
             guarded::allocate(size, align, self.birth(stack)).inspect(|_| count_guarded(class))
         };

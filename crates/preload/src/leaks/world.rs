@@ -12,7 +12,7 @@ use seamsan_heap::sys::{self, Errno};
 use super::restart::{BlockedCall, Harm};
 use crate::os::{self, Descriptor};
 use crate::signals::{self, Action};
-use crate::{pause, thread};
+use crate::{pause, runtime, thread};
 
 const SIGSETXID: c_int = 33;
 
@@ -61,8 +61,9 @@ extern "C" fn on_stop(_: c_int, _: usize, context: &mut libc::ucontext_t) {
     let seats = unsafe { core::slice::from_raw_parts(SEATS.load(Acquire) as *const Seat, SEAT_COUNT.load(Acquire)) };
     let tid = os::tid();
     let Some((seat, pause)) = seats.iter().find(|seat| seat.tid == tid).zip(pause::current()) else { return };
+    let can_wait = || !seat.is_exiting && !runtime::active().any(|(_, runtime)| runtime.has_parked_thread());
     // A thread that is inside this library may hold a lock that the scan needs, or a block that is half made.
-    let is_busy = |thread: &thread::Thread| thread.is_in_pool() || !seat.is_exiting && thread.is_in_checker();
+    let is_busy = |thread: &thread::Thread| thread.is_in_pool() || thread.is_in_checker() && can_wait();
     if thread::existing().is_some_and(is_busy) {
         return seat.declined.store(true, Release);
     }

@@ -2,8 +2,6 @@
 
 use core::time::Duration;
 
-use seamsan_heap::sys;
-
 use super::super::jni::Env;
 use super::super::leaks;
 use super::suspension::Suspension;
@@ -12,9 +10,9 @@ use crate::lock::Lock;
 use crate::os;
 
 /// A leak can fail its test only if it is found at once, but that takes a walk of the Java heap. Scans get this long,
-/// which is some fifty walks, and one part in `SHARE` of the time since the first. Beyond that they may be put off.
-const ALLOWANCE: Duration = Duration::from_secs(3);
-const SHARE: u32 = 4;
+/// which is a few dozen walks, and one part in `SHARE` of the time since the first. Beyond that they may be put off.
+const ALLOWANCE: Duration = Duration::from_secs(2);
+const SHARE: u32 = 5;
 
 #[derive(Default)]
 struct Budget {
@@ -34,8 +32,8 @@ static SCAN: Lock<Option<Scan>> = Lock::new(None);
 
 fn now() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the kernel fills in the structure.
-    let _ = unsafe { sys::call(libc::SYS_clock_gettime, [libc::CLOCK_MONOTONIC as usize, &raw mut time as usize]) };
+    // SAFETY: the call only fills in the structure.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
@@ -44,11 +42,11 @@ fn replace_scan(scan: Option<Scan>) -> Option<Scan> {
 }
 
 pub fn after_test(env: Env) {
-    let Some(mut budget) = leaks::may_hold_handles().then(|| BUDGET.lock()).flatten() else { return };
+    let Some(mut budget) = BUDGET.lock() else { return };
     let start = now();
     let elapsed = start - *budget.first.get_or_insert(start);
-    let is_affordable = budget.spent < ALLOWANCE + elapsed / SHARE;
-    let check = if is_affordable { test_runner::seamsan_finish_tests } else { test_runner::seamsan_scan_heap };
+    let is_urgent = leaks::may_hold_handles() && budget.spent < ALLOWANCE + elapsed / SHARE;
+    let check = if is_urgent { test_runner::seamsan_finish_tests } else { test_runner::seamsan_scan_heap };
     replace_scan(Some(Scan { thread: os::tid(), env, suspension: None }));
     // SAFETY: neither function takes anything.
     unsafe { check() };

@@ -50,7 +50,9 @@ fn sample() -> Option<Vec<u8>> {
     body.extend(bytes.into_iter().chain(words(&[1, 0, 28, 48, 0])));
     Attribute::write_all(&attributes.collect::<Option<Vec<_>>>()?, &mut body);
     let (code, descriptor) = (pool.add_text("Code")?, pool.add_text("(J[La;)V")?);
-    for name in ["allocateMemory", "reallocateMemory", "checkSymbol", "strlenByte", "execute", "reportCompletion", "run"] {
+    for name in
+        ["allocateMemory", "reallocateMemory", "checkSymbol", "strlenByte", "execute", "reportCompletion", "run"]
+    {
         let attributes = vec![Attribute { name: code, body: body.clone() }];
         class.methods.push(Member { flags: 0, name: pool.add_text(name)?, descriptor, attributes });
     }
@@ -65,7 +67,10 @@ fn readable_methods(bytes: &[u8]) -> Option<usize> {
 #[test]
 fn a_damaged_class_is_refused_or_stays_readable() {
     let class = sample().unwrap();
-    assert_eq!(EDITS.map(|edit| rewrite(edit, &class).unwrap().is_empty()), [false, false, true, true, false, false, false]);
+    assert_eq!(
+        EDITS.map(|edit| rewrite(edit, &class).unwrap().is_empty()),
+        [false, false, true, true, false, false, false]
+    );
     check(10_000, (select(&[0, 0, 0, 1, 2, 3, 4, 5, 6]), damage()), |(edit, damage)| {
         let class = damaged(&class, &damage);
         if let Some(changed) = rewrite(EDITS[edit], &class).filter(|changed| !changed.is_empty()) {

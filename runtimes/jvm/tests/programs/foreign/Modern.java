@@ -58,6 +58,10 @@ public class Modern {
         text.reinterpret(Long.MAX_VALUE).getString(0); // @access:unterminated
     }
 
+    static void readInPadding() {
+        Natives.peek(Natives.make(21) + 21); // @access:padding
+    }
+
     static void handleOnVirtualThread() throws InterruptedException {
         Thread.startVirtualThread(() -> Natives.drop(Natives.make(8))).join();
         System.out.println("done");
