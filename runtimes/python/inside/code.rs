@@ -19,6 +19,7 @@ use crate::supervisor;
 /// A frame's number is its code's text above its instruction, counted from one.
 const UNIT_BITS: u32 = 24;
 
+const IPYTHON_CELL: &[u8] = b"<ipython-input-";
 const SET_UP_FILES: [&[u8]; 2] = [b"/importlib/_bootstrap.py", b"/numba/core/compiler_lock.py"];
 
 /// Whose code it is. This is the first byte of the text; the rest is the encoded [`Source`].
@@ -79,8 +80,9 @@ pub fn frame_number(interpreter: &Interpreter, code: usize, unit: isize) -> Opti
 #[cold]
 fn copy(layout: &Layout, code: usize) -> Option<Text> {
     let (file, name) = (string(layout, peek(code + layout.filename)), string(layout, peek(code + layout.name)));
-    let is_typed_in =
-        name == b"<module>" && (file == b"<string>" || file == b"<stdin>") || file.starts_with(b"<python-input");
+    let is_typed_in = name == b"<module>" && (file == b"<string>" || file == b"<stdin>")
+        || file.starts_with(b"<python-input")
+        || file.starts_with(IPYTHON_CELL);
     let author = match file.as_slice() {
         _ if file.starts_with(b"<frozen importlib") || SET_UP_FILES.iter().any(|end| file.ends_with(end)) => {
             Author::SetUp
@@ -145,6 +147,7 @@ pub fn describe(layout: &Layout, frame: u64) -> Option<ManagedFrame> {
     let line =
         unit.map_or(Some(first_line), |unit| lines::line_at(layout.line_table.1, &table, first_line, unit as usize));
     Some(ManagedFrame {
+        own: file.starts_with(IPYTHON_CELL),
         language: "python".into(),
         function: String::from_utf8_lossy(&name).into_owned(),
         file: Some(if file.starts_with(b"<") { file } else { crate::os::absolute(&file) }),

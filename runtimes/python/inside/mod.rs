@@ -128,8 +128,10 @@ impl Runtime for Python {
     }
 
     fn keeps_alive(&self, block: &Block) -> bool {
-        interpreter::get()
-            .is_some_and(|interpreter| interpreter.object_in(block).is_some_and(|object| interpreter.abandons(object)))
+        interpreter::get().is_some_and(|interpreter| match interpreter.object_in(block) {
+            Some(object) => interpreter.abandons(object),
+            None => interpreter.is_own_record(block),
+        })
     }
 
     fn weak_part(&self, block: &Block) -> Option<Range<usize>> {

@@ -13,6 +13,7 @@ use super::layout::{
 };
 use crate::allocator::families::{Family, MALLOC, Role};
 use crate::os;
+use crate::stacks::{self, Authors, Path};
 
 #[derive(Clone, Copy)]
 pub struct Object {
@@ -32,7 +33,7 @@ impl Interpreter {
         // A stale word in front of the object may lead to a type too, but seldom to one whose objects lie just there.
         let is_in_place = |object: &Object| {
             let header = (object.address - block.start).checked_sub(self.header_length(object.kind));
-            header == Some(0) || header == Some(DEBUG_HEADER)
+            header == Some(0) || header == Some(DEBUG_HEADER) && has_debug_header(block)
         };
         let objects = places.map(|address| Object { address, kind: peek(address + OBJECT_TYPE) });
         objects.filter(|object| self.is_type(object.kind)).find(is_in_place)
@@ -85,11 +86,27 @@ impl Interpreter {
         Some(digit(1) << DIGIT_BITS | digit(0))
     }
 
+    /// Whether the interpreter took a block from `malloc` for its own books. Some it loses, as tracemalloc does, and no
+    /// program can help that.
+    pub fn is_own_record(&self, block: &Block) -> bool {
+        let site = stacks::site_of(Path::from_id(block.alloc_stack));
+        let innermost = || site.nodes().filter_map(|node| node.key().return_address()).last();
+        let has_no_caller = |Authors { own_native, library, .. }| !own_native && !library;
+        block.family == MALLOC.number()
+            && innermost().is_some_and(|pc| self.module.range.contains(&pc))
+            && has_no_caller(Authors::of(site))
+    }
+
     /// Immortal objects are never freed, and the frames of daemon threads are abandoned when the interpreter ends.
     pub fn abandons(&self, object: Object) -> bool {
         const IMMORTAL: u32 = 1 << 30;
         peek(object.address) as u32 >= IMMORTAL || object.kind == self.frame_type
     }
+}
+
+/// It ends in seven bytes that no program may touch.
+fn has_debug_header(block: &Block) -> bool {
+    peek(block.start + 8) >> 8 == 0x00FD_FDFD_FDFD_FDFD
 }
 
 /// The private types that `free_lists` gives to dying objects.

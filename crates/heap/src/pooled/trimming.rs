@@ -58,28 +58,37 @@ impl Stretch {
     }
 
     /// The caller must hold all its slots. One that was written to stays, as evidence.
-    fn release(self, unmaps: bool) -> bool {
-        if !self.slots().all(|slot| slot.is_unused() || !slot.is_live() && marks::is_poison_intact(slot)) {
-            return false;
+    fn forget_blocks(self) -> bool {
+        let is_clean = self.slots().all(|slot| slot.is_unused() || !slot.is_live() && marks::is_poison_intact(slot));
+        if is_clean {
+            self.slots().for_each(|slot| slot.set_record(Record::UNUSED));
         }
-        self.slots().for_each(|slot| slot.set_record(Record::UNUSED));
-        let (bytes, pages) = (self.bytes(), self.pages());
-        // SAFETY: no block lies in the stretch, and no other thread can take one of its slots.
-        unsafe {
-            let clear = |range: Range<usize>| core::ptr::write_bytes(range.start as *mut u8, 0, range.len());
-            clear(bytes.start..pages.start);
-            clear(pages.end..bytes.end);
-            // Locked pages refuse the advice.
-            if sys::advise(pages.clone(), libc::MADV_DONTNEED).is_err() {
-                clear(pages);
-            } else if unmaps && UNMAPPED.load(Relaxed) < MAX_UNMAPPED {
-                UNMAPPED.fetch_add(1, Relaxed);
-                sys::unmap(pages);
-            }
+        is_clean
+    }
+}
+
+/// Releases neighbouring stretches, highest first, with one call: that leaves huge pages whole for their next use.
+fn release(stretches: &[Stretch], unmaps: bool) {
+    let bytes = stretches[stretches.len() - 1].bytes().start..stretches[0].bytes().end;
+    let pages = page_ceil(bytes.start)..page_floor(bytes.end);
+    // SAFETY: no block lies in the stretches, and no other thread can take one of their slots.
+    unsafe {
+        let clear = |range: Range<usize>| core::ptr::write_bytes(range.start as *mut u8, 0, range.len());
+        clear(bytes.start..pages.start);
+        clear(pages.end..bytes.end);
+        // Locked pages refuse the advice.
+        if sys::advise(pages.clone(), libc::MADV_DONTNEED).is_err() {
+            clear(pages);
         }
-        HELD.fetch_sub(bytes.len(), Relaxed);
-        shared::stack_released(self.class, self.first_group);
-        true
+    }
+    for stretch in stretches {
+        if unmaps && UNMAPPED.load(Relaxed) < MAX_UNMAPPED {
+            UNMAPPED.fetch_add(1, Relaxed);
+            // SAFETY: as above.
+            unsafe { sys::unmap(stretch.pages()) };
+        }
+        HELD.fetch_sub(stretch.bytes().len(), Relaxed);
+        shared::stack_released(stretch.class, stretch.first_group);
     }
 }
 
@@ -134,12 +143,15 @@ fn trim(class: usize, unmaps: bool) {
     let most = shared::carved_slots(class).len().div_ceil(GROUP as usize) + 1;
     let mut runs: Vec<(Run, usize)> = (0..shared::SHARDS).flat_map(runs_of).take(most).collect();
     runs.sort_unstable_by_key(|(run, _)| core::cmp::Reverse(run.group()));
-    let length = groups_per_stretch(class);
+    let (length, mut free) = (groups_per_stretch(class), Vec::new());
     for runs in runs.chunk_by(|(a, _), (b, _)| a.group() / length == b.group() / length) {
         let stretch = Stretch { class, first_group: runs[0].0.group() / length * length };
-        let is_free = runs.len() == length as usize && runs.iter().all(|(run, _)| run.is_whole_group());
-        if !(is_free && stretch.release(unmaps)) {
+        if runs.len() == length as usize && runs.iter().all(|(run, _)| run.is_whole_group()) && stretch.forget_blocks()
+        {
+            free.push(stretch);
+        } else {
             runs.iter().for_each(|&(run, shard)| shared::give_run(shard, class, run));
         }
     }
+    free.chunk_by(|higher, lower| lower.groups().end == higher.first_group).for_each(|free| release(free, unmaps));
 }

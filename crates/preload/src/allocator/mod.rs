@@ -117,11 +117,11 @@ impl Call {
         Self { family, caller, thread: thread::current(), token, is_object: family.role == Role::Object }
     }
 
-    /// An interpreter's objects are too many for long sites.
+    /// An interpreter's objects are too many for long sites, and a free needs none: it chooses no guard.
     #[inline(always)]
     fn origin(self, freeing: bool) -> Origin {
-        let (depth, own_lines) = if self.is_object { (2, 1) } else { (4, stacks::OWN_LINES) };
-        Origin { caller: self.caller, token: self.token, depth: depth - usize::from(freeing), own_lines }
+        let (depth, is_long) = (if self.is_object { 2 } else { 4 } - usize::from(freeing), !self.is_object && !freeing);
+        Origin { caller: self.caller, token: self.token, depth, is_long }
     }
 
     #[inline(always)]

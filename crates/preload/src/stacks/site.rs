@@ -12,9 +12,9 @@ use crate::thread::Thread;
 
 /// How far a site looks for own native code.
 const MAX_FRAMES: usize = 64;
-/// Any frame of JIT code may be the user's, so a site has up to this many besides its innermost frames.
-const MAX_GENERATED_FRAMES: usize = 8;
-/// How many own lines a site has, which tells the callers of the user's own wrappers apart. An object's has one.
+/// How many frames of own or generated code a long site has, which tells the callers of the user's own wrappers apart.
+const OWN_FRAMES: usize = 10;
+/// The same for managed code.
 pub const OWN_LINES: usize = 4;
 /// Marks a token that holds a path of managed frames, and does not just stand for them.
 const HOLDS_LINES: u64 = 1 << 63;
@@ -40,7 +40,8 @@ pub struct Origin {
     pub token: u64,
     /// How many of the innermost native frames count.
     pub depth: usize,
-    pub own_lines: usize,
+    /// Whether it goes on past the first own frame, and line.
+    pub is_long: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -55,11 +56,12 @@ impl Origin {
     /// The usual case of [`Origin::site`]: a busy site that was met lately. It calls no function.
     #[inline(always)]
     pub fn busy_site(self, thread: &Thread) -> Option<(Path, Class)> {
-        if thread.once.get() != 0 {
+        let seeks = SEEKS_OWN_FRAMES.load(Relaxed);
+        if thread.once.get() != 0 || seeks && self.is_long {
             return None;
         }
         let (hash, is_complete) = SiteHash::by_frame_sizes(self.caller, self.token, self.depth)?;
-        (is_complete || !SEEKS_OWN_FRAMES.load(Relaxed)).then(|| hash.busy_site())?
+        (is_complete || !seeks).then(|| hash.busy_site())?
     }
 
     #[inline(always)]
@@ -73,7 +75,7 @@ impl Origin {
     /// Visits each return address that counts, and says whether it is one of the innermost.
     #[inline(always)]
     fn for_native_frames(self, mut visit: impl FnMut(usize, bool)) {
-        let (mut frame, mut seeks, mut generated) = (self.caller.cursor(), SEEKS_OWN_FRAMES.load(Relaxed), 0);
+        let (mut frame, mut seeks, mut own) = (self.caller.cursor(), SEEKS_OWN_FRAMES.load(Relaxed), 0);
         for count in 1..=MAX_FRAMES {
             let is_inner = count <= self.depth;
             if is_inner {
@@ -83,11 +85,13 @@ impl Origin {
                 break;
             }
             let rule = Rule::at(frame.pc);
-            if !is_inner && matches!(rule.code(), Code::Own | Code::Generated) {
-                visit(frame.pc, false);
-                generated += 1;
+            if matches!(rule.code(), Code::Own | Code::Generated) {
+                own += 1;
+                if !is_inner {
+                    visit(frame.pc, false);
+                }
             }
-            seeks &= !rule.ends_search() && generated < MAX_GENERATED_FRAMES;
+            seeks &= if self.is_long { rule.code() != Code::Engine && own < OWN_FRAMES } else { !rule.ends_search() };
             match (seeks || count < self.depth).then(|| frame.step(rule)).flatten() {
                 Some(outer) => frame = outer,
                 None => break,
@@ -116,7 +120,7 @@ impl Origin {
             keys.into_iter().rev().skip(1).for_each(|key| add(key, false));
         } else if self.token != 0 {
             for (number, runtime) in runtime::active() {
-                runtime.owners(self.own_lines, &mut |owner| match owner {
+                runtime.owners(if self.is_long { OWN_LINES } else { 1 }, &mut |owner| match owner {
                     Owner::Line(frame) => add(Key::managed(number, frame, false), false),
                     Owner::SetUp => add(Key::SET_UP, false),
                 });

@@ -59,11 +59,11 @@ pub enum Step {
     End,
 }
 
-/// Whose code a native frame is. A site looks no further out than a frame with [`Code::ENDS_SEARCH`].
+/// Whose code a native frame is. A short site looks no further out than a frame with [`Code::ENDS_SEARCH`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Code {
     /// A JIT compiler's, which may have been made from own source.
-    Generated = 1,
+    Generated = 6,
     Library = 2,
     Machinery = 3,
     /// A runtime's interpreter loop or compiler, which works for managed code and not for its native callers.
@@ -136,7 +136,7 @@ impl Rule {
     #[inline(always)]
     pub fn code(self) -> Code {
         match self.0 >> Self::CODE_SHIFT & 7 {
-            1 => Code::Generated,
+            6 => Code::Generated,
             2 => Code::Library,
             4 => Code::Engine,
             5 => Code::Own,
