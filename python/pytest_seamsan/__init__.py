@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Generator
 import pytest
 
 from pytest_seamsan.checker import MARKER, Checker
+from pytest_seamsan.forked import Forked
 from pytest_seamsan.library import Library
 from pytest_seamsan.relaunch import can_start_again, relaunch
 from pytest_seamsan.results import Results
@@ -81,8 +82,11 @@ def _check_session(config: pytest.Config, library: Library) -> None:
     name = given_name or (restart.session_name if restart else _new_session_name())
     library.join_session(name)
     results = None if given_name else Results(config, library)
-    checker = Checker(library, results, scans_each_test=config.getoption("seamsan_scan") == "test")
+    scans_each_test = config.getoption("seamsan_scan") == "test"
+    checker = Checker(library, results, scans_each_test)
     config.pluginmanager.register(checker, "seamsan-checker")
+    if hasattr(config.option, "forked"):
+        config.pluginmanager.register(Forked(library, name, scans_each_test), "seamsan-forked")
     if results is not None:
         config.pluginmanager.register(results, "seamsan-results")
         config.pluginmanager.register(_Workers(name), "seamsan-workers")

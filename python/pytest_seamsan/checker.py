@@ -47,6 +47,7 @@ class Checker:
             self._library.finish_tests()
         if self._results is not None:
             self._results.add_late_errors()
+            self._results.correct_summary()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, None]:
@@ -77,7 +78,8 @@ class Checker:
     # After the report is made, so that neither `xfail` nor a second try can hide an error, and before it is shown.
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.when == "call" and Checker.is_in_test and is_verdict(report):
+        # The second is pytest-forked's word for a crash.
+        if report.when in ("call", "???") and Checker.is_in_test and is_verdict(report):
             errors = self._library.take_errors(report.nodeid)
             if errors:
                 mark_failed(report, errors)

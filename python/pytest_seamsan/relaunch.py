@@ -13,8 +13,8 @@ import pytest
 
 
 def can_start_again(config: pytest.Config) -> bool:
-    """Not if that would repeat whatever else the caller of `pytest.main` has done."""
-    return list(config.invocation_params.args) == sys.argv[1:]
+    """Not if that would repeat what else the caller of `pytest.main` has done, or need its standard input again."""
+    return list(config.invocation_params.args) == sys.argv[1:] and sys.argv[:1] not in ([""], ["-"])
 
 
 def process_strings(name: str) -> list[bytes]:

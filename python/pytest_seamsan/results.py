@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 
 def is_verdict(report: pytest.TestReport) -> bool:
     """Whether this is the report by which its test is counted. That of a subtest has a context."""
-    if report.when == "call":
-        return not hasattr(report, "context") and str(report.outcome) != "rerun"
-    return report.when == "setup" and not report.passed
+    if report.when in ("setup", "teardown"):
+        return report.when == "setup" and not report.passed
+    return not hasattr(report, "context") and str(report.outcome) != "rerun"
 
 
 def mark_failed(report: pytest.TestReport, errors: str) -> None:
-    report.longrepr = f"{errors}\n\n{report.longreprtext}" if report.failed else errors
+    report.longrepr = f"{errors}\n\n{report.longrepr}" if report.failed else errors
     report.outcome = "failed"
     vars(report).pop("wasxfail", None)
 
@@ -45,6 +45,7 @@ class Results:
         self._closed: dict[str, tuple[pytest.TestReport, Any]] = {}
         # Under xdist, errors can overtake their test's reports.
         self._early: dict[str, str] = {}
+        self._withdrawn: list[pytest.TestReport] = []
         self.on_failure: Callable[[str, str], None] = lambda name, errors: None
 
     def pytest_sessionstart(self) -> None:
@@ -73,7 +74,7 @@ class Results:
             mark_failed(report, errors)
             report.when = "call"
         if crashitem in self._open and self._open[crashitem][0].passed:
-            self._take_from_terminal(self._open.pop(crashitem)[0])
+            self._withdrawn.append(self._open.pop(crashitem)[0])
             if self._junit is not None:
                 self._junit.stats["passed"] -= 1
 
@@ -90,7 +91,7 @@ class Results:
         if report.failed:
             mark_failed(report, errors)
         else:
-            self._take_from_terminal(report)
+            self._withdrawn.append(report)
             report = copy.copy(report)
             mark_failed(report, errors)
             report.when = "call"
@@ -99,15 +100,12 @@ class Results:
         if case is not None:
             self._fail_in_junit(case.to_xml(), report)
 
-    def _take_from_terminal(self, report: pytest.TestReport) -> None:
+    def correct_summary(self) -> None:
+        withdrawn = set(map(id, self._withdrawn))
         stats = getattr(self._config.pluginmanager.get_plugin("terminalreporter"), "stats", {})
-        category = self._config.hook.pytest_report_teststatus(report=report, config=self._config)[0]
-        reports = stats.get(category, [])
-        # It is most likely among the last.
-        index = next((index for index in reversed(range(len(reports))) if reports[index] is report), None)
-        if index is not None:
-            del reports[index]
-            if not reports:
+        for category in list(stats) if withdrawn else ():
+            stats[category] = [report for report in stats[category] if id(report) not in withdrawn]
+            if not stats[category]:
                 del stats[category]
 
     def _fail_in_junit(self, case: Any, report: pytest.TestReport) -> None:
@@ -120,5 +118,5 @@ class Results:
             self._junit.stats["failure"] += 1
             failure = case.makeelement("failure", {})
             case.insert(len(case.findall("properties")), failure)
-        failure.text = bin_xml_escape(report.longreprtext)
+        failure.text = bin_xml_escape(report.longrepr)
         failure.set("message", failure.text.partition("\n")[0])

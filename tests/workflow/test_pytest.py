@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import sys
 from xml.etree import ElementTree
 
@@ -25,6 +26,11 @@ def run_suite(native, tmp_path):
         cases = list(ElementTree.parse(junit).iter("testcase")) if junit.exists() else []
         problems = [(case, problem) for case in cases for problem in case if problem.tag in ("failure", "error")]
         result.failures = {case.get("name"): problem.text for case, problem in problems}
+        result.cases = {case.get("name"): [child.tag for child in case] for case in cases}
+        if cases:
+            suite = ElementTree.parse(junit).find("testsuite")
+            result.counts = [int(suite.get(name)) for name in ("tests", "failures", "errors", "skipped")]
+            assert len(cases) == len(result.cases) == result.counts[0], result.stdout
         result.stderr += result.stdout
         return result
 
@@ -48,6 +54,16 @@ def test_one_buggy_test_among_twenty_fails_alone(run_suite, workers, wrapped):
 def test_the_oldest_python(run_suite):
     result = run_suite("twenty.py", python=venv("3.8", "pytest"))
     assert list(result.failures) == ["test_stale"], result.stderr
+
+
+def test_a_test_in_a_forked_child_fails_with_its_finding(run_suite):
+    tests = assorted("leak", "teardown", "crash", "waived", "clean")
+    result = run_suite("--forked", *tests, python=venv("3.12", "pytest==8.3.5", "pytest-forked"))
+    assert {name: text.split(":")[0] for name, text in result.failures.items()} == {
+        "test_leak": "error[leak]",
+        "test_teardown": "error[use-after-free]",
+        "test_crash": "error[crash]",
+    }, result.stderr
 
 
 def test_each_error_fails_the_test_that_made_it(run_suite):
@@ -82,15 +98,62 @@ def test_a_scan_at_exit_still_names_the_test(run_suite):
 
 
 @pytest.mark.parametrize("workers", ["0", "1"])
-def test_a_test_that_crashes_its_process_is_named(run_suite, workers):
-    result = run_suite("-n", workers, *assorted("clean", "crash"))
+def test_an_error_that_is_found_late_fails_its_own_test_once(run_suite, workers):
+    result = run_suite("late.py", "-n", workers)
+    assert "= 7 failed, 4 passed" in result.stdout, result.stderr
+    assert (result.status, result.counts) == (23, [11, 7, 0, 0])
+    assert {name: text.split(":")[0] for name, text in result.failures.items()} == {
+        **{f"test_holds[{outcome}]": "error[leak]" for outcome in ("pass", "skip", "xfail", "fail")},
+        "test_teardown": "error[leak]",
+        "test_setup": "error[use-after-free]",
+        "test_damage": "error[use-after-free]",
+    }
+    assert result.cases["test_holds[skip]"] == ["properties", "failure"]
+    assert "its own reason" in result.failures["test_holds[fail]"]
+    assert "FAILED late.py::test_holds[pass]" in result.stdout
+
+
+def test_the_right_test_fails_among_thousands(run_suite, tmp_path):
+    """Their names go round the journal's ring several times."""
+    (tmp_path / "many.py").write_text(
+        "import ctypes, os, pytest\n"
+        "@pytest.mark.parametrize('number', range(1500), ids=lambda number: f'{number:0100}')\n"
+        "def test(number): assert number != 1400 or ctypes.CDLL(os.environ['NATIVE']).sum(4, True)\n"
+    )
+    result = run_suite(tmp_path / "many.py", "--seamsan-scan=exit", f"--confcutdir={tmp_path}")
+    assert list(result.failures) == [f"test[{1400:0100}]"], result.stderr
+
+
+def test_the_session_goes_on_after_each_death(run_suite):
+    result = run_suite("deaths.py", "-rs", wrapped=True)
+    assert re.search(r"= 6 failed, 3 passed, 1 skipped, \d+ warnings? in", result.stdout), result.stderr
+    assert (result.status, result.counts) == (23, [10, 6, 0, 1])
+    for text in ("its output", "its reason", "UserWarning: before any crash"):
+        assert text in result.stdout
+    for name, start in {
+        "test_leaks": "error[leak]",
+        "test_crashes": "error[crash]",
+        "test_aborts": "error[crash]",
+        "test_exits": "The process exited with status 0",
+        "test_crashes_in_teardown": "error[crash]",
+    }.items():
+        assert result.failures[name].startswith(start)
+    assert "assert sys.maxsize == 0" in result.failures["test_fails"]
+    assert result.cases["test_passes"] == ["properties"]
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_a_test_that_crashes_its_process_fails_with_the_finding(run_suite, workers):
+    result = run_suite("-n", workers, *assorted("crash", "clean"))
     assert result.error("crash", "suite/native.c", mark="crash")["tests"] == assorted("crash")
     assert result.report["coverage"]["unfinished_tests"] == assorted("crash")
+    assert result.failures["test_crash"].startswith("error[crash]")
+    assert result.counts == [2, 1, 0, 0]
 
 
-def test_a_test_that_exits_is_named(run_suite):
-    result = run_suite(*assorted("exit"))
-    assert result.status == 3, result.stderr
+def test_a_test_that_exits_is_a_failure_that_can_stop_the_session(run_suite):
+    result = run_suite("-x", *assorted("exit", "clean"))
+    assert (result.status, result.counts) == (1, [1, 1, 0, 0]), result.stderr
     assert "a process ended during the test assorted.py::test_exit" in result.stderr
 
 

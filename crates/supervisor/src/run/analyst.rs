@@ -30,8 +30,6 @@ pub struct Analyst<'a> {
     tests: TestLog,
     /// The fingerprints of errors that were left for a test runner to show, and that it has not asked for.
     unshown: HashSet<String>,
-    /// The process and address of damage that was reported. Each later scan meets it again.
-    known_damage: HashSet<(u32, u64)>,
 }
 
 struct Recorded {
@@ -50,22 +48,9 @@ impl<'a> Analyst<'a> {
         report: &'a mut Report,
     ) -> Self {
         let symbolizer = Symbolizer::new(&run.modules, &run.settings);
-        let (tickets, tests, unshown, known_damage) = Default::default();
+        let (tickets, tests, unshown) = Default::default();
         let root_crashed = false;
-        Self {
-            run,
-            root,
-            manner,
-            output,
-            filter,
-            report,
-            symbolizer,
-            tickets,
-            root_crashed,
-            tests,
-            unshown,
-            known_damage,
-        }
+        Self { run, root, manner, output, filter, report, symbolizer, tickets, root_crashed, tests, unshown }
     }
 
     pub fn handle(&mut self, Job { pid, work }: Job) -> Reply {
@@ -160,12 +145,6 @@ impl<'a> Analyst<'a> {
 
     fn judge(&mut self, incident: &Incident, pid: u32) -> Verdict {
         let has_plug_in = self.tests.has_plug_in(pid);
-        if let Cause::Damage { address } = incident.cause
-            && has_plug_in
-            && !self.known_damage.insert((pid, address))
-        {
-            return Verdict { stop: false, is_error: false, hold: false, ticket: None };
-        }
         let mut finding = findings::from_incident(incident, pid == self.root, self.run.checks, &mut self.symbolizer);
         let test = match incident.cause {
             // Of tests that run side by side, the one that meets damage may be innocent.
