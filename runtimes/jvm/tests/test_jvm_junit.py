@@ -59,8 +59,8 @@ def test_each_bad_jupiter_test_fails_with_its_finding(console, options):
     bad = {*IN_BOTH, "badNested", "secondOfThree(int)[2]", "firstOfTwo[1]"}
     assert failed_by(FINDING, outcomes) == bad
     assert {name: outcomes[name] for name in plain.keys() - bad} == {name: plain[name] for name in plain.keys() - bad}
-    assert "Faulty.java:20" in outcomes["badPlain"][1]
-    assert "Suppressed: org.opentest4j.AssertionFailedError: its own reason" in result.stdout
+    assert "Faulty.java:20" in outcomes["badPlain"][1] and "Faulty.java:20" in result.stderr
+    assert outcomes["badAndFails"][1].endswith("ended with org.opentest4j.AssertionFailedError: its own reason")
     methods = [*IN_BOTH, "secondOfThree[2]", "firstOfTwo[1]"]
     assert charged(result) == {"jupiter.Faulty$Inner.badNested", *(f"jupiter.Faulty.{name}" for name in methods)}
     assert (result.status, result.report["coverage"]["unfinished_tests"]) == (23, [])

@@ -8,7 +8,7 @@ pub mod scan;
 mod suspension;
 mod vintage;
 
-use alloc::string::String;
+use alloc::{format, string::String};
 use core::ffi::CStr;
 
 use super::jni::{Env, Object};
@@ -72,13 +72,18 @@ fn judge(env: Env, test: &str, outcome: Outcome, fail: impl FnOnce(Object) -> Op
     if errors.is_empty() {
         return Some(());
     }
-    let error = assertion_error(env, errors.trim_end())?;
     let attach = |to, other| env.call_void(to, c"addSuppressed", c"(Ljava/lang/Throwable;)V", &[other]);
+    let errors = errors.trim_end();
     match outcome {
-        Outcome::Passed => fail(error),
+        Outcome::Passed => fail(assertion_error(env, errors)?),
         // A failed assertion skips the test's clean-up, so what is left behind may only be its consequence.
-        Outcome::Failed(thrown) if during.is_empty() => attach(thrown, error),
-        Outcome::Failed(thrown) | Outcome::Aborted(thrown) => attach(error, thrown).and_then(|()| fail(error)),
+        Outcome::Failed(thrown) if during.is_empty() => attach(thrown, assertion_error(env, errors)?),
+        Outcome::Failed(thrown) | Outcome::Aborted(thrown) => {
+            // Not every tool prints a suppressed exception.
+            let own = text_from(env, thrown, c"toString").unwrap_or_default();
+            let error = assertion_error(env, &format!("{errors}\n\nThe test itself ended with {own}"))?;
+            attach(error, thrown).and_then(|()| fail(error))
+        }
     }
 }
 
