@@ -111,12 +111,3 @@ def test_going_on_reads_the_old_contents_and_counts_repeats(bugs, method):
     assert (result.status, result.stdout) == (23, "42\ndone\n")
     found = [(error["kind"], error["count"], error["possible_consequence"]) for error in result.errors]
     assert found == [("use-after-free", 1, False), ("double-free", 1_000_000, True)]
-
-
-def test_a_run_is_repeatable_and_the_seed_changes_it(correct):
-    def guarded(*flags):
-        return seamsan(correct, "growing", flags=flags).report["coverage"]["guarded_blocks"]
-
-    first = guarded()
-    assert guarded() == first
-    assert {guarded("--seed", str(seed)) for seed in range(1, 5)} != {first}

@@ -99,6 +99,13 @@ def test_a_string_from_a_system_library_must_not_go_to_delete(programs, source):
     assert advice(result, "mismatched-free") == "what malloc allocates must go to free."
 
 
+@pytest.mark.parametrize(
+    ("bug", "cause"), [("vector", "resized"), ("realloc", "resized"), ("temporary", "a temporary")]
+)
+def test_a_free_that_the_source_does_not_show_is_explained(programs, bug, cause):
+    assert cause in advice(seamsan(compile_c(programs / "advice/lifetimes.cpp"), bug), "use-after-free")
+
+
 def test_a_flag_that_is_in_force_is_not_suggested(programs):
     bugs = compile_c(programs.parents[1] / "core/programs/bugs.c")
     assert "--align 1" in advice(seamsan(bugs, "padding", "bug", flags=["--guard", "before"]), "buffer-overflow")

@@ -115,11 +115,15 @@ impl Finding {
         if other.merit() > self.merit() {
             std::mem::swap(self, &mut other);
         }
+        // What was excused is no part of the error at the same line.
+        if self.is_error() && other.suppressed.is_some() {
+            return;
+        }
         self.count = self.count.saturating_add(other.count);
         self.possible_consequence &= other.possible_consequence;
         self.origins.extend(other.origins);
         self.commands.extend(other.commands);
-        // A test that waived an error is not one of those that it failed, nor is a route that was excused.
+        // Where it was only a note, it has failed no test.
         if self.severity == other.severity {
             self.tests.extend(other.tests);
             self.routes.extend(other.routes);

@@ -32,6 +32,21 @@ pub(crate) fn shorten(text: &str, characters: usize) -> String {
     }
 }
 
+/// A function's name without its types: `std::vector::resize` for `void std::vector<int>::resize(int) const`.
+pub(crate) fn outline_name(name: &str) -> String {
+    let mut depth = 0u32;
+    let is_outside_brackets = |character: &char| {
+        let was_outside = depth == 0;
+        depth =
+            depth.saturating_add_signed(i32::from("<(".contains(*character)) - i32::from(">)".contains(*character)));
+        was_outside && depth == 0
+    };
+    let plain: String = name.chars().filter(is_outside_brackets).collect();
+    let last_word = plain.trim_end_matches(" const").rsplit(' ').next().unwrap_or_default().trim_matches(':');
+    // An operator's brackets don't pair up, and some names are all in brackets.
+    if last_word.is_empty() || last_word.ends_with("operator") { name } else { last_word }.to_owned()
+}
+
 /// `1234567` as "1,234,567".
 pub fn grouped(number: u64) -> String {
     match number {
@@ -64,7 +79,7 @@ impl Frame {
     pub(crate) fn label(&self, characters: usize) -> String {
         let name = match (self.name(), &self.nearest) {
             (Some(name), _) => shorten(name, characters),
-            (None, Some(nearest)) => format!("?? (near {})", shorten(nearest, characters)),
+            (None, Some(nearest)) => format!("?? (near {})", shorten(&outline_name(nearest), characters)),
             (None, None) => "??".to_owned(),
         };
         name + if self.inlined { " (inlined)" } else { "" }
@@ -89,11 +104,13 @@ impl Row<'_> {
         match *self {
             Row::Frame(_) => String::new(),
             Row::Waiting => "the thread that was waiting for it:".to_owned(),
-            Row::Folded(fold, run) => match run.iter().find_map(Frame::name).filter(|_| fold == Fold::Internal) {
-                Some(name) if run.len() == 1 => format!("... {} ({})", fold.caption(run), shorten(name, 60)),
-                Some(name) => format!("... {} ({}, ...)", fold.caption(run), shorten(name, 60)),
-                None => format!("... {}", fold.caption(run)),
-            },
+            Row::Folded(fold, run) => {
+                match run.iter().find_map(Frame::name).filter(|_| fold == Fold::Internal).map(outline_name) {
+                    Some(name) if run.len() == 1 => format!("... {} ({})", fold.caption(run), shorten(&name, 60)),
+                    Some(name) => format!("... {} ({}, ...)", fold.caption(run), shorten(&name, 60)),
+                    None => format!("... {}", fold.caption(run)),
+                }
+            }
         }
     }
 }

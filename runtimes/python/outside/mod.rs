@@ -7,7 +7,7 @@ use std::path::Path;
 use seamsan_report::{Block, Finding, Frame, Kind, Severity};
 
 use crate::cli::Checks;
-use crate::findings::advice::{has_own_native_code, where_to_report};
+use crate::findings::advice::{has_own_native_code, implicit_free, where_to_report};
 use crate::findings::library;
 use crate::runtime::Runtime;
 
@@ -113,6 +113,11 @@ impl Runtime for Python {
         let help = match finding.kind {
             Kind::UseAfterFree if finding.access.is_none() || !stacks.detected.is_empty() || was_freed_by_call => {
                 return;
+            }
+            Kind::UseAfterFree if implicit_free(stacks).is_some() => return,
+            Kind::UseAfterFree if through_ffi && stacks.access.iter().any(|it| module_is(it, &["_cffi_backend."])) => {
+                "a pointer or a member does not keep its cdata alive. Hold the owner, such as the result of ffi.new(), \
+                 in a variable while either is used."
             }
             Kind::UseAfterFree if through_ffi => {
                 "an address does not keep its object alive. Hold the owner in a variable while the address is used; \

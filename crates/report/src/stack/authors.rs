@@ -29,9 +29,12 @@ const STANDARD_FILES: [&str; 5] = ["/rustc/", "/include/c++/", "/include/python3
 impl Frame {
     pub(crate) fn is_test_runner(&self) -> bool {
         let file = self.file.as_deref().unwrap_or_default();
-        let is_installed_runner = RUNNER_FILES.iter().any(|part| file.contains(part)) || self.is_in(&RUNNER_PACKAGES);
-        self.is_managed()
-            && (!self.own && is_installed_runner || RUNNER_SCRIPTS.iter().any(|script| file.ends_with(script)))
+        match self.own {
+            _ if !self.is_managed() => false,
+            _ if RUNNER_SCRIPTS.iter().any(|script| file.ends_with(script)) => true,
+            true => false,
+            false => RUNNER_FILES.iter().any(|part| file.contains(part)) || self.is_in(&RUNNER_PACKAGES),
+        }
     }
 
     pub(super) fn is_reflection(&self) -> bool {

@@ -41,8 +41,15 @@ impl Frame {
             Some(rest) if rest.len() < near.len() => rest,
             _ if self.own => near,
             _ if self.file.is_none() => file_name(path),
-            _ => in_library().unwrap_or_else(|| tail(near)),
+            _ => in_library().or_else(|| self.as_built(path)).unwrap_or_else(|| tail(near)),
         }
+    }
+
+    /// A wheel's source files lay in a folder that has its package's name.
+    fn as_built<'a>(&self, file: &'a str) -> Option<&'a str> {
+        let (_, installed) = PACKAGE_FOLDERS.iter().find_map(|folder| self.module.as_ref()?.rsplit_once(folder))?;
+        let package = installed.split_once('/')?.0;
+        Some(&file[file.rfind(&format!("/{package}/"))? + 1..])
     }
 }
 

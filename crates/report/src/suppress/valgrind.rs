@@ -4,6 +4,7 @@ use wildmatch::WildMatch;
 
 use super::{Line, Lines, Mistake, routines, split_line_number};
 use crate::stack::{file_name, public_name};
+use crate::wording::outline_name;
 use crate::{Finding, Frame, Kind, Operation};
 
 /// Memcheck's kinds of error that seamsan never reports, less any size at the end.
@@ -210,15 +211,7 @@ impl Step {
 
 /// Valgrind names an inlined function without its scope and parameters: `resize` for `std::vector<int>::resize(int)`.
 fn bare_name(name: &str) -> String {
-    let mut depth = 0u32;
-    let is_outside_brackets = |character: &char| {
-        let was_outside = depth == 0;
-        depth =
-            depth.saturating_add_signed(i32::from("<(".contains(*character)) - i32::from(">)".contains(*character)));
-        was_outside && depth == 0
-    };
-    let plain: String = name.chars().filter(is_outside_brackets).collect();
-    plain.trim_end_matches(" const").rsplit([':', ' ']).next().unwrap_or_default().to_owned()
+    outline_name(name).rsplit(':').next().unwrap_or_default().to_owned()
 }
 
 /// Tracks every depth that the steps so far can reach, so that many `...` cost no backtracking.

@@ -37,15 +37,17 @@ pub fn finding(finding: &Finding, style: &Style) -> String {
 
 fn pointers(finding: &Finding, style: &Style) -> Vec<String> {
     let rows = finding.pointers(&style.directory, style.full_stacks, &mut Sources::new(&style.directory));
-    let location_width = column_width(rows.iter().map(|row| &row.location));
-    let source_width = column_width(rows.iter().map(|row| &row.source));
     let has_source = rows.iter().any(|row| !row.source.is_empty());
+    // A place in a library has a long name and no source, and must not push the user's lines to the right.
+    let is_aligned = |source: &str| !has_source || !source.is_empty();
+    let location_width = column_width(rows.iter().filter(|row| is_aligned(&row.source)).map(|row| &row.location));
+    let source_width = column_width(rows.iter().map(|row| &row.source));
     let line = |Pointer { location, source, event }: &Pointer| {
         format!(
             "  {} {}{}{}",
             style.paint(Ink::Pointer, "-->"),
             cell(style, Ink::Strong, location, location_width),
-            if has_source { cell(style, Ink::Plain, source, source_width) + " " } else { String::new() },
+            if !source.is_empty() { cell(style, Ink::Plain, source, source_width) + " " } else { String::new() },
             style.paint(Ink::Pointer, event),
         )
     };

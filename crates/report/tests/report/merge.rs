@@ -74,3 +74,14 @@ fn a_merged_leak_has_the_totals_in_its_title_and_each_finding_its_command() {
     assert!(text::finding(&merged.findings[0], &plain()).contains("found by running `python a.py`, `python b.py`\n"));
     assert!(text::finding(&merged.findings[1], &plain()).contains("found by running `python b.py`\n"));
 }
+
+#[test]
+fn an_excused_sighting_adds_nothing_to_the_error_at_its_line() {
+    let suppressed = Some(Suppressed { by: Suppressor::Rule, rule: "known".into(), source: "a.supp:1".into() });
+    let excused = Finding { severity: Severity::Note, suppressed, tests: ["test_a".into()].into(), ..leak() };
+    let mut report = Report::default();
+    for finding in [excused.clone(), leak(), excused] {
+        report.add(finding);
+    }
+    assert_eq!(report.findings, [leak()]);
+}

@@ -132,6 +132,7 @@ fn an_installed_file_is_shown_from_its_package_on() {
         (source("/home/me/.cargo/registry/src/index-1949cf/pyo3-0.22.0/src/gil.rs"), "pyo3-0.22.0/src/gil.rs:7"),
         (source("/rustc/17067e9ac6d7/library/alloc/src/raw_vec.rs"), "alloc/src/raw_vec.rs:7"),
         (source("/opt/julia/share/julia/base/array.jl"), "base/array.jl:7"),
+        (Frame { module: Some("/site-packages/h5/_a.so".into()), ..source("/tmp/pip-7/h5/_a.c") }, "h5/_a.c:7"),
         (own("c", "f", "include/rows.h", 7), "include/rows.h:7"),
     ] {
         let finding = leak_from(vec![frame.clone()], 8);

@@ -22,6 +22,34 @@ pub fn where_to_report(library: &str) -> String {
     )
 }
 
+/// Why the user's native code had freed a block without a word of `free`, if it had.
+pub fn implicit_free(stacks: &Stacks) -> Option<&'static str> {
+    const GROWTH: [&str; 7] = [
+        "_M_realloc_",
+        "_M_default_append",
+        "_M_range_insert",
+        "_M_mutate",
+        "::reserve",
+        "__push_back_slow",
+        "::grow_",
+    ];
+    let (called, callers) = stacks.free.split_at(stacks.free.iter().position(Frame::is_users)?);
+    let line = callers.first().filter(|frame| !frame.is_managed() && called.iter().all(Frame::is_standard_library))?;
+    let has_grown =
+        called.iter().filter_map(|it| it.function.as_deref()).any(|it| GROWTH.iter().any(|name| it.contains(name)));
+    let allocating = stacks.alloc.iter().find(|frame| frame.is_users());
+    if has_grown || stacks.free.iter().any(|frame| frame.callee.as_deref() == Some("realloc")) {
+        Some("the data moved when it was resized. Take pointers into it again after that, or keep an index.")
+    } else if !called.is_empty()
+        && line.line.is_some()
+        && allocating.is_some_and(|it| (&it.file, it.line) == (&line.file, line.line))
+    {
+        Some("a temporary is destroyed at the end of its statement. Keep it in a variable while the pointer is used.")
+    } else {
+        None
+    }
+}
+
 /// For an access, a free or a crash in a library.
 pub fn name_the_library(finding: &mut Finding) {
     let stacks = &finding.stacks;
@@ -49,6 +77,7 @@ pub fn name_the_library(finding: &mut Finding) {
                 finding.help = vec!["check the sizes, shapes and indexes that your call passes.".into()];
             }
             Kind::InvalidFree | Kind::MismatchedFree => finding.help.clear(),
+            Kind::DoubleFree => finding.help = vec!["check that your code closes or releases it only once.".into()],
             _ => {}
         }
     }

@@ -10,7 +10,7 @@ mod leak_words;
 mod leaks;
 pub mod library;
 
-use seamsan_report::{Block, Finding, Frame, Stacks, is_string_routine, public_name};
+use seamsan_report::{Block, Finding, Frame, Kind, Stacks, is_string_routine, public_name};
 use seamsan_wire::{Cause, Incident, Place};
 
 use crate::cli::Checks;
@@ -58,13 +58,20 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
         (Cause::Free { address, function, problem }, _) => {
             bad_free::describe(*address, function, *problem, incident, symbolizer.modules)
         }
-        (_, None) => Finding::new(seamsan_report::Kind::Crash, "a process sent a report that makes no sense".into()),
+        (_, None) => Finding::new(Kind::Crash, "a process sent a report that makes no sense".into()),
     };
     let lacks_own_line = |stack: Option<&seamsan_wire::Stack>, frames: &[Frame]| {
         stack.is_some_and(|stack| stack.short) && !frames.iter().any(|frame| frame.own)
     };
     let is_too_short = lacks_own_line(block.map(|block| &block.alloc), &stacks.alloc)
         || lacks_own_line(block.and_then(|block| block.free.as_ref()), &stacks.free);
+    if finding.kind == Kind::UseAfterFree
+        && finding.access.is_some()
+        && !stacks.access.is_empty()
+        && let Some(cause) = advice::implicit_free(&stacks)
+    {
+        finding.help = vec![cause.into()];
+    }
     finding.stacks = stacks;
     advice::name_the_library(&mut finding);
     if is_too_short && !checks.thorough {
