@@ -86,12 +86,14 @@ def test_a_bug_in_set_up_fails_the_class(console):
     assert re.search(r"\b1 containers failed.*\b1 tests successful", result.stdout, re.DOTALL)
 
 
-def test_a_leak_fails_the_test_that_lost_the_blocks(console):
+def test_leaks_and_damage_fail_the_test_that_left_them(console):
     result, outcomes = console("jupiter.Leaky")
     assert failed_by("error[leak]", outcomes) == {"a_loses"}
-    assert outcomes["b_keeps"][0] == outcomes["c_leavesThreadsBusy"][0] == "passed"
+    assert failed_by("error[buffer-overflow]", outcomes) == {"f_writesInPadding"}
+    assert {outcomes[name][0] for name in ["b_keeps", "c_leavesThreadsBusy", "g_follows"]} == {"passed"}
     assert outcomes["e_failsBeforeItsCleanUp"] == ("failure", "its own reason")
-    assert charged(result) == {f"jupiter.Leaky.{name}" for name in ["a_loses", "b_keeps", "e_failsBeforeItsCleanUp"]}
+    guilty = ["a_loses", "b_keeps", "e_failsBeforeItsCleanUp", "f_writesInPadding"]
+    assert charged(result) == {f"jupiter.Leaky.{name}" for name in guilty}
 
 
 def test_junit_4_on_the_platform_fails_each_bad_test(console):

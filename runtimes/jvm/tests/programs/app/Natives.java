@@ -5,7 +5,7 @@ import java.nio.ByteBuffer;
 import sun.misc.Unsafe;
 
 public final class Natives {
-    static final Unsafe UNSAFE;
+    public static final Unsafe UNSAFE;
 
     static {
         System.load(System.getProperty("natives"));

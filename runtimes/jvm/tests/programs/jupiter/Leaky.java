@@ -51,4 +51,13 @@ public class Leaky {
         for (int i = 0; i < 50; i++) handles.add(make(48));
         Assertions.fail("its own reason");
     }
+
+    @Test
+    void f_writesInPadding() {
+        KEPT.add(make(21));
+        UNSAFE.putByte(KEPT.get(0) + 21, (byte) 1);
+    }
+
+    @Test
+    void g_follows() {}
 }
