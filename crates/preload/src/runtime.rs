@@ -12,7 +12,7 @@ use seamsan_wire::ManagedFrame;
 
 use crate::modules::Module;
 use crate::runtimes;
-use crate::stacks::{Cursor, Step};
+use crate::stacks::{Code, Cursor, Step};
 
 /// The first four methods are called for every runtime, and the rest once it has called [`activate`].
 ///
@@ -61,9 +61,9 @@ pub trait Runtime: Sync {
     /// Gives the own lines above the position, innermost first, until there are `limit` with the position itself.
     fn owners(&self, _limit: usize, _add: &mut dyn FnMut(Owner)) {}
 
-    /// Whether an address in the runtime's machinery is in its interpreter loop or its compiler.
-    fn is_engine(&self, _module: &Module, _address: usize) -> bool {
-        false
+    /// What the code at an address counts as, if the runtime knows more than whose its module is.
+    fn code_at(&self, _module: &Module, _address: usize) -> Option<Code> {
+        None
     }
 
     /// Adds the calling thread's frames. `context` is the `ucontext_t` of a fault, or zero.

@@ -24,7 +24,7 @@ use seamsan_wire::ownership::is_system_library;
 use crate::hooks::next::call_address;
 use crate::modules::{self, Module};
 use crate::runtime::{self, ManagedStack, Runtime};
-use crate::stacks::{self, Cursor, Path};
+use crate::stacks::{self, Code, Cursor, Path};
 use crate::supervisor;
 use versions::Layout;
 
@@ -121,10 +121,9 @@ impl Runtime for Julia {
         ccalls::replacement_for_dlsym()
     }
 
-    fn is_engine(&self, module: &Module, address: usize) -> bool {
-        module.file_name().starts_with(b"libLLVM")
-            || code::CODE_GENERATOR.contains(address)
-            || code::INTERPRETER_CALL.contains(address)
+    fn code_at(&self, module: &Module, address: usize) -> Option<Code> {
+        let compiles = module.file_name().starts_with(b"libLLVM") || code::CODE_GENERATOR.contains(address);
+        (compiles || code::INTERPRETER_CALL.contains(address)).then_some(Code::Engine)
     }
 
     fn walk(&self, _from: Cursor, _context: usize, stack: &mut ManagedStack) {

@@ -14,6 +14,8 @@ pub struct Interpreter {
     pub module: &'static Module,
     pub layout: &'static Layout,
     pub eval_loop: Range<usize>,
+    /// The functions that make `bytes` and `bytearray` data.
+    pub buffer_makers: [Range<usize>; 3],
     pub code_type: usize,
     pub type_type: usize,
     pub int_type: usize,
@@ -65,6 +67,8 @@ impl Interpreter {
             module,
             layout,
             eval_loop: module.link_map().symbol(b"_PyEval_EvalFrameDefault")?.range(),
+            buffer_makers: ["PyBytes_FromStringAndSize", "PyByteArray_FromStringAndSize", "PyByteArray_Resize"]
+                .map(|name| module.link_map().symbol(name.as_bytes()).map_or(0..0, |symbol| symbol.range())),
             code_type: module.export("PyCode_Type")?,
             type_type: module.export("PyType_Type")?,
             int_type: module.export("PyLong_Type")?,

@@ -22,7 +22,7 @@ use seamsan_wire::ManagedFrame;
 use crate::allocator::families::{Family, Role};
 use crate::modules::Module;
 use crate::runtime::{self, ManagedStack, Owner, Runtime};
-use crate::stacks::{Cursor, OWN_LINES, Step};
+use crate::stacks::{Code, Cursor, OWN_LINES, Step};
 use crate::{os, supervisor};
 
 pub struct Python;
@@ -81,9 +81,13 @@ impl Runtime for Python {
         });
     }
 
-    fn is_engine(&self, module: &Module, address: usize) -> bool {
-        numba::is_compiler(module)
-            || interpreter::get().is_some_and(|interpreter| interpreter.eval_loop.contains(&address))
+    fn code_at(&self, module: &Module, address: usize) -> Option<Code> {
+        let interpreter = interpreter::get()?;
+        if numba::is_compiler(module) || interpreter.eval_loop.contains(&address) {
+            return Some(Code::Engine);
+        }
+        let mut makers = interpreter.buffer_makers.iter().chain(numpy::buffer_makers());
+        makers.any(|function| function.contains(&address)).then_some(Code::BufferMaker)
     }
 
     fn walk(&self, _: Cursor, _: usize, stack: &mut ManagedStack) {

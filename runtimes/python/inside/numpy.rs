@@ -1,8 +1,10 @@
 //! Opens NumPy's two caches of small freed blocks: one for arrays' data, one for their shapes.
 
+use alloc::{boxed::Box, vec::Vec};
 use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use once_cell::race::OnceBox;
 use seamsan_heap::layout::{GUARDED, page_ceil, page_floor};
 use seamsan_heap::sys;
 
@@ -23,21 +25,32 @@ static DATA: Family = Family::new("NumPy", "NumPy's free", "a NumPy buffer", Rol
 const HANDLER_NAME: &[u8] = b"default_allocator\0";
 const HANDLER_HEAD: usize = 128;
 
+static BUFFER_MAKERS: OnceBox<Vec<Range<usize>>> = OnceBox::new();
+
 pub fn is_in(module: &Module) -> bool {
     module.file_name().starts_with(b"_multiarray_umath.")
 }
 
 /// The module must not have been initialised.
 pub fn open(module: &Module) {
-    // Before 1.22 there is no handler, and the data cache is closed like the other.
-    if !(replace_handler(module)
-        || divert(module, "npy_free_cache", module.private_symbol("PyDataMem_FREE").map(|free| free.start)))
-    {
+    if !replace_handler(module) && !open_without_handler(module) {
         supervisor::unwatched("NumPy's cache of buffers under 1 KiB went unwatched, because this build has no symbols");
     }
     if !divert(module, "npy_free_cache_dim", modules::loaded().find_map(|module| module.export("PyMem_RawFree"))) {
         supervisor::unwatched("NumPy's cache of shapes and strides went unwatched, because this build has no symbols");
     }
+}
+
+/// Before 1.22 the data comes from `malloc`, and its cache is closed like the other.
+fn open_without_handler(module: &Module) -> bool {
+    let makers =
+        ["PyDataMem_NEW", "PyDataMem_NEW_ZEROED", "PyDataMem_RENEW", "npy_alloc_cache", "npy_alloc_cache_zero"];
+    let _ = BUFFER_MAKERS.set(Box::new(makers.into_iter().filter_map(|name| module.private_symbol(name)).collect()));
+    divert(module, "npy_free_cache", module.private_symbol("PyDataMem_FREE").map(|free| free.start))
+}
+
+pub fn buffer_makers() -> &'static [Range<usize>] {
+    BUFFER_MAKERS.get().map_or(&[], Vec::as_slice)
 }
 
 fn divert(module: &Module, function: &str, target: Option<usize>) -> bool {

@@ -19,7 +19,7 @@ pub use describe::describe;
 use key::{Key, Meaning};
 pub use site::{Authors, OWN_LINES, Origin, Site, inner_site, seek_own_native_frames, site_of, token_of_lines};
 pub use site_cache::{Class, TOKEN_CODE_BITS, forget_busy_sites, forget_cached_sites};
-pub use unwind::{Caller, Cursor, Rule, Step};
+pub use unwind::{Caller, Code, Cursor, Rule, Step};
 pub use whole::{Memo, Reach, whole};
 
 const MIXER: u64 = 0x9E37_79B9_7F4A_7C15;

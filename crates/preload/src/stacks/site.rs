@@ -145,6 +145,7 @@ pub fn inner_site(site: Path) -> Path {
 /// Whose frames a site has.
 #[derive(Default)]
 pub struct Authors {
+    pub makes_buffer: bool,
     pub own_native: bool,
     /// A library's native frame lies further in than any own one.
     pub library: bool,
@@ -166,6 +167,7 @@ impl Authors {
             match node.key().meaning() {
                 Meaning::Native(pc) => match Rule::at(pc).code() {
                     Code::Own | Code::Generated => (authors.own_native, authors.library) = (true, false),
+                    Code::BufferMaker => authors.makes_buffer = true,
                     Code::Library => authors.library = true,
                     Code::Machinery | Code::Engine => {}
                 },

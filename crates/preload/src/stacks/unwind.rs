@@ -64,6 +64,8 @@ pub enum Step {
 pub enum Code {
     /// A JIT compiler's, which may have been made from own source.
     Generated = 6,
+    /// A function whose blocks are made to be handed to native code.
+    BufferMaker = 1,
     Library = 2,
     Machinery = 3,
     /// A runtime's interpreter loop or compiler, which works for managed code and not for its native callers.
@@ -137,6 +139,7 @@ impl Rule {
     pub fn code(self) -> Code {
         match self.0 >> Self::CODE_SHIFT & 7 {
             6 => Code::Generated,
+            1 => Code::BufferMaker,
             2 => Code::Library,
             4 => Code::Engine,
             5 => Code::Own,
@@ -152,7 +155,7 @@ impl Rule {
     pub fn whose(self) -> Whose {
         match self.code() {
             Code::Own => Whose::Own,
-            Code::Library | Code::Generated => Whose::Library,
+            Code::Library | Code::Generated | Code::BufferMaker => Whose::Library,
             Code::Machinery | Code::Engine => Whose::Machinery,
         }
     }
@@ -212,13 +215,11 @@ impl Rule {
             let step = runtime::active().find_map(|(_, runtime)| runtime.step_in_generated_code(address));
             return Self::new(step.unwrap_or(Step::Guess), Code::Library);
         };
+        let special = || runtime::active().find_map(|(_, runtime)| runtime.code_at(module, address));
         let code = match module.whose {
             Whose::Own => Code::Own,
-            Whose::Library => Code::Library,
-            Whose::Machinery if runtime::active().any(|(_, runtime)| runtime.is_engine(module, address)) => {
-                Code::Engine
-            }
-            Whose::Machinery => Code::Machinery,
+            Whose::Library => special().unwrap_or(Code::Library),
+            Whose::Machinery => special().unwrap_or(Code::Machinery),
         };
         Self::new(cfi::step_in_module(module, address).unwrap_or(Step::Guess), code)
     }

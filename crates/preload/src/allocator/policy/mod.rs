@@ -1,7 +1,7 @@
 //! Chooses which blocks get a guard page, a whole stack or a long rest. It goes by counts alone, so a run is repeatable.
 //!
-//! Each guard makes its site wait for a price, in ticks of the [`clock`]. So a site that allocates less often than that
-//! is always guarded, and a busier one in inverse proportion to its rate. The price rises as its tier's purse empties.
+//! A site's first blocks are guarded. After that each guard costs it a price, in ticks of the [`clock`]. So a site that
+//! allocates less often than that is always guarded, and a busier one in inverse proportion to its rate. The price rises as its tier's purse empties.
 
 pub mod clock;
 mod purse;
@@ -19,12 +19,14 @@ pub use clock::Sampler;
 pub use purse::Purse;
 pub use tiers::Tier;
 
-/// The least price of a guard: a loop that does a little besides allocating stays guarded while there are savings.
+/// The price for a returning site: a loop that does a little besides allocating can pay it.
 const LEAST_PRICE: u64 = 64;
+/// The least price for an old site, at which it costs a few percent of the time.
+const OLD_PRICE: u64 = 1024;
 /// How far ahead a site may spend. At the least price that is a burst of 256 blocks.
 const CREDIT: u64 = 256 * LEAST_PRICE;
 /// An empty purse has doubled the price so many times, to about a second of an interpreter's work.
-const MAX_DOUBLINGS: u64 = 16;
+const MAX_DOUBLINGS: u64 = 12;
 /// A site that has overdrawn is busy, and is left alone for this long.
 const BUSY_PAUSE: u64 = 2 * clock::ERA;
 /// The price of a long rest, whose cost is a few misses of the processor's cache.
@@ -82,7 +84,7 @@ impl History {
     #[inline(always)]
     fn debt(self, now: u64) -> u64 {
         let ahead = u64::from(self.paid_until.load(Relaxed).wrapping_sub((now / LEAST_PRICE) as u32)) * LEAST_PRICE;
-        if ahead <= CREDIT + BUSY_PAUSE + (LEAST_PRICE << MAX_DOUBLINGS) { ahead } else { 0 }
+        if ahead <= CREDIT + BUSY_PAUSE + (OLD_PRICE << MAX_DOUBLINGS) { ahead } else { 0 }
     }
 
     fn set_debt(self, now: u64, debt: u64) {
@@ -108,20 +110,31 @@ impl History {
         let is_sample = !sampler.would_skip();
         let (now, terms, visit) = (sampler.advance(), tier.terms(), self.visit(tier));
         let has_room = guarded::live_small_blocks() < terms.max_live;
-        let is_guarded = if let Some(place) = visit.checked_sub(terms.ignored).filter(|&place| place < terms.first) {
-            let is_free = place == 0 && terms.starts_free && guarded::live_small_blocks() < MAX_LIVE_FOR_NEW_LINES;
-            // As the purse empties, a site's later blocks leave the rest to the first blocks of other sites.
-            let allowed = terms.first >> terms.new_sites.emptiness(now, terms.first.ilog2().into());
-            is_free || place < allowed && has_room && terms.new_sites.spend(now)
-        } else if visit < terms.ignored {
-            false
-        } else {
-            let price = LEAST_PRICE << (terms.known_sites.emptiness(now, MAX_DOUBLINGS).pow(2) / MAX_DOUBLINGS);
-            let is_due = tier.recurs() && self.pay(now, price) && terms.known_sites.spend(now);
-            // Libraries leave half of the savings to own code.
-            let is_sampled =
-                || is_sample && (tier <= Tier::OwnObject || SAMPLES.emptiness(now, 2) == 0) && SAMPLES.spend(now);
-            has_room && (is_due || is_sampled())
+        // As a purse runs low, a site's later blocks leave the rest to the first blocks of other sites.
+        let affords = |purse: &Purse, place: u32, most: u32| {
+            let halvings =
+                purse.emptiness(now, 4 * u64::from(most.ilog2())).saturating_sub(3 * u64::from(most.ilog2()));
+            place < most >> halvings && purse.spend(now)
+        };
+        let is_due = || match self.is_busy(now) {
+            true => false,
+            false if affords(&terms.returning_sites, visit, terms.returning) => self.pay(now, LEAST_PRICE),
+            false => {
+                self.pay(now, OLD_PRICE << terms.old_sites.emptiness(now, MAX_DOUBLINGS)) && terms.old_sites.spend(now)
+            }
+        };
+        // Libraries leave half of the savings to own code.
+        let is_sampled =
+            || is_sample && (tier <= Tier::OwnObject || SAMPLES.emptiness(now, 1) == 0) && SAMPLES.spend(now);
+        let is_guarded = match visit.checked_sub(terms.ignored) {
+            None => false,
+            Some(0) if terms.starts_free && guarded::live_small_blocks() < MAX_LIVE_FOR_NEW_LINES => true,
+            Some(place) if place < terms.first => has_room && affords(&terms.new_sites, place, terms.first),
+            Some(_) if !has_room => {
+                self.set_debt(now, CREDIT + BUSY_PAUSE);
+                false
+            }
+            Some(_) => tier.recurs() && is_due() || is_sampled(),
         };
         if is_guarded {
             Choice::Guard

@@ -10,7 +10,11 @@ pub enum Tier {
     Buffer = 1,
     /// What own native code allocates.
     Own,
-    /// What a library's native code allocates under an own line.
+    /// What a library's native code allocates when an own line calls it.
+    Called,
+    /// An interpreter's strings of bytes that own code makes, which native code may borrow.
+    Bytes,
+    /// What a library's native code allocates through its wrappers, or for own native code.
     Requested,
     /// What an interpreter allocates for the own line that it is running.
     OwnObject,
@@ -21,14 +25,19 @@ pub enum Tier {
     Churn,
 }
 
+/// A site goes through three stages, each with its own purse. So a flood of new code, as in a test suite, takes nothing
+/// from the lines that keep coming back, and lines that never rest take nothing from either.
 pub(super) struct Terms {
     /// How many of a site's blocks come before the first. Most sites of an interpreter are passed once or twice.
     pub ignored: u32,
-    /// So many of its first blocks are guarded out of `new_sites`, and later ones out of `known_sites`. So a flood of
-    /// new code, as in a test suite, leaves the savings for the lines that keep coming back.
+    /// So many of its first blocks are guarded out of `new_sites`.
     pub first: u32,
     pub new_sites: Purse,
-    pub known_sites: Purse,
+    /// Up to this many are guarded out of `returning_sites`, unless they come in a tight loop.
+    pub returning: u32,
+    pub returning_sites: Purse,
+    /// For the rest, by its rate.
+    pub old_sites: Purse,
     /// The very first block takes nothing from the purse: there are only as many as the program has lines.
     pub starts_free: bool,
     /// So many of its first blocks get a whole stack.
@@ -37,35 +46,56 @@ pub(super) struct Terms {
     pub max_live: usize,
 }
 
-// A guard costs about as much as 64 allocations in an interpreter. So a purse that gains one in 16,384 ticks costs 0.4%
-// of the time, and savings of 4,096 cost 30 ms once.
-const fn terms(first: u32, new_sites: Purse, known_sites: Purse) -> Terms {
-    Terms { ignored: 0, first, new_sites, known_sites, starts_free: false, whole: first, max_live: usize::MAX }
+/// A guard costs about as much as 64 allocations in an interpreter. So a purse with an interval of 16,384 ticks costs
+/// 0.4% of the time, and savings of 4,096 cost 30 ms once.
+const fn terms(first: u32, [new, returning, old]: [u64; 3], interval: u64) -> Terms {
+    Terms {
+        ignored: 0,
+        first,
+        returning: 256,
+        new_sites: Purse::new(new, interval),
+        returning_sites: Purse::new(returning, 2 * interval),
+        old_sites: Purse::new(old, interval),
+        starts_free: false,
+        whole: 4,
+        max_live: usize::MAX,
+    }
 }
 
-static BUFFER: Terms = Terms { starts_free: true, ..terms(32, Purse::new(4096, 1 << 14), Purse::new(12288, 1 << 14)) };
-static OWN: Terms = terms(32, Purse::new(8192, 1 << 14), Purse::new(4096, 1 << 14));
-static REQUESTED: Terms = Terms { whole: 4, ..terms(16, Purse::new(2048, 1 << 15), Purse::new(2048, 1 << 15)) };
-static OWN_OBJECT: Terms =
-    Terms { starts_free: true, whole: 4, ..terms(16, Purse::new(2048, 1 << 15), Purse::new(4096, 1 << 15)) };
-static LIBRARY: Terms =
-    Terms { whole: 4, max_live: 8192, ..terms(16, Purse::new(2048, 1 << 16), Purse::new(256, 1 << 16)) };
-static CHURN: Terms =
-    Terms { ignored: 3, max_live: 4096, ..terms(1, Purse::new(256, 1 << 17), Purse::new(1, 1 << 17)) };
+static BUFFER: Terms =
+    Terms { starts_free: true, whole: 32, returning: 2048, ..terms(16, [4096, 12288, 1024], 1 << 14) };
+static OWN: Terms = Terms { starts_free: true, whole: 32, returning: 1024, ..terms(16, [4096, 4096, 1024], 1 << 14) };
+static CALLED: Terms = Terms { returning: 1024, ..terms(16, [2048, 8192, 1024], 1 << 15) };
+static BYTES: Terms = Terms { starts_free: true, returning: 512, ..terms(16, [1024, 4096, 512], 1 << 15) };
+static REQUESTED: Terms = Terms { max_live: 8192, ..terms(16, [2048, 2048, 512], 1 << 15) };
+static OWN_OBJECT: Terms = Terms { starts_free: true, ..terms(16, [2048, 1024, 512], 1 << 15) };
+static LIBRARY: Terms = Terms { max_live: 4096, ..terms(16, [2048, 256, 256], 1 << 16) };
+static CHURN: Terms = Terms { ignored: 3, whole: 1, max_live: 2048, ..terms(1, [256, 1, 1], 1 << 17) };
 
 impl Tier {
-    const ALL: [Self; 7] =
-        [Self::Buffer, Self::Own, Self::Requested, Self::OwnObject, Self::Library, Self::Incidental, Self::Churn];
+    const ALL: [Self; 9] = [
+        Self::Buffer,
+        Self::Own,
+        Self::Called,
+        Self::Bytes,
+        Self::Requested,
+        Self::OwnObject,
+        Self::Library,
+        Self::Incidental,
+        Self::Churn,
+    ];
 
     pub(super) fn from_number(number: u32) -> Option<Self> {
         Self::ALL.get((number as usize).checked_sub(1)?).copied()
     }
 
     pub(super) fn of(site: Path, role: Role) -> Self {
-        let Authors { own_native, library, own_position, own_line, sets_up } = Authors::of(site);
+        let Authors { makes_buffer, own_native, library, own_position, own_line, sets_up } = Authors::of(site);
         match () {
-            _ if role == Role::Buffer && (own_native || !sets_up) => Self::Buffer,
+            _ if (role == Role::Buffer || makes_buffer && library) && (own_native || !sets_up) => Self::Buffer,
             _ if own_native && !library => Self::Own,
+            _ if own_position && library => Self::Called,
+            _ if own_position && makes_buffer => Self::Bytes,
             _ if own_native || own_line && library => Self::Requested,
             _ if own_position => Self::OwnObject,
             _ if own_line => Self::Incidental,
@@ -78,6 +108,8 @@ impl Tier {
         match self {
             Self::Buffer => &BUFFER,
             Self::Own => &OWN,
+            Self::Called => &CALLED,
+            Self::Bytes => &BYTES,
             Self::Requested => &REQUESTED,
             Self::OwnObject => &OWN_OBJECT,
             Self::Library => &LIBRARY,
@@ -93,7 +125,7 @@ impl Tier {
     pub fn class(self) -> Class {
         match self {
             Self::Buffer => Class::Buffer,
-            Self::Own | Self::OwnObject => Class::Own,
+            Self::Own | Self::Called | Self::Bytes | Self::OwnObject => Class::Own,
             Self::Requested | Self::Library | Self::Incidental => Class::Other,
             Self::Churn => Class::Routine,
         }
