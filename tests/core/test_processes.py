@@ -1,5 +1,6 @@
 """The command keeps its streams, status and signals, and its children are watched."""
 
+import json
 import os
 import pty
 import signal
@@ -69,3 +70,36 @@ def test_a_terminal_gets_colour_unless_told_not_to(no_color, coloured, bugs):
     text = os.read(ours, 65536)
     assert b"buffer-overflow" in text
     assert (b"\x1b[" in text) == coloured
+
+
+def test_ldd_says_what_it_says_unwatched(bugs):
+    result = seamsan("sh", "-c", f"ldd {bugs}; true")
+    result.assert_clean()
+    assert ("libc.so" in result.stdout, "seamsan.so" in result.stdout, result.unwatched) == (True, False, "")
+
+
+def test_seamsan_under_itself_is_no_allocator():
+    result = seamsan(SEAMSAN, "run", "true")
+    assert (result.status, result.unwatched) == (0, "")
+
+
+@pytest.mark.parametrize("option", [["--gc-stress"], ["--guard-site", "libnothing.so+0x10"]], ids=" ".join)
+def test_an_option_that_had_no_effect_is_named(option):
+    assert seamsan("/usr/bin/python3", "-c", "", flags=option).unwatched.startswith(f"{option[0]} had no effect")
+
+
+def test_a_killed_run_leaves_no_clean_report(tmp_path):
+    command = [SEAMSAN, "run", "--json", "report.json", "--report-dir", "all", "sh", "-c"]
+    assert run([*command, "true"], cwd=tmp_path).status == 0
+    assert run([*command, "kill -KILL $PPID"], cwd=tmp_path, env={"TMPDIR": tmp_path}).status == -signal.SIGKILL
+    assert "did not finish" in json.loads((tmp_path / "report.json").read_text())["failure"]
+    assert len(list((tmp_path / "all").iterdir())) == 2
+    assert run([SEAMSAN, "report", "all"], cwd=tmp_path).status == 125
+
+
+def test_a_killed_run_keeps_the_baseline_that_it_was_to_renew(tmp_path):
+    run([SEAMSAN, "run", "--json", "known.json", "true"], cwd=tmp_path)
+    before = (tmp_path / "known.json").read_text()
+    flags = ["--json", "known.json", "--baseline", "known.json"]
+    run([SEAMSAN, "run", *flags, "sh", "-c", "kill -KILL $PPID"], cwd=tmp_path, env={"TMPDIR": tmp_path})
+    assert (tmp_path / "known.json").read_text() == before

@@ -13,12 +13,18 @@ pub(crate) const RECORDS: usize = POOLED.end;
 pub const SCRATCH: Range<usize> = 0x5400_0000_0000..0x5480_0000_0000;
 /// Left to the heap's user, for tables that must not move.
 pub const TABLES: Range<usize> = SCRATCH.end..0x5500_0000_0000;
+/// Left to it as well, for what each thread keeps.
+pub const THREADS: Range<usize> = TABLES.end..0x5540_0000_0000;
 
 pub const BLOCKS: Range<usize> = GUARDED.start..POOLED.end;
-pub const EVERYTHING: Range<usize> = GUARDED.start..TABLES.end;
+pub const EVERYTHING: Range<usize> = GUARDED.start..THREADS.end;
 
 /// Whether something else, such as another checker's shadow memory, lies in the way. Ask before the first use.
 pub fn is_taken() -> bool {
+    // An emulator would run out of memory for its record of each page.
+    if sys::is_emulated() {
+        return false;
+    }
     let mapped = sys::map_at(EVERYTHING, libc::PROT_NONE, libc::MAP_NORESERVE);
     if mapped.is_ok() {
         // SAFETY: the range was mapped just above, and nothing knows of it.

@@ -1,6 +1,7 @@
 //! System calls that leave `errno` alone, pass through no hook and are no cancellation points.
 
 use core::ops::Range;
+use core::sync::atomic::{AtomicPtr, Ordering};
 
 pub type Errno = i32;
 
@@ -9,10 +10,33 @@ pub const MADV_GUARD_INSTALL: i32 = 102;
 pub const MADV_GUARD_REMOVE: i32 = 103;
 const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
 
+/// Says whether a call with this number and these arguments may be made.
+pub type Filter = fn(i64, &[usize]) -> bool;
+
+static FILTER: AtomicPtr<Filter> = AtomicPtr::new(core::ptr::null_mut());
+
+/// From now on a call that the filter does not allow is not made, and fails with `EPERM`.
+pub fn set_filter(filter: &'static Filter) {
+    FILTER.store(core::ptr::from_ref(filter).cast_mut(), Ordering::Release);
+}
+
 /// # Safety
 /// The arguments must be what the kernel expects, and the call must not invalidate memory that is still in use.
 #[inline]
 pub unsafe fn call<const N: usize>(number: i64, arguments: [usize; N]) -> Result<usize, Errno> {
+    // SAFETY: the pointer is null or came from a static reference. The call is as the caller promised.
+    unsafe {
+        match FILTER.load(Ordering::Acquire).as_ref() {
+            Some(allows) if !allows(number, &arguments) => Err(libc::EPERM),
+            _ => call_unfiltered(number, arguments),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`call`].
+#[inline]
+pub unsafe fn call_unfiltered<const N: usize>(number: i64, arguments: [usize; N]) -> Result<usize, Errno> {
     let argument = |index: usize| arguments.get(index).copied().unwrap_or(0);
     let result: isize;
     // SAFETY: this is the kernel's calling convention; the caller answers for the effect.
@@ -96,6 +120,12 @@ pub unsafe fn move_pages(from: Range<usize>, to: Range<usize>) -> Result<(), Err
 
 /// Whether the kernel has `MADV_GUARD_INSTALL`, which came with Linux 6.13.
 pub fn has_guard_advice() -> bool {
-    // SAFETY: the range is empty, so only the advice is checked. Emulators that accept any advice fail the second call.
-    unsafe { advise(0..0, MADV_GUARD_INSTALL).is_ok() && advise(0..0, i32::MAX).is_err() }
+    // SAFETY: the range is empty, so only the advice is checked.
+    unsafe { advise(0..0, MADV_GUARD_INSTALL) }.is_ok() && !is_emulated()
+}
+
+/// Whether an emulator such as QEMU's user mode stands in for the kernel. Those accept any advice.
+pub fn is_emulated() -> bool {
+    // SAFETY: the range is empty, and there is no such advice.
+    unsafe { advise(0..0, i32::MAX) }.is_ok()
 }

@@ -7,10 +7,10 @@ use core::sync::atomic::{
     Ordering::{Acquire, Relaxed, Release},
 };
 
-use crate::os;
+use crate::{os, process};
 
 pub struct Lock<T> {
-    /// The holder's process id above its thread id, or zero.
+    /// The holder's [`own_name`], or zero.
     holder: AtomicU64,
     value: UnsafeCell<T>,
 }
@@ -34,8 +34,10 @@ impl<T: Default> Lock<T> {
         loop {
             match self.holder.compare_exchange(0, me, Acquire, Relaxed) {
                 Ok(_) => return Some(Guard(self)),
-                Err(holder) if holder == me => return None,
-                Err(holder) if holder >> 32 == me >> 32 => os::sleep(50),
+                Err(holder) if is_alive(holder) && holder % (1 << THREAD_BITS) == me % (1 << THREAD_BITS) => {
+                    return None;
+                }
+                Err(holder) if is_alive(holder) => os::sleep(50),
                 Err(holder) => {
                     if self.holder.compare_exchange(holder, me, Acquire, Relaxed).is_ok() {
                         // SAFETY: the holder did not survive a fork. It may have left the value half changed, so
@@ -49,8 +51,23 @@ impl<T: Default> Lock<T> {
     }
 }
 
+/// Control blocks are aligned to 64 bytes, and addresses have 47 bits.
+const ALIGNMENT_BITS: u32 = 6;
+const THREAD_BITS: u32 = 47 - ALIGNMENT_BITS;
+
+fn name(generation: u32, thread_pointer: usize) -> u64 {
+    u64::from(generation) << THREAD_BITS | thread_pointer as u64 >> ALIGNMENT_BITS
+}
+
+/// A child of `vfork` has the name of the thread that waits for it, since the two share all memory.
 fn own_name() -> u64 {
-    u64::from(os::pid()) << 32 | u64::from(os::tid())
+    name(process::generation(), os::thread_pointer())
+}
+
+/// Of an earlier generation's threads, only the one that forked lives on.
+fn is_alive(holder: u64) -> bool {
+    let survivor = name(process::generation(), process::forking_thread());
+    holder >> THREAD_BITS == survivor >> THREAD_BITS || holder % (1 << THREAD_BITS) == survivor % (1 << THREAD_BITS)
 }
 
 pub struct Guard<'a, T>(&'a Lock<T>);

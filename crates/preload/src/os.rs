@@ -10,7 +10,7 @@ use seamsan_heap::sys::{self, Errno};
 
 pub fn pid() -> u32 {
     // SAFETY: the call has no arguments and no effect.
-    unsafe { sys::call(libc::SYS_getpid, []) }.unwrap_or(0) as u32
+    unsafe { sys::call(libc::SYS_getpid, []) }.map_or_else(|_| crate::process::known_pid(), |pid| pid as u32)
 }
 
 pub fn tid() -> u32 {
@@ -27,14 +27,36 @@ pub fn signal_thread(tid: u32, signal: i32) -> Result<(), Errno> {
 pub fn exit(status: i32) -> ! {
     loop {
         // SAFETY: the process ends.
-        let _ = unsafe { sys::call(libc::SYS_exit_group, [status as usize]) };
+        let _ = unsafe { sys::call_unfiltered(libc::SYS_exit_group, [status as usize]) };
     }
+}
+
+/// The process dies of the signal once its handler returns, or of a seccomp filter that forbids this.
+pub fn raise_with_default_action(signal: i32) {
+    let (signal, default_action) = (signal as usize, [0usize; 4]);
+    // SAFETY: the array is laid out as the kernel's sigaction.
+    unsafe {
+        let _ = sys::call_unfiltered(libc::SYS_rt_sigaction, [signal, default_action.as_ptr() as usize, 0, 8]);
+        let _ = sys::call_unfiltered(libc::SYS_tgkill, [pid() as usize, tid() as usize, signal]);
+    }
+}
+
+/// The address of this thread's control block, which a child of `vfork` shares.
+#[inline(always)]
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: the first word of a thread's control block is that block's address.
+    unsafe { core::arch::asm!("mov {}, fs:[0]", out(reg) pointer, options(nostack, readonly, preserves_flags)) };
+    pointer
 }
 
 pub fn sleep(microseconds: u32) {
     let time = [microseconds as usize / 1_000_000, microseconds as usize % 1_000_000 * 1000];
     // SAFETY: `time` is laid out as a timespec.
-    let _ = unsafe { sys::call(libc::SYS_nanosleep, [time.as_ptr() as usize]) };
+    if unsafe { sys::call(libc::SYS_nanosleep, [time.as_ptr() as usize]) } == Err(libc::EPERM) {
+        // A seccomp filter forbids sleeping. A pause takes from 5 to 50 nanoseconds.
+        (0..u64::from(microseconds) * 100).for_each(|_| core::hint::spin_loop());
+    }
 }
 
 pub fn write_error(text: &[u8]) {
@@ -45,6 +67,12 @@ pub fn write_error(text: &[u8]) {
 pub fn set_errno(value: i32) {
     // SAFETY: the C library gives each thread a valid location.
     unsafe { *libc::__errno_location() = value };
+}
+
+/// What a C function returns when it fails for this reason.
+pub fn fail(errno: Errno) -> i32 {
+    set_errno(errno);
+    -1
 }
 
 /// Runs code that may change `errno`, which the program must not notice.
@@ -89,7 +117,9 @@ pub fn read_link(path: &CStr) -> Vec<u8> {
 
 pub fn is_executable(path: &[u8]) -> bool {
     // SAFETY: the path is terminated.
-    unsafe { sys::call(libc::SYS_access, [terminated(path).as_ptr() as usize, libc::X_OK as usize]) }.is_ok()
+    let access = unsafe { sys::call(libc::SYS_access, [terminated(path).as_ptr() as usize, libc::X_OK as usize]) };
+    // A seccomp filter may forbid the question.
+    matches!(access, Ok(_) | Err(libc::EPERM))
 }
 
 /// A descriptor that is closed when it is dropped, and on `exec`.
@@ -157,8 +187,12 @@ pub fn mappings() -> Result<Vec<Mapping>, Errno> {
             name: fields.nth(3).unwrap_or_default().trim_ascii().to_vec(),
         })
     };
-    // The main thread's view is empty once that thread has exited.
-    Ok(read_file(b"/proc/thread-self/maps")?.split(|&byte| byte == b'\n').filter_map(parse).collect())
+    // The first is empty once the main thread has exited. The second is the emulator's own under QEMU.
+    let mut text = read_file(b"/proc/self/maps")?;
+    if text.is_empty() {
+        text = read_file(b"/proc/thread-self/maps")?;
+    }
+    Ok(text.split(|&byte| byte == b'\n').filter_map(parse).collect())
 }
 
 /// Makes the pages of a range writable while `write` runs, then gives them `protection`.

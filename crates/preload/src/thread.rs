@@ -1,24 +1,26 @@
 //! What each thread keeps for itself. There is no hook at a thread's end, after which it may still call `free`:
 //! a new thread takes over the state of one that the kernel no longer knows.
 
-use alloc::alloc::{Layout, alloc_zeroed, handle_alloc_error};
+use alloc::alloc::{Layout, handle_alloc_error};
 use core::cell::{Cell, RefCell, UnsafeCell};
 use core::ptr::null_mut;
 use core::sync::atomic::{
-    AtomicPtr, AtomicU32,
+    AtomicPtr, AtomicU32, AtomicUsize,
     Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst},
     compiler_fence,
 };
 
+use seamsan_heap::Region;
+use seamsan_heap::layout::THREADS;
 use seamsan_heap::pooled::Cache;
-use seamsan_wire::counter;
 
 use crate::allocator::Sampler;
 use crate::signals::ThreadSignals;
 use crate::stacks::Memo;
 use crate::{os, process, supervisor};
 
-#[repr(C, align(64))]
+/// Its start shares a page with as much of the cache as can be.
+#[repr(C, align(4096))]
 pub struct Thread {
     /// The pool is being changed, and this thread must not be stopped or enter it again with its cache.
     in_pool: Cell<bool>,
@@ -26,30 +28,33 @@ pub struct Thread {
     in_checker: Cell<bool>,
     /// The control word of the outermost one-time initialisation in progress, or zero. See `hooks::once`.
     pub once: Cell<usize>,
-    pub blocks: Cell<u64>,
     pub sampler: Sampler,
     /// Words that runtimes keep for each thread, zero at its start. Each runtime has the one at its number.
     pub runtime_words: [Cell<usize>; crate::runtimes::ALL.len()],
-    cache: UnsafeCell<Cache>,
     pub memo: RefCell<Memo>,
     pub signals: ThreadSignals,
     /// Where the stack stood when the thread called `exit`.
     pub exit_stack: Cell<usize>,
     tid: AtomicU32,
     next: AtomicPtr<Thread>,
+    /// The function and argument for a child of `clone`, which finds them in its copy of this state.
+    pub cloned_start: Cell<(usize, usize)>,
+    /// It is last, since most threads never touch most of it.
+    cache: UnsafeCell<Cache>,
 }
 
 static FIRST: AtomicPtr<Thread> = AtomicPtr::new(null_mut());
 /// Where the search for a dead thread's state goes on.
 static PROBE: AtomicPtr<Thread> = AtomicPtr::new(null_mut());
 
-// `thread_local!` in a shared library may call malloc; the initial-exec model is a plain load.
+// `thread_local!` in a shared library may call malloc; the initial-exec model is a plain load. The word lies 32 bytes
+// in. So before the loader has filled in the offset, the load gives that word of the control block, which is zero.
 core::arch::global_asm!(
     ".section .tbss,\"awT\",@nobits",
     ".globl seamsan_thread",
     ".hidden seamsan_thread",
     ".balign 8",
-    "seamsan_thread: .zero 8",
+    "seamsan_thread: .zero 40",
     ".text",
 );
 
@@ -59,10 +64,21 @@ pub fn existing() -> Option<&'static Thread> {
     let thread: *const Thread;
     // SAFETY: the word is this thread's own, and is null or points to a state that is never freed.
     unsafe {
-        core::arch::asm!("mov {0}, [rip + seamsan_thread@GOTTPOFF]", "mov {0}, fs:[{0}]", out(reg) thread,
+        core::arch::asm!("mov {0}, [rip + seamsan_thread@GOTTPOFF]", "mov {0}, fs:[{0} + 32]", out(reg) thread,
                          options(nostack, readonly, preserves_flags));
         thread.as_ref()
     }
+}
+
+/// False until the loader has relocated this library.
+#[inline(always)]
+pub fn has_storage() -> bool {
+    let offset: usize;
+    // SAFETY: the word is this library's own.
+    unsafe {
+        core::arch::asm!("mov {}, [rip + seamsan_thread@GOTTPOFF]", out(reg) offset, options(nostack, readonly, preserves_flags));
+    }
+    offset != 0
 }
 
 #[inline(always)]
@@ -77,14 +93,22 @@ fn adopt() -> &'static Thread {
     if let Some(thread) = existing() {
         return thread;
     }
-    let thread = reclaim().unwrap_or_else(create);
-    thread.sampler.start(supervisor::settings().seed);
-    // SAFETY: the word is this thread's own.
-    unsafe {
-        core::arch::asm!("mov {0}, [rip + seamsan_thread@GOTTPOFF]", "mov fs:[{0}], {1}", out(reg) _, in(reg) thread,
-                         options(nostack, preserves_flags));
+    // The main thread's state, while there is no thread-local storage to keep it in.
+    static EARLY: AtomicPtr<Thread> = AtomicPtr::new(null_mut());
+    let early = load(&EARLY);
+    let thread = early.or_else(reclaim).unwrap_or_else(create);
+    EARLY.store(if has_storage() { null_mut() } else { core::ptr::from_ref(thread).cast_mut() }, Release);
+    if has_storage() {
+        // SAFETY: the word is this thread's own.
+        unsafe {
+            core::arch::asm!("mov {0}, [rip + seamsan_thread@GOTTPOFF]", "mov fs:[{0} + 32], {1}", out(reg) _, in(reg) thread,
+                             options(nostack, preserves_flags));
+        }
     }
-    thread.signals.start();
+    if early.is_none() {
+        thread.sampler.start(supervisor::settings().seed);
+        thread.signals.start();
+    }
     thread
 }
 
@@ -125,16 +149,18 @@ fn reclaim() -> Option<&'static Thread> {
 
 #[inline(never)]
 fn create() -> &'static Thread {
-    // It is built in place, since it is larger than the smallest stack that a thread can have.
-    let layout = Layout::new::<Thread>();
-    // SAFETY: the fields that are not written here hold only numbers, flags and pointers, for which zero is valid.
+    static REGION: Region = Region::new();
+    static USED: AtomicUsize = AtomicUsize::new(0);
+    let offset = USED.fetch_add(size_of::<Thread>(), Relaxed);
+    let end = offset + size_of::<Thread>();
+    if end > THREADS.len() || !REGION.ensure(THREADS.start, end, false) {
+        handle_alloc_error(Layout::new::<Thread>());
+    }
+    // SAFETY: the pages are new and so hold zeros. The fields that are not written here hold only numbers, flags and
+    // pointers, for which those are valid.
     let thread: &'static Thread = unsafe {
-        let thread = alloc_zeroed(layout).cast::<Thread>();
-        if thread.is_null() {
-            handle_alloc_error(layout);
-        }
+        let thread = (THREADS.start + offset) as *mut Thread;
         (&raw mut (*thread).memo).write(RefCell::default());
-        (&raw mut (*thread).signals).write(ThreadSignals::default());
         &*thread
     };
     thread.tid.store(os::tid(), Relaxed);
@@ -146,7 +172,7 @@ fn create() -> &'static Thread {
 }
 
 pub fn forked() {
-    all().for_each(|thread| thread.blocks.set(0));
+    all().for_each(|thread| thread.sampler.forget_blocks());
     if let Some(thread) = existing() {
         thread.tid.store(os::tid(), Release);
     }
@@ -202,6 +228,6 @@ impl Thread {
     }
 
     pub fn count_blocks(&self) {
-        supervisor::count(counter::BLOCKS, self.blocks.take());
+        self.sampler.report_blocks();
     }
 }

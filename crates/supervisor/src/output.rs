@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::io::{IsTerminal, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -19,6 +19,8 @@ pub struct Output {
     style: Style,
     files: Vec<(PathBuf, Format)>,
     options: OutputOptions,
+    /// The file in the folder of reports that [`Output::begin`] made.
+    file_in_folder: Option<PathBuf>,
 }
 
 /// Writes to standard error. If that is closed, the exit status and the files still tell.
@@ -54,7 +56,25 @@ impl Output {
             full_stacks: options.full_stacks,
             directory: std::env::current_dir().context("can't find the working directory")?,
         };
-        Ok(Self { style, files, options: options.clone() })
+        Ok(Self { style, files, options: options.clone(), file_in_folder: None })
+    }
+
+    /// Writes what stands until the run is over, so that a run which is killed leaves no earlier verdict in place.
+    pub fn begin(&mut self, unfinished: &Report) -> Result<()> {
+        let identity = |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+        let baseline = self.options.baseline.as_deref().and_then(identity);
+        for (path, format) in &self.files {
+            // A stream would get both reports, and a baseline that is being renewed must outlast such a run.
+            let is_stream =
+                is_written_in_place(path) && (!path.is_file() || path.starts_with("/dev") || path.starts_with("/proc"));
+            if !is_stream && (baseline.is_none() || identity(path) != baseline) {
+                write(path, &format(unfinished)).with_context(|| cannot_write(path))?;
+            }
+        }
+        if let Some(folder) = &self.options.report_dir {
+            self.file_in_folder = Some(add_to_folder(folder, unfinished).with_context(|| cannot_write(folder))?);
+        }
+        Ok(())
     }
 
     /// Whether notes are written anywhere. On the terminal they are only counted.
@@ -89,11 +109,13 @@ impl Output {
         }
         let files =
             self.files.iter().map(|(path, format)| write(path, &format(report)).with_context(|| cannot_write(path)));
-        let in_folder = self
-            .options
-            .report_dir
-            .iter()
-            .map(|folder| add_to_folder(folder, report).with_context(|| cannot_write(folder)));
+        let in_folder = self.options.report_dir.iter().map(|folder| {
+            match &self.file_in_folder {
+                Some(path) => write(path, &report.to_json()),
+                None => add_to_folder(folder, report).map(drop),
+            }
+            .with_context(|| cannot_write(folder))
+        });
         files.chain(in_folder).collect::<Vec<_>>().into_iter().collect()
     }
 }
@@ -147,10 +169,10 @@ fn write(path: &Path, contents: &str) -> Result<()> {
 }
 
 /// Hosts and containers that share the folder may repeat each other's names and pids, so the draft's random name stays.
-fn add_to_folder(folder: &Path, report: &Report) -> Result<()> {
+fn add_to_folder(folder: &Path, report: &Report) -> Result<PathBuf> {
     let draft = finished_draft(folder, &report.to_json())?;
     let name = draft.path().file_name().unwrap_or_default().to_string_lossy();
     let path = folder.join(format!("{}-{}.json", name.trim_start_matches('.'), std::process::id()));
-    draft.persist_noclobber(path).map_err(|error| error.error)?;
-    Ok(())
+    draft.persist_noclobber(&path).map_err(|error| error.error)?;
+    Ok(path)
 }

@@ -2,7 +2,7 @@
 
 pub const BLOCKS: usize = 0;
 pub const GUARDED_BLOCKS: usize = 1;
-/// Incidents that a process could not send, as after `chroot` or `setuid`.
+/// Incidents that a process could not send.
 pub const UNDELIVERED: usize = 2;
 /// Programs that were started without the library, for the same reason.
 pub const UNREACHABLE_PROGRAMS: usize = 3;
@@ -16,6 +16,9 @@ pub const GUARDED_OWN_BLOCKS: usize = 7;
 /// The same for buffers that are made to be handed to native code.
 pub const BUFFERS: usize = 8;
 pub const GUARDED_BUFFERS: usize = 9;
+/// Forks that a parent has begun, and those whose child has made itself known.
+pub const FORKS_BEGUN: usize = 30;
+pub const FORKS_ENDED: usize = 31;
 /// One counter for each name in `Settings::own`: not zero once something matched it.
 pub const OWN_SEEN: usize = 32;
 pub const MAX_OWN: usize = 120;

@@ -63,6 +63,8 @@ pub struct Signal {
     pub registers: [u64; 23],
     pub instruction: Bytes,
     pub place: Place,
+    /// A small stack ran out in seamsan's own code, so a plain run may not have this fault.
+    pub is_in_library: bool,
 }
 
 /// What lies at the address of a fault.

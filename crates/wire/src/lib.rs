@@ -8,6 +8,7 @@ extern crate alloc;
 
 pub mod counter;
 mod incident;
+pub mod mailbox;
 mod message;
 pub mod ownership;
 mod settings;
@@ -20,3 +21,6 @@ pub use testing::*;
 
 /// A path or name as the kernel has it, which need not be UTF-8.
 pub type Bytes = alloc::vec::Vec<u8>;
+
+/// Where the settings start in [`STATE_FILE`], behind the counters and the mailbox.
+pub const SETTINGS_OFFSET: usize = mailbox::END;

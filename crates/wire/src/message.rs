@@ -17,7 +17,11 @@ pub enum Message {
     /// These modules were loaded. Answered by [`Reply::Modules`] once the supervisor has opened them.
     Modules(Vec<Bytes>),
     /// The process is about to run a program, in its own place or as a child. Answered by [`Reply::Preload`].
-    Exec { program: Bytes, replaces: bool },
+    /// `hindrance` is what the process knows to keep the library out.
+    Exec { program: Bytes, replaces: bool, hindrance: Option<String> },
+    /// News of another process. `sender` is this one's id as it sees it, which in a namespace of its own differs from
+    /// the supervisor's view. Answered by [`Reply::Done`].
+    Other { sender: u32, pid: i32, event: ProcessEvent },
     /// The `exec` that was announced returned. Answered by [`Reply::Done`].
     ExecFailed,
     /// Answered by [`Reply::Verdict`].
@@ -41,6 +45,16 @@ pub enum Message {
     OwnFiles(Bytes),
     /// A request to a runtime's half in the supervisor. Answered by [`Reply::Runtime`].
     Runtime { name: String, request: Bytes },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ProcessEvent {
+    /// It was started with the library, to run this program.
+    Spawned(Bytes),
+    /// It was sent a signal that asks it to end. A negative id is that of a group.
+    AskedToEnd,
+    /// It has died of this signal.
+    Killed(i32),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -44,6 +44,10 @@ pub fn take_run_folder() -> Option<Vec<u8>> {
     Some(folder.to_vec())
 }
 
+pub fn names_other_run(environment: usize) -> bool {
+    value(environment, RUN_VARIABLE).is_some_and(|run| !run.ends_with(supervisor::folder()))
+}
+
 /// An environment with the two variables changed.
 pub struct Environment {
     entries: Vec<usize>,
@@ -66,7 +70,7 @@ impl Environment {
         let library = &supervisor::settings().library[..];
         let (preload, run) = (value(original, PRELOAD_VARIABLE), value(original, RUN_VARIABLE));
         // Without a run there is nothing to pass on, and a child of another run is that run's business.
-        if library.is_empty() || run.as_ref().is_some_and(|run| !run.ends_with(supervisor::folder())) {
+        if library.is_empty() || names_other_run(original) {
             return None;
         }
         let libraries = || preload.as_deref().unwrap_or_default().split(|byte| b": ".contains(byte));
@@ -83,5 +87,10 @@ impl Environment {
 
     pub fn address(&self) -> usize {
         self.entries.as_ptr() as usize
+    }
+
+    /// The address of one that other threads may read at any later time.
+    pub fn leak(self) -> usize {
+        core::mem::ManuallyDrop::new(self).address()
     }
 }

@@ -1,86 +1,110 @@
-//! The functions that start programs. Each program is announced, so that the supervisor can list those that it
-//! can't watch, and gets an environment that fits.
+//! The functions that start programs.
 
 use alloc::{format, vec::Vec};
 use core::ffi::c_int;
 
-use seamsan_wire::{Message, Reply, counter};
+use seamsan_heap::memory::{peek, read_array};
 
 use super::environment::{self, Environment};
+use super::launch::Launch;
 use super::next::next;
-use super::shims::export_before;
-use crate::{os, process, supervisor, thread};
+use super::shims::{export_around, holding};
+use super::system_calls::{Argument, NO, TEXT, TEXTS, check_call, writes};
+use crate::os;
 
-/// Runs `start` with the environment that the program at `path` should get.
-fn launch(path: Option<Vec<u8>>, replaces: bool, original: usize, start: impl FnOnce(usize) -> usize) -> c_int {
-    let Some(path) = path.filter(|path| os::is_executable(path)) else {
-        return start(Environment::for_child(original, true).as_ref().map_or(original, Environment::address)) as c_int;
-    };
-    if process::owns_memory() {
-        thread::current().count_blocks();
-    }
-    let reply = supervisor::ask(&Message::Exec { program: os::absolute(&path), replaces });
-    if reply.is_none() {
-        supervisor::count(counter::UNREACHABLE_PROGRAMS, 1);
-    }
-    let environment = Environment::for_child(original, matches!(reply, Some(Reply::Preload(true))));
-    // After `vfork`, what is still allocated here would stay so in the parent.
-    drop(path);
-    let result = start(environment.as_ref().map_or(original, Environment::address));
-    if replaces {
-        supervisor::ask(&Message::ExecFailed);
-    }
-    result as c_int
+/// Exports each function as a check of its arguments, and a jump to its stand-in.
+macro_rules! export_checked {
+    ($($name:ident $arguments:expr => $target:path;)*) => {$(
+        holding!(#[unsafe(no_mangle)] pub fn $name => |call| {
+            crate::modules::early::relocate_if_early();
+            check_call(call, stringify!($name), &const { $arguments });
+            $target as *const () as usize
+        });
+    )*};
 }
 
-fn search_path(name: usize) -> Option<Vec<u8>> {
+const SPAWN: [Argument; 6] = [writes(size_of::<libc::pid_t>()), TEXT, NO, NO, TEXTS, TEXTS];
+
+export_checked! {
+    execve [TEXT, TEXTS, TEXTS] => on_execve;
+    execvpe [TEXT, TEXTS, TEXTS] => on_execvpe;
+    fexecve [NO, TEXTS, TEXTS] => on_fexecve;
+    execveat [NO, TEXT, TEXTS, TEXTS] => on_execveat;
+    execv [TEXT, TEXTS] => on_execv;
+    execvp [TEXT, TEXTS] => on_execvp;
+    execl [TEXT, TEXT] => on_execl;
+    execlp [TEXT, TEXT] => on_execlp;
+    execle [TEXT, TEXT] => on_execle;
+    posix_spawn SPAWN => on_posix_spawn;
+    posix_spawnp SPAWN => on_posix_spawnp;
+}
+
+/// `folder` is where relative paths start, or empty for the working directory.
+fn in_folder(folder: &[u8], path: Vec<u8>) -> Vec<u8> {
+    if folder.is_empty() || path.starts_with(b"/") { path } else { [folder, b"/", &path].concat() }
+}
+
+fn descriptor_path(descriptor: c_int) -> Vec<u8> {
+    format!("/proc/self/fd/{descriptor}").into_bytes()
+}
+
+fn search_path(folder: &[u8], name: usize) -> Option<Vec<u8>> {
     let name = os::string_at(name);
     if name.contains(&b'/') {
-        return Some(name);
+        return Some(in_folder(folder, name));
     }
     let path = environment::value(environment::current(), "PATH").unwrap_or_else(|| b"/bin:/usr/bin".to_vec());
-    let candidate = |folder: &[u8]| [if folder.is_empty() { b"." } else { folder }, b"/", &name].concat();
+    let candidate =
+        |entry: &[u8]| in_folder(folder, [if entry.is_empty() { b"." } else { entry }, b"/", &name].concat());
     path.split(|&byte| byte == b':').map(candidate).find(|candidate| os::is_executable(candidate))
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn execve(path: usize, arguments: usize, original: usize) -> c_int {
+pub extern "C" fn on_execve(path: usize, arguments: usize, environment: usize) -> c_int {
+    let launch = Launch { path: Some(os::string_at(path)), arguments, environment };
     // SAFETY: the program's own call is passed on, with an environment that outlives it.
-    launch(Some(os::string_at(path)), true, original, |new| unsafe { next!(execve).call([path, arguments, new]) })
+    launch.replace(|new| unsafe { next!(execve).call([path, arguments, new]) })
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn execvpe(name: usize, arguments: usize, original: usize) -> c_int {
-    // SAFETY: as in `execve`.
-    launch(search_path(name), true, original, |new| unsafe { next!(execvpe).call([name, arguments, new]) })
+extern "C" fn on_execvpe(name: usize, arguments: usize, environment: usize) -> c_int {
+    let launch = Launch { path: search_path(b"", name), arguments, environment };
+    // SAFETY: as in `on_execve`.
+    launch.replace(|new| unsafe { next!(execvpe).call([name, arguments, new]) })
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn fexecve(file: c_int, arguments: usize, original: usize) -> c_int {
-    let path = format!("/proc/self/fd/{file}").into_bytes();
-    // SAFETY: as in `execve`.
-    launch(Some(path), true, original, |new| unsafe { next!(fexecve).call([file as usize, arguments, new]) })
+extern "C" fn on_fexecve(file: c_int, arguments: usize, environment: usize) -> c_int {
+    let launch = Launch { path: Some(descriptor_path(file)), arguments, environment };
+    // SAFETY: as in `on_execve`.
+    launch.replace(|new| unsafe { next!(fexecve).call([file as usize, arguments, new]) })
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn execv(path: usize, arguments: usize) -> c_int {
-    execve(path, arguments, environment::current())
+pub extern "C" fn on_execveat(folder: c_int, name: usize, arguments: usize, environment: usize, flags: usize) -> c_int {
+    let path = match os::string_at(name) {
+        path if folder == libc::AT_FDCWD => path,
+        path if path.is_empty() => descriptor_path(folder),
+        path => in_folder(&descriptor_path(folder), path),
+    };
+    let number = libc::SYS_execveat as usize;
+    let launch = Launch { path: Some(path), arguments, environment };
+    // SAFETY: as in `on_execve`. The C library has had a function for this call only since 2.34.
+    launch.replace(|new| unsafe { next!(syscall).call([number, folder as usize, name, arguments, new, flags]) })
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn execvp(name: usize, arguments: usize) -> c_int {
-    execvpe(name, arguments, environment::current())
+extern "C" fn on_execv(path: usize, arguments: usize) -> c_int {
+    on_execve(path, arguments, environment::current())
+}
+
+extern "C" fn on_execvp(name: usize, arguments: usize) -> c_int {
+    on_execvpe(name, arguments, environment::current())
 }
 
 extern "C" fn execve_listed(path: usize, arguments: usize) -> c_int {
     let after_list = arguments + (os::pointers_at(arguments).count() + 1) * 8;
-    execve(path, arguments, seamsan_heap::memory::peek(after_list))
+    on_execve(path, arguments, peek(after_list))
 }
 
 /// The forms that take a list. Pushing its first five items in front of the rest makes it an array.
 macro_rules! listed {
     ($($name:ident => $target:path;)*) => {$(
-        #[unsafe(no_mangle)]
         #[unsafe(naked)]
         unsafe extern "C" fn $name() {
             core::arch::naked_asm!(
@@ -100,34 +124,76 @@ macro_rules! listed {
 }
 
 listed! {
-    execl => execv;
-    execlp => execvp;
-    execle => execve_listed;
+    on_execl => on_execv;
+    on_execlp => on_execvp;
+    on_execle => execve_listed;
+}
+
+/// The folder in which a spawn's actions leave the child, or nothing if they stay in this one.
+fn folder_after(actions: usize) -> Vec<u8> {
+    // As in glibc's `struct __spawn_action`: a tag, and eight bytes on its operands.
+    const ACTION_SIZE: usize = 32;
+    const DUP2: c_int = 1;
+    const OPEN: c_int = 2;
+    const CHDIR: c_int = 3;
+    const FCHDIR: c_int = 4;
+    let number = |address| c_int::from_ne_bytes(read_array(address));
+    let (mut folder, mut opened) = (Vec::new(), Vec::<(c_int, Vec<u8>)>::new());
+    for index in 0..if actions == 0 { 0 } else { number(actions + 4) as usize } {
+        let action = peek(actions + 8) + index * ACTION_SIZE;
+        let (descriptor, text_at) = (number(action + 8), |offset| os::string_at(peek(action + offset)));
+        let its_path = || {
+            let known = opened.iter().rfind(|(number, _)| *number == descriptor);
+            known.map_or_else(|| descriptor_path(descriptor), |(_, path)| path.clone())
+        };
+        match number(action) {
+            DUP2 => opened.push((number(action + 12), its_path())),
+            OPEN => opened.push((descriptor, in_folder(&folder, text_at(16)))),
+            CHDIR => folder = in_folder(&folder, text_at(8)),
+            FCHDIR => folder = its_path(),
+            _ => {}
+        }
+    }
+    folder
 }
 
 macro_rules! spawners {
-    ($($name:ident finds $find:expr;)*) => {$(
-        #[unsafe(no_mangle)]
-        extern "C" fn $name(pid: usize, path: usize, actions: usize, options: usize, arguments: usize, original: usize) -> c_int {
-            // SAFETY: as in `execve`.
-            let spawn = |new| unsafe { next!($name).call([pid, path, actions, options, arguments, new]) };
-            launch($find(path), false, original, spawn)
+    ($($hook:ident for $name:ident finds $find:expr;)*) => {$(
+        extern "C" fn $hook(pid: *mut c_int, path: usize, actions: usize, options: usize, arguments: usize, environment: usize) -> c_int {
+            let launch = Launch { path: $find(&folder_after(actions), path), arguments, environment };
+            // SAFETY: as in `on_execve`. The program passes null or a place for the child's id.
+            launch.spawn(|new, child| unsafe {
+                let result = next!($name).call([&raw mut *child as usize, path, actions, options, arguments, new]);
+                pid.as_mut().filter(|_| result as c_int == 0).into_iter().for_each(|pid| *pid = *child);
+                result
+            })
         }
     )*};
 }
 
 spawners! {
-    posix_spawn finds |path| Some(os::string_at(path));
-    posix_spawnp finds search_path;
+    on_posix_spawn for posix_spawn finds |folder: &[u8], path| Some(in_folder(folder, os::string_at(path)));
+    on_posix_spawnp for posix_spawnp finds search_path;
 }
 
-export_before! {
+/// Neither `system` nor `popen` has this argument, so its place keeps the environment that was made for the call.
+const LENT: usize = 5;
+
+export_around! {
     // These start the shell from inside the C library, with the process's own environment.
-    system | popen => |_, _| {
-        if let Some(new) = Environment::for_child(environment::current(), true) {
+    system | popen => |call, name| {
+        check_call(call, name, &[TEXT]);
+        let launch = Launch { path: Some(b"/bin/sh".to_vec()), arguments: 0, environment: environment::current() };
+        call.spare = launch.environment;
+        call.arguments[LENT] = launch.announce(false).environment.map_or(0, Environment::leak);
+        if call.arguments[LENT] != 0 {
             // SAFETY: programs may replace `environ`, and this array is never freed.
-            unsafe { environment::environ = new.address() };
-            core::mem::forget(new);
+            unsafe { environment::environ = call.arguments[LENT] };
+        }
+    }, |call| {
+        if call.arguments[LENT] != 0 && call.arguments[LENT] == environment::current() {
+            // SAFETY: this is the array that it held before, and no other thread has changed it since.
+            unsafe { environment::environ = call.spare };
         }
     };
 }

@@ -88,13 +88,23 @@ extern "C" fn on_normal_end(_: usize, stack: usize, status: c_int) {
 }
 
 fn check(status: c_int, live_stack: usize, cursor: Cursor, abrupt: bool) {
-    if process::owns_memory() {
-        STATUS.store(status, Relaxed);
-        IS_ABRUPT.store(abrupt, Relaxed);
-        CHECKING_THREAD.store(os::tid(), Relaxed);
-    }
-    leaks::check_at_exit(live_stack, cursor, abrupt);
-    super::test_runner::restart_tests(|| alloc::format!("exited with status {status}"));
+    signals::with_room(&mut || {
+        if process::owns_memory() {
+            STATUS.store(status, Relaxed);
+            IS_ABRUPT.store(abrupt, Relaxed);
+            CHECKING_THREAD.store(os::tid(), Relaxed);
+            process::ending();
+        }
+        leaks::check_at_exit(live_stack, cursor, abrupt);
+        super::test_runner::restart_tests(|| alloc::format!("exited with status {status}"));
+    });
+}
+
+/// The last checks of a child of `clone` whose function has returned, so that its stack holds nothing.
+pub fn check_cloned_child(status: c_int, stack_top: usize) {
+    let cursor = Cursor { pc: check_cloned_child as *const () as usize, sp: stack_top, bp: 0 };
+    // The program chose the size of that stack for its own needs.
+    thread::current().signals.stack.on_own(&mut || check(status, stack_top, cursor, true));
 }
 
 /// If this thread can't finish the last checks, as when no memory is left for them, the process still ends as it meant

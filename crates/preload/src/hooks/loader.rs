@@ -1,16 +1,19 @@
 //! Follows code as it comes and goes. `dlopen` is not wrapped, because it searches by its caller's RUNPATH;
 //! a program that has opened a library calls `dlsym` before it uses it.
 
+use alloc::{format, string::String};
 use core::ffi::c_int;
 
-use super::next::{self, next};
+use super::cxx::rivals;
+use super::next::next;
 use super::once;
-use super::shims::holding;
-use crate::stacks::jit;
-use crate::{modules, os, runtimes, thread};
+use super::shims::{export_before, holding};
+use crate::modules::{self, early};
+use crate::stacks::Caller;
+use crate::{os, runtimes, supervisor, thread};
 
 holding!(#[unsafe(no_mangle)] pub fn dlsym => |call| {
-    if thread::current().is_in_checker() {
+    if early::is_early() || thread::current().is_in_checker() {
         return next!(dlsym).address();
     }
     os::keeping_errno(modules::announce_ready);
@@ -29,19 +32,28 @@ extern "C" fn dlclose(handle: usize) -> c_int {
     result as c_int
 }
 
-extern "C" fn nothing() {}
-
-/// The unwinder may come and go with a plug-in, so it is looked up each time.
-fn in_unwinder(name: &str) -> usize {
-    next::find(name).unwrap_or(nothing as *const () as usize)
+export_before! {
+    // A new namespace gets a C library of its own, and none that was preloaded.
+    dlmopen => |call, _| {
+        if call.arguments[0] as libc::Lmid_t != libc::LM_ID_BASE && call.arguments[1] != 0 {
+            let name = os::string_at(call.arguments[1]);
+            let name = String::from_utf8_lossy(&name);
+            supervisor::unwatched(&format!("{name} was not checked: dlmopen gave it a C library and a heap of its own"));
+        }
+    };
 }
 
-holding!(#[unsafe(no_mangle)] pub fn __register_frame => |call| {
-    jit::register(call.arguments[0]);
-    in_unwinder("__register_frame")
-});
-
-holding!(#[unsafe(no_mangle)] pub fn __deregister_frame => |call| {
-    jit::deregister(call.arguments[0]);
-    in_unwinder("__deregister_frame")
-});
+/// The loader allocates each new library's table of versions after it has mapped them all, and before it binds any.
+#[inline(always)]
+pub fn notice_calloc(item_size: usize, caller: Caller) {
+    const VERSION_SIZE: usize = 24;
+    #[inline(never)]
+    fn look(caller: Caller) {
+        if modules::known_at(caller.cursor().pc).is_some_and(|module| module.file_name().starts_with(b"ld")) {
+            rivals::before_binding();
+        }
+    }
+    if item_size == VERSION_SIZE {
+        look(caller);
+    }
+}

@@ -37,6 +37,7 @@ extern "C" fn on_malloc(size: usize, caller: Caller) -> usize {
 }
 
 extern "C" fn on_calloc(count: usize, size: usize, caller: Caller) -> usize {
+    super::loader::notice_calloc(size, caller);
     Call::new(&MALLOC, caller).allocate_zeroed(count.saturating_mul(size), DEFAULT_ALIGN)
 }
 
@@ -95,4 +96,26 @@ extern "C" fn on_pvalloc(size: usize, caller: Caller) -> usize {
 #[unsafe(no_mangle)]
 extern "C" fn malloc_usable_size(address: usize) -> usize {
     seamsan_heap::find(address).filter(|block| block.start == address).map_or(0, |block| block.size)
+}
+
+/// The live blocks, which glibc counts apart by whether they have a mapping of their own.
+#[unsafe(no_mangle)]
+extern "C" fn mallinfo2() -> libc::mallinfo2 {
+    let (mut uordblks, mut hblks, mut hblkhd) = (0, 0, 0);
+    seamsan_heap::for_each_block(|block| match block.size {
+        _ if !block.is_live() => {}
+        size @ ..=seamsan_heap::guarded::MAX_SMALL => uordblks += size,
+        size => (hblks, hblkhd) = (hblks + 1, hblkhd + size),
+    });
+    let (ordblks, smblks, usmblks, fsmblks, fordblks, keepcost) = Default::default();
+    libc::mallinfo2 { arena: uordblks, uordblks, hblks, hblkhd, ordblks, smblks, usmblks, fsmblks, fordblks, keepcost }
+}
+
+/// Its numbers wrap around, as glibc's do.
+#[unsafe(no_mangle)]
+extern "C" fn mallinfo() -> libc::mallinfo {
+    let wide = mallinfo2();
+    let [arena, uordblks, hblks, hblkhd] = [wide.arena, wide.uordblks, wide.hblks, wide.hblkhd].map(|it| it as c_int);
+    let (ordblks, smblks, usmblks, fsmblks, fordblks, keepcost) = Default::default();
+    libc::mallinfo { arena, uordblks, hblks, hblkhd, ordblks, smblks, usmblks, fsmblks, fordblks, keepcost }
 }

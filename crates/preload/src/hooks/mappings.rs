@@ -27,7 +27,12 @@ export_before! {
         let [start, length, ..] = call.arguments;
         remember(call, start..page_ceil(start.saturating_add(length).min(1 << 56)));
     };
-    mmap | mmap64 => note_mapper;
+    mmap | mmap64 => |call, _| {
+        if super::locking::locks_new_mappings() {
+            call.arguments[3] |= libc::MAP_LOCKED as usize;
+        }
+        note_mapper(call);
+    };
 }
 
 fn remember(call: &HeldCall, range: Range<usize>) {
@@ -47,7 +52,7 @@ pub fn unmapped_at(address: usize) -> Option<(Range<usize>, Path)> {
         .find(|(range, _)| range.contains(&address))
 }
 
-fn note_mapper(call: &mut HeldCall, _: &str) {
+fn note_mapper(call: &HeldCall) {
     let pc = call.caller().cursor().pc;
     if call.arguments[3] as c_int & libc::MAP_ANONYMOUS != 0
         && thread::existing().is_some()

@@ -5,12 +5,13 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
-use crate::modules::{self, LinkMap, Symbol};
-use crate::{os, supervisor};
+use crate::modules::{LinkMap, Symbol, early};
+use crate::os;
 
 /// The next definition of a function, looked up at its first use.
 pub struct Next {
     name: &'static str,
+    skips_wrappers: bool,
     address: AtomicUsize,
 }
 
@@ -23,9 +24,22 @@ macro_rules! next {
 }
 pub(crate) use next;
 
+/// The same for the C library's own definition, past any other library that wraps it.
+macro_rules! original {
+    ($name:ident) => {{
+        static ORIGINAL: $crate::hooks::next::Next = $crate::hooks::next::Next::original(stringify!($name));
+        &ORIGINAL
+    }};
+}
+pub(crate) use original;
+
 impl Next {
     pub const fn new(name: &'static str) -> Self {
-        Self { name, address: AtomicUsize::new(0) }
+        Self { name, skips_wrappers: false, address: AtomicUsize::new(0) }
+    }
+
+    pub const fn original(name: &'static str) -> Self {
+        Self { name, skips_wrappers: true, address: AtomicUsize::new(0) }
     }
 
     #[inline(always)]
@@ -41,7 +55,11 @@ impl Next {
 
     #[cold]
     fn resolve(&self) -> usize {
-        let address = find(self.name).unwrap_or(missing as *const () as usize);
+        early::relocate_if_early();
+        // The name is a pointer, which must not be read sooner.
+        let Self { name, skips_wrappers, .. } = core::hint::black_box(self);
+        let address =
+            find_in(name, |map| !skips_wrappers || is_c_library(map)).unwrap_or(missing as *const () as usize);
         self.address.store(address, Relaxed);
         address
     }
@@ -87,42 +105,25 @@ extern "C" fn missing() -> isize {
 /// Where libc's redirected symbols pointed, by their entry in its table.
 static ORIGINALS: OnceBox<Vec<(usize, usize)>> = OnceBox::new();
 
-fn next_symbol(name: &[u8]) -> Option<Symbol> {
-    LinkMap::own().onwards().skip(1).find_map(|map| map.symbol(name))
+/// To be called once, before the symbols are changed.
+pub fn remember_originals(symbols: Vec<Symbol>) {
+    let _ = ORIGINALS.set(Box::new(symbols.iter().map(|symbol| (symbol.entry, symbol.address())).collect()));
+}
+
+/// Before glibc 2.34 the C library came in two parts.
+pub fn is_c_library(map: LinkMap) -> bool {
+    let exports = map.exports();
+    exports.symbol(b"gnu_get_libc_version").is_some() || exports.symbol(b"__pthread_initialize_minimal").is_some()
 }
 
 /// The first definition in a module that was loaded after this one.
 pub fn find(name: &str) -> Option<usize> {
-    let symbol = next_symbol(name.as_bytes())?;
-    let original = ORIGINALS.get().and_then(|originals| originals.iter().find(|(entry, _)| *entry == symbol.entry));
-    Some(original.map_or_else(|| symbol.address(), |&(_, address)| address))
+    find_in(name, |_| true)
 }
 
-/// Points libc's own symbols at the hooks. Preloading alone misses `dlsym` on libc's handle, and libraries that are
-/// opened with `RTLD_DEEPBIND`.
-pub fn redirect_libc() {
-    const GLOBAL_FUNCTION: u8 = 0x12;
-    let own = LinkMap::own();
-    let Some(libc) = modules::loaded().find(|module| module.export("gnu_get_libc_version").is_some()) else { return };
-    let pair = |name: Vec<u8>| {
-        // Another preloaded library that wraps the function finds libc's by this symbol, and must not get ours.
-        let theirs = next_symbol(&name).filter(|symbol| libc.range.contains(&symbol.entry))?;
-        Some((theirs, own.symbol(&name)?.range().start))
-    };
-    let pairs: Vec<_> = own.exported_names().map(os::string_at).filter_map(pair).collect();
-    let _ = ORIGINALS.set(Box::new(pairs.iter().map(|(theirs, _)| (theirs.entry, theirs.address())).collect()));
-    let entries = || pairs.iter().map(|(theirs, _)| theirs.entry);
-    let table = entries().min().unwrap_or(0)..entries().max().unwrap_or(0) + size_of::<libc::Elf64_Sym>();
-    // SAFETY: the protection is the segment's own, the entries lie in it, and the process has one thread.
-    let redirected = libc.segment_at(table.start).is_some_and(|&(_, protection)| unsafe {
-        os::unprotected(table, protection, || {
-            for &(theirs, ours) in &pairs {
-                let entry = &mut *(theirs.entry as *mut libc::Elf64_Sym);
-                (entry.st_info, entry.st_value) = (GLOBAL_FUNCTION, ours.wrapping_sub(theirs.bias) as u64);
-            }
-        })
-    });
-    if !redirected {
-        supervisor::unwatched("calls that reach the C library through dlsym or RTLD_DEEPBIND went unwatched");
-    }
+fn find_in(name: &str, is_wanted: impl Fn(LinkMap) -> bool) -> Option<usize> {
+    let definition = |map: LinkMap| map.exports().symbol_of_any_version(name.as_bytes()).filter(|_| is_wanted(map));
+    let symbol = LinkMap::own().onwards().skip(1).find_map(definition)?;
+    let original = ORIGINALS.get().and_then(|originals| originals.iter().find(|(entry, _)| *entry == symbol.entry));
+    Some(original.map_or_else(|| symbol.address(), |&(_, address)| address))
 }

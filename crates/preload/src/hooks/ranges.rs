@@ -1,70 +1,22 @@
-//! Checks the ranges that are given to memory, string and I/O functions. For a pooled block nothing else would see
-//! the access, and a system call on a guard page fails without a signal.
+//! Checks the ranges that are given to memory, string and stream functions.
 
-use seamsan_heap::layout::{GUARDED, PAGE, page_floor};
-use seamsan_heap::memory::peek;
-use seamsan_heap::{Block, guarded, is_range_fine};
-use seamsan_wire::Cause;
+use seamsan_heap::is_range_fine;
 
-use super::next::{Next, call_address, next};
+use super::checker::Checker;
+use super::next::{Next, call_address, next, original};
 use super::shims::{HeldCall, export_before, export_with_caller};
 use crate::allocator::is_ours;
-use crate::incidents;
 use crate::stacks::{self, Caller};
 
-#[derive(Clone, Copy)]
-struct Checker {
-    function: &'static str,
-    caller: Caller,
-}
-
-impl Checker {
-    #[inline(always)]
-    fn check(self, address: usize, length: usize, write: bool) {
-        if let Err(block) = seamsan_heap::check_range(address, length) {
-            self.report(block, address, length, write);
-        }
+/// Where a call goes of a function that this library's own code calls too. Those calls never go to another library's
+/// wrapper, which may not be ready, or may call back. So `direct` is set only if there is none.
+#[inline(never)]
+fn destination(direct: &Next, next: &Next, original: &Next, caller: Caller) -> usize {
+    let (next, original) = (next.address(), original.address());
+    if next == original {
+        return direct.address();
     }
-
-    #[cold]
-    fn report(self, block: Block, address: usize, length: usize, write: bool) {
-        // The heap's own copies and fills come through these hooks too.
-        if stacks::is_ours(self.caller.cursor().pc) {
-            return;
-        }
-        let function = self.function.trim_start_matches('_').trim_end_matches("_chk");
-        incidents::report(Some(block), self.caller.cursor(), 0, || Cause::Range {
-            function: function.into(),
-            address: address as u64,
-            length: length as u64,
-            write,
-        });
-        // The process goes on, and the call must not fault or fail over what has been reported.
-        if GUARDED.contains(&address) {
-            let end = address.saturating_add(length).min(block.end() + PAGE);
-            let is_closed = |page: &usize| !block.is_live() || !guarded::pages_of(&block).contains(page);
-            (page_floor(address)..end)
-                .step_by(PAGE)
-                .filter(is_closed)
-                .for_each(|page| _ = guarded::open(page.max(address)));
-        }
-    }
-
-    /// Checks a string up to its terminator or `limit` bytes, and returns its length.
-    fn string(self, address: usize, limit: usize) -> usize {
-        self.check(address, limit.min(1), false);
-        // SAFETY: the function that was called is about to read the same bytes.
-        let length = unsafe { libc::strnlen(address as *const _, limit) };
-        self.check(address, limit.min(length + 1), false);
-        length
-    }
-
-    fn vectors(self, array: usize, count: usize, write: bool) {
-        if count <= libc::UIO_MAXIOV as usize {
-            self.check(array, count * 16, false);
-            (0..count).map(|index| array + index * 16).for_each(|at| self.check(peek(at), peek(at + 8), write));
-        }
-    }
+    if stacks::is_ours(caller.cursor().pc) { original } else { next }
 }
 
 macro_rules! copies {
@@ -73,13 +25,14 @@ macro_rules! copies {
         $(extern "C" fn $hook(to: usize, from: usize, length: usize, caller: Caller) -> usize {
             #[inline(never)]
             extern "C" fn closely(to: usize, from: usize, length: usize, caller: Caller) -> usize {
+                let next = destination(&NEXT, next!($name), original!($name), caller);
                 let checker = Checker { function: stringify!($name), caller };
                 if $reads {
                     checker.check(from, length, false);
                 }
                 checker.check(to, length, true);
                 // SAFETY: the program's own call is passed on.
-                unsafe { NEXT.call([to, from, length]) }
+                unsafe { call_address(next, [to, from, length]) }
             }
             #[unsafe(link_section = ".data.hot")]
             static NEXT: Next = Next::new(stringify!($name));
@@ -143,15 +96,6 @@ fn items<const WRITE: bool>(call: &mut HeldCall, function: &'static str) {
     checker(call, function).check(call.arguments[0], call.arguments[1].saturating_mul(call.arguments[2]), WRITE);
 }
 
-fn vectors<const WRITE: bool>(call: &mut HeldCall, function: &'static str) {
-    checker(call, function).vectors(call.arguments[1], call.arguments[2] as u32 as usize, WRITE);
-}
-
-fn message<const WRITE: bool>(call: &mut HeldCall, function: &'static str) {
-    let header = call.arguments[1];
-    checker(call, function).vectors(peek(header + 16), peek(header + 24), WRITE);
-}
-
 fn line(call: &mut HeldCall, function: &'static str) {
     checker(call, function).check(call.arguments[0], (call.arguments[1] as i32).max(0) as usize, true);
 }
@@ -165,25 +109,34 @@ export_before! {
     strcat | __strcat_chk => string_copy::<true, false>;
     strncat | __strncat_chk => string_copy::<true, true>;
     strdup | puts | fputs => string::<0>;
-    open | open64 | fopen | fopen64 | access | unlink | mkdir | chdir | opendir => string::<0>;
-    openat | openat64 => string::<1>;
-    read | pread | pread64 | recv | recvfrom | __read_chk | __pread_chk | __pread64_chk | __recv_chk => buffer::<1, 2, true>;
-    write | pwrite | pwrite64 | send | sendto => buffer::<1, 2, false>;
-    getrandom => buffer::<0, 1, true>;
-    readv | preadv | preadv64 => vectors::<true>;
-    writev | pwritev | pwritev64 => vectors::<false>;
-    recvmsg => message::<true>;
-    sendmsg => message::<false>;
+    fopen | fopen64 | freopen | freopen64 | opendir | remove | realpath | __realpath_chk => string::<0>;
     fread | fread_unlocked => items::<true>;
     fwrite | fwrite_unlocked => items::<false>;
-    fgets => line;
+    fgets | fgets_unlocked => line;
 }
 
 export_with_caller! { strlen(1) => on_strlen; }
 
 extern "C" fn on_strlen(address: usize, caller: Caller) -> usize {
+    static DIRECT: Next = Next::new("strlen");
+    let next = DIRECT.known().unwrap_or_else(|| destination(&DIRECT, next!(strlen), original!(strlen), caller));
     // SAFETY: the program's own call is passed on.
-    let length = unsafe { next!(strlen).call([address]) };
+    let length = unsafe { call_address(next, [address]) };
     Checker { function: "strlen", caller }.check(address, length + 1, false);
     length
+}
+
+// The compiler calls these for this library's own comparisons, which must not go to a wrapper either.
+core::arch::global_asm!(
+    ".globl memcmp, bcmp",
+    ".hidden memcmp, bcmp",
+    "memcmp:",
+    "bcmp:",
+    "jmp {}",
+    sym compare,
+);
+
+extern "C" fn compare(one: usize, other: usize, length: usize) -> usize {
+    // SAFETY: the compiler's call is passed on.
+    unsafe { original!(memcmp).call([one, other, length]) }
 }

@@ -38,9 +38,11 @@ pub(crate) use export_with_caller;
 #[repr(C)]
 pub struct HeldCall {
     pub arguments: [usize; 6],
-    rax: usize,
+    /// Once the call has returned, its result.
+    pub rax: usize,
     bp: usize,
-    padding: usize,
+    /// A word for the hook's own use.
+    pub spare: usize,
     return_address: usize,
 }
 
@@ -48,7 +50,28 @@ impl HeldCall {
     pub fn caller(&self) -> Caller {
         Caller { sp: &raw const self.return_address as usize, bp: self.bp }
     }
+
+    pub fn seventh_argument(&self) -> usize {
+        seamsan_heap::memory::peek(self.caller().sp + 8)
+    }
 }
+
+/// Makes a [`HeldCall`] on the stack, calls the function in r11 with it, and leaves that one's result in r11 and the
+/// arguments in their registers.
+macro_rules! hold {
+    () => {
+        "sub rsp, 72
+         .cfi_adjust_cfa_offset 72
+         mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx; mov [rsp + 24], rcx
+         mov [rsp + 32], r8; mov [rsp + 40], r9; mov [rsp + 48], rax; mov [rsp + 56], rbp
+         mov rdi, rsp
+         call r11
+         mov r11, rax
+         mov rdi, [rsp]; mov rsi, [rsp + 8]; mov rdx, [rsp + 16]; mov rcx, [rsp + 24]
+         mov r8, [rsp + 32]; mov r9, [rsp + 40]; mov rax, [rsp + 48]"
+    };
+}
+pub(crate) use hold;
 
 /// Calls the function in r11 with a [`HeldCall`], then jumps to the address that it returns. The callee there sees
 /// the program's own return address. Floating-point arguments are not kept.
@@ -56,15 +79,7 @@ impl HeldCall {
 pub unsafe extern "C" fn hold_then_jump() {
     core::arch::naked_asm!(
         ".cfi_startproc",
-        "sub rsp, 72",
-        ".cfi_adjust_cfa_offset 72",
-        "mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx; mov [rsp + 24], rcx",
-        "mov [rsp + 32], r8; mov [rsp + 40], r9; mov [rsp + 48], rax; mov [rsp + 56], rbp",
-        "mov rdi, rsp",
-        "call r11",
-        "mov r11, rax",
-        "mov rdi, [rsp]; mov rsi, [rsp + 8]; mov rdx, [rsp + 16]; mov rcx, [rsp + 24]",
-        "mov r8, [rsp + 32]; mov r9, [rsp + 40]; mov rax, [rsp + 48]",
+        hold!(),
         "add rsp, 72",
         ".cfi_adjust_cfa_offset -72",
         "jmp r11",
@@ -122,10 +137,49 @@ pub(crate) use holding_one;
 macro_rules! export_before {
     ($($($name:ident)|+ => $before:expr;)*) => {
         $($($crate::hooks::shims::holding!(#[unsafe(no_mangle)] pub fn $name => |call| {
+            // This comes first, since it relocates the library if the call is that early.
+            let next = $crate::hooks::next::next!($name).address();
             let before: fn(&mut $crate::hooks::shims::HeldCall, &'static str) = $before;
             before(call, stringify!($name));
-            $crate::hooks::next::next!($name).address()
+            next
         });)+)*
     };
 }
 pub(crate) use export_before;
+
+/// The same, but it calls the next definition, which must take no argument on the stack, and then runs `$after`.
+macro_rules! export_around {
+    ($($($name:ident)|+ => $before:expr, $after:expr;)*) => {$($(
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        pub unsafe extern "C" fn $name() {
+            use $crate::hooks::shims::HeldCall;
+            extern "C" fn enter(call: &mut HeldCall) -> usize {
+                let next = $crate::hooks::next::next!($name).address();
+                let before: fn(&mut HeldCall, &'static str) = $before;
+                before(call, stringify!($name));
+                next
+            }
+            extern "C" fn leave(call: &mut HeldCall) {
+                let after: fn(&mut HeldCall) = $after;
+                after(call);
+            }
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "lea r11, [rip + {}]",
+                $crate::hooks::shims::hold!(),
+                "call r11",
+                "mov [rsp + 48], rax; mov rdi, rsp",
+                "call {}",
+                "mov rax, [rsp + 48]",
+                "add rsp, 72",
+                ".cfi_adjust_cfa_offset -72",
+                "ret",
+                ".cfi_endproc",
+                sym enter,
+                sym leave,
+            )
+        }
+    )+)*};
+}
+pub(crate) use export_around;

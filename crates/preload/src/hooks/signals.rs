@@ -2,9 +2,44 @@
 
 use core::ffi::c_int;
 
-use super::next::{Next, next};
-use crate::signals::{self, Action, NEVER_BLOCKED, WATCHED};
+use seamsan_heap::layout::PAGE;
+use seamsan_heap::sys;
+
+use super::next::{Next, next, original};
+use super::shims::holding;
+use crate::signals::{self, Action, NEVER_BLOCKED, WATCHED, mask};
 use crate::{os, process, thread};
+
+/// These hooks stand in for the kernel, so another library that wraps the function, as libjsig does, must come before
+/// them. The export passes the call on to it, and the C library's symbol leads it to the hook.
+macro_rules! export_behind_wrappers {
+    ($($name:ident => $hook:expr;)*) => {
+        $(holding!(#[unsafe(no_mangle)] pub fn $name => |_| {
+            thread::current();
+            let next = next!($name).address();
+            if next == original!($name).address() { $hook as *const () as usize } else { next }
+        });)*
+
+        /// The hook that a wrapper of this function is to find.
+        pub fn behind_wrappers(name: &[u8]) -> Option<usize> {
+            $(if name == stringify!($name).as_bytes() {
+                return Some($hook as *const () as usize);
+            })*
+            None
+        }
+    };
+}
+
+export_behind_wrappers! {
+    sigaction => on_sigaction;
+    __sigaction => on_sigaction;
+    signal => on_signal;
+    bsd_signal => on_signal;
+    ssignal => on_signal;
+    sysv_signal => on_sysv_signal;
+    __sysv_signal => on_sysv_signal;
+    sigaltstack => on_sigaltstack;
+}
 
 fn is_watched(signal: c_int) -> bool {
     thread::current();
@@ -22,13 +57,12 @@ pub fn reinstall_through_libc(signal: c_int) {
     let mut action = core::mem::MaybeUninit::<libc::sigaction>::zeroed();
     // SAFETY: the structure is filled in by the first call and read by the second.
     unsafe {
-        next!(sigaction).call([signal as usize, 0, action.as_mut_ptr() as usize]);
-        next!(sigaction).call([signal as usize, action.as_ptr() as usize, 0]);
+        original!(sigaction).call([signal as usize, 0, action.as_mut_ptr() as usize]);
+        original!(sigaction).call([signal as usize, action.as_ptr() as usize, 0]);
     }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
+unsafe extern "C" fn on_sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
     // SAFETY: the program passes null or valid pointers, which may be the same.
     let mut new = unsafe { new.as_ref().copied() };
     if !is_watched(signal) {
@@ -36,7 +70,7 @@ unsafe extern "C" fn sigaction(signal: c_int, new: *const libc::sigaction, old: 
         new.iter_mut().for_each(|new| *first_word(&mut new.sa_mask) &= !NEVER_BLOCKED);
         let new = new.as_ref().map_or(0, |new| core::ptr::from_ref(new) as usize);
         // SAFETY: the program's own call is passed on.
-        return unsafe { next!(sigaction).call([signal as usize, new, old as usize]) } as c_int;
+        return unsafe { original!(sigaction).call([signal as usize, new, old as usize]) } as c_int;
     }
     let before = signals::program_action(signal);
     if let Some(mut new) = new {
@@ -53,12 +87,6 @@ unsafe extern "C" fn sigaction(signal: c_int, new: *const libc::sigaction, old: 
     0
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
-    // SAFETY: it is another name for the same function.
-    unsafe { sigaction(signal, new, old) }
-}
-
 fn set_handler(next: &Next, signal: c_int, handler: usize, flags: c_int) -> usize {
     if !is_watched(signal) || handler == libc::SIG_ERR {
         // SAFETY: the program's own call is passed on.
@@ -69,43 +97,46 @@ fn set_handler(next: &Next, signal: c_int, handler: usize, flags: c_int) -> usiz
     before
 }
 
-macro_rules! handler_setters {
-    ($($name:ident: $flags:expr;)*) => {$(
-        #[unsafe(no_mangle)]
-        extern "C" fn $name(signal: c_int, handler: usize) -> usize {
-            set_handler(next!($name), signal, handler, $flags)
-        }
-    )*};
+extern "C" fn on_signal(signal: c_int, handler: usize) -> usize {
+    set_handler(original!(signal), signal, handler, libc::SA_RESTART)
 }
 
-handler_setters! {
-    signal: libc::SA_RESTART;
-    bsd_signal: libc::SA_RESTART;
-    sysv_signal: libc::SA_RESETHAND | libc::SA_NODEFER;
-    __sysv_signal: libc::SA_RESETHAND | libc::SA_NODEFER;
+extern "C" fn on_sysv_signal(signal: c_int, handler: usize) -> usize {
+    set_handler(original!(sysv_signal), signal, handler, libc::SA_RESETHAND | libc::SA_NODEFER)
 }
 
 /// # Safety
 /// The pointers must be null or valid.
 unsafe fn change_mask(next: &Next, how: c_int, new: *const libc::sigset_t, old: *mut libc::sigset_t) -> c_int {
-    let believed = &thread::current().signals.believed_blocked;
-    // SAFETY: as the caller promised. The new set is copied first, since both may be the same.
+    let believed = &thread::current().signals.mask;
+    // SAFETY: as the caller promised. The new set is copied first, since both may be the same. Zeros are a valid set.
     unsafe {
-        let mut new = new.as_ref().copied();
-        let asked = new.as_mut().map(|new| *first_word(new) & NEVER_BLOCKED);
+        let (mut new, mut before) = (new.as_ref().copied(), core::mem::zeroed::<libc::sigset_t>());
+        let asked = new.as_mut().map(|new| *first_word(new));
+        let was_believed = believed.get();
+        // A signal that was put off arrives during the call, and must find the belief changed.
+        believed.keep_only(match (asked, how) {
+            (Some(asked), libc::SIG_UNBLOCK) => !asked,
+            (Some(asked), libc::SIG_SETMASK) => asked,
+            _ => !0,
+        });
         if how != libc::SIG_UNBLOCK {
             new.iter_mut().for_each(|new| *first_word(new) &= !NEVER_BLOCKED);
         }
         let new = new.as_ref().map_or(0, |new| core::ptr::from_ref(new) as usize);
-        let result = next.call([how as usize, new, old as usize]) as c_int;
+        let result = next.call([how as usize, new, &raw mut before as usize]) as c_int;
         if result == 0 {
-            old.as_mut().into_iter().for_each(|old| *first_word(old) |= believed.get());
-            believed.set(match (asked, how) {
-                (None, _) => believed.get(),
-                (Some(asked), libc::SIG_BLOCK) => believed.get() | asked,
-                (Some(asked), libc::SIG_UNBLOCK) => believed.get() & !asked,
-                (Some(asked), _) => asked,
-            });
+            let before = was_believed.with_kernels(*first_word(&mut before));
+            old.as_mut().into_iter().for_each(|old| *first_word(old) = before);
+            believed.change(
+                before,
+                match (asked, how) {
+                    (None, _) => before,
+                    (Some(asked), libc::SIG_BLOCK) => before | asked,
+                    (Some(asked), libc::SIG_UNBLOCK) => before & !asked,
+                    (Some(asked), _) => asked,
+                },
+            );
         }
         result
     }
@@ -123,18 +154,66 @@ unsafe extern "C" fn pthread_sigmask(how: c_int, new: *const libc::sigset_t, old
     unsafe { change_mask(next!(pthread_sigmask), how, new, old) }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn sigaltstack(new: *const libc::stack_t, old: *mut libc::stack_t) -> c_int {
+unsafe extern "C" fn on_sigaltstack(new: *const libc::stack_t, old: *mut libc::stack_t) -> c_int {
     // SAFETY: the program passes null or valid pointers.
-    match thread::current().signals.swap_program_stack(unsafe { new.as_ref().copied() }) {
+    match thread::current().signals.stack.swap_programs(unsafe { new.as_ref().copied() }) {
         Ok(before) => {
             // SAFETY: as above.
             unsafe { old.as_mut() }.into_iter().for_each(|old| *old = before);
             0
         }
-        Err(errno) => {
-            os::set_errno(errno);
-            -1
-        }
+        Err(errno) => os::fail(errno),
     }
 }
+
+// The kernel's frame for SIGABRT, which a plain run does not need, may not fit below a handler on its signal stack.
+holding!(#[unsafe(no_mangle)] pub fn abort => |_| {
+    extern "C" fn abort_with_room() {
+        // SAFETY: the program's own call is passed on.
+        signals::with_room(&mut || _ = unsafe { next!(abort).call([]) });
+    }
+    let next = next!(abort).address();
+    let needs_room = signals::is_on_small_stack() && signals::program_action(libc::SIGABRT).handler == libc::SIG_DFL;
+    if needs_room { abort_with_room as *const () as usize } else { next }
+});
+
+/// What a new thread takes over. It has a page of its own, where a leak scan finds the argument.
+struct Inheritance {
+    routine: usize,
+    argument: usize,
+}
+
+// A thread inherits its creator's mask whole, and opens the faults again before its routine starts.
+holding!(#[unsafe(no_mangle)] pub fn pthread_create => |_| {
+    let next = next!(pthread_create).address();
+    if mask::believed() == 0 { next } else { create_heir as *const () as usize }
+});
+
+extern "C" fn create_heir(thread: usize, attributes: usize, routine: usize, argument: usize) -> c_int {
+    let (protection, flags) = (sys::READ_WRITE as usize, (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS) as usize);
+    // SAFETY: the page is new, and only a thread that was created uses it. The program's own call is passed on.
+    unsafe {
+        let Ok(page) = sys::call(libc::SYS_mmap, [0, PAGE, protection, flags, !0]) else {
+            return next!(pthread_create).call([thread, attributes, routine, argument]) as c_int;
+        };
+        (page as *mut Inheritance).write(Inheritance { routine, argument });
+        let mask = signals::change_kernel_mask(libc::SIG_BLOCK, mask::believed());
+        let result = next!(pthread_create).call([thread, attributes, start_heir as *const () as usize, page]) as c_int;
+        signals::change_kernel_mask(libc::SIG_SETMASK, mask);
+        if result != 0 {
+            sys::unmap(page..page + PAGE);
+        }
+        result
+    }
+}
+
+holding!(fn start_heir => |call| {
+    let page = call.arguments[0];
+    // SAFETY: `create_heir` filled the page, and left it to this thread.
+    let Inheritance { routine, argument } = unsafe { (page as *const Inheritance).read() };
+    call.arguments[0] = argument;
+    thread::current();
+    // SAFETY: as above.
+    unsafe { sys::unmap(page..page + PAGE) };
+    routine
+});

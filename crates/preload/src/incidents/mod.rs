@@ -9,10 +9,11 @@ use seamsan_heap::{Block, Damage, memory};
 use seamsan_wire::{Cause, ERROR_STATUS, Frame, FreeProblem, Incident, Message, Reply, counter};
 
 use crate::allocator::families::{Family, NEW_ARRAY};
+use crate::hooks::cxx::rivals;
 use crate::hooks::test_runner;
 use crate::lock::Lock;
 use crate::stacks::{self, Cursor, Path, Reach, depot};
-use crate::{epoch, os, runtime, supervisor, thread};
+use crate::{epoch, os, process, runtime, supervisor, thread};
 
 /// Held from a report to its verdict, so that threads which fault together give one report.
 static REPORTING: Lock<()> = Lock::new(());
@@ -34,6 +35,10 @@ pub fn damage(damage: Damage, cursor: Cursor) {
 
 #[cold]
 pub fn bad_free(address: usize, function: &str, problem: FreeProblem, block: Option<Block>, cursor: Cursor) {
+    let is_explained = |block| thread::current().in_checker(|| rivals::explains_mismatch(&block, function, cursor));
+    if problem == FreeProblem::WrongFamily && block.is_some_and(is_explained) {
+        return;
+    }
     let cause = || Cause::Free { address: address as u64, function: function.into(), problem };
     report_as(Sort::Free(problem as u8), block, cursor, 0, cause);
 }
@@ -49,6 +54,7 @@ fn report_as(sort: Sort, block: Option<Block>, cursor: Cursor, context: usize, c
     }
     let thread = thread::current();
     let stack = stacks::whole(thread, cursor, context, Path::ROOT, Reach::Incident);
+    let mut must_exit = false;
     let held = thread.in_checker(|| {
         let _guard = REPORTING.lock();
         let history = block.map(|block| (stacks::site_of(Path::from_id(block.alloc_stack)).id(), block.is_live()));
@@ -66,7 +72,9 @@ fn report_as(sort: Sort, block: Option<Block>, cursor: Cursor, context: usize, c
         };
         let is_debugged = verdict.hold && debugger::wait();
         if verdict.stop && !is_debugged {
-            os::exit(ERROR_STATUS);
+            // A child of `vfork` must not leave its parent with the lock held.
+            must_exit = true;
+            return if process::owns_memory() { os::exit(ERROR_STATUS) } else { None };
         }
         AFTER_ERROR.fetch_or(verdict.is_error, Relaxed);
         if let Some((known, ticket)) = known.zip(verdict.ticket) {
@@ -78,6 +86,7 @@ fn report_as(sort: Sort, block: Option<Block>, cursor: Cursor, context: usize, c
         // SAFETY: the context is that of a fault which this thread is handling, and no lock is held any more.
         Some((true, stop)) => unsafe { debugger::show_fault(context, stop) },
         Some((false, stop)) => debugger::show_call(stop),
+        None if must_exit => os::exit(ERROR_STATUS),
         None => {}
     }
 }

@@ -1,6 +1,8 @@
 //! The executable and libraries of this process, recorded while they are loaded: by the time of a report they may have
 //! been unloaded, deleted or replaced.
 
+pub mod early;
+mod exports;
 mod link_map;
 pub mod patch;
 
@@ -18,7 +20,8 @@ use seamsan_wire::{Message, ModuleId, Reply};
 use crate::lock::Lock;
 use crate::stacks::depot;
 use crate::{os, runtimes, supervisor, thread};
-pub use link_map::{LinkMap, Symbol};
+pub use exports::Symbol;
+pub use link_map::LinkMap;
 
 /// Whose code a module holds, from the most interesting to the least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -88,7 +91,7 @@ impl Module {
     }
 }
 
-fn file_name(path: &[u8]) -> &[u8] {
+pub fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
 }
 
@@ -144,6 +147,10 @@ pub fn own_range() -> Range<usize> {
 fn module_of(map: LinkMap) -> Option<&'static Module> {
     let index = depot::value(depot::Table::LinkMaps, map.0 as u64)?.load(Relaxed);
     by_index((index as usize).checked_sub(1)?).filter(|module| module.link_map() == map && module.is_current())
+}
+
+pub fn is_known(map: LinkMap) -> bool {
+    module_of(map).is_some()
 }
 
 /// Brings the table up to date with the loader's list.

@@ -3,7 +3,7 @@
 use seamsan_heap::{Block, memory};
 use seamsan_wire::{Cause, Place, Signal};
 
-use crate::stacks::Cursor;
+use crate::stacks::{self, Cursor};
 use crate::{incidents, os};
 
 /// The kernel puts a signal's `siginfo_t` this far behind its `ucontext_t`.
@@ -24,6 +24,12 @@ impl Delivery {
     pub fn info(self) -> &'static libc::siginfo_t {
         // SAFETY: as in `registers`.
         unsafe { &*((self.context + INFO_OFFSET) as *const libc::siginfo_t) }
+    }
+
+    /// The mask that the thread gets back when the handler returns.
+    pub fn mask(self) -> &'static mut u64 {
+        // SAFETY: as in `registers`. The kernel's set is the first word of the C library's.
+        unsafe { &mut *((self.context + core::mem::offset_of!(libc::ucontext_t, uc_sigmask)) as *mut u64) }
     }
 
     pub fn is_fault(self) -> bool {
@@ -48,6 +54,16 @@ impl Delivery {
         cursor
     }
 
+    /// Whether a stack ran out in this library's code, and not for the depth of the program's calls.
+    fn is_in_library(self) -> bool {
+        const LARGEST_FRAME: usize = 16 << 10;
+        const DEEP: usize = 100;
+        let cursor = self.cursor();
+        self.address().abs_diff(cursor.sp) < LARGEST_FRAME
+            && cursor.frames().take(2).any(|frame| stacks::is_ours(frame.pc))
+            && cursor.frames().take(DEEP).count() < DEEP
+    }
+
     pub fn report(self, block: Option<Block>, place: impl FnOnce() -> Place) {
         incidents::report(block, self.cursor(), self.context, || {
             let mut instruction = alloc::vec![0; 15];
@@ -62,6 +78,7 @@ impl Delivery {
                 registers: self.registers().map(|register| register as u64),
                 instruction,
                 place: place(),
+                is_in_library: self.is_in_library(),
             })
         });
     }

@@ -7,7 +7,7 @@ use seamsan_heap::memory;
 use seamsan_wire::Place;
 
 use super::delivery::{Delivery, INFO_OFFSET};
-use super::{Action, heap_faults, program_action, set_program_action, swap_kernel_action};
+use super::{Action, heap_faults, mask, program_action, set_program_action, with_room};
 use crate::hooks::mappings;
 use crate::modules::Whose;
 use crate::stacks::{self, Cursor, Rule, Step};
@@ -19,16 +19,20 @@ pub extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: 
     if info as usize == context.wrapping_add(INFO_OFFSET) {
         let delivery = Delivery { context };
         let is_memory_fault = delivery.is_fault() && matches!(signal, libc::SIGSEGV | libc::SIGBUS);
-        if is_memory_fault && recover_own_read(delivery) {
+        if is_memory_fault && recover_own_read(delivery) || mask::put_off(delivery) {
             return;
         }
         let is_probe = is_memory_fault && runtime::active().any(|(_, runtime)| runtime.is_probe(delivery.pc()));
-        if is_memory_fault && !is_probe && heap_faults::survive(delivery) {
+        let mut is_survived = false;
+        if is_memory_fault && !is_probe {
+            with_room(&mut || is_survived = heap_faults::survive(delivery));
+        }
+        if is_survived {
             return;
         }
         match action.handler {
             libc::SIG_IGN if !delivery.is_fault() => return,
-            libc::SIG_DFL | libc::SIG_IGN => crash(delivery),
+            libc::SIG_DFL | libc::SIG_IGN => with_room(&mut || crash(delivery)),
             _ if is_probe => {}
             _ => {
                 thread::existing().filter(|_| delivery.is_fault()).map_or((), |own| own.signals.forwarded.set(context))
@@ -36,9 +40,7 @@ pub extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: 
         }
     }
     if matches!(action.handler, libc::SIG_DFL | libc::SIG_IGN) {
-        swap_kernel_action(signal, Some(Action::default()));
-        let _ = os::signal_thread(os::tid(), signal);
-        return;
+        return os::raise_with_default_action(signal);
     }
     if action.flags & libc::SA_RESETHAND != 0 {
         set_program_action(signal, Action::default());
@@ -79,9 +81,11 @@ fn fault_being_handled(cursor: Cursor) -> Option<Delivery> {
 
 /// A runtime's crash reporter may exit in place of raising a signal, which is no less a crash.
 pub fn report_exit_from_fault(exit: Cursor) {
-    if let Some(fault) = fault_being_handled(exit).filter(|_| Rule::at(exit.pc).whose() == Whose::Machinery) {
-        crash(fault);
-    }
+    with_room(&mut || {
+        if let Some(fault) = fault_being_handled(exit).filter(|_| Rule::at(exit.pc).whose() == Whose::Machinery) {
+            crash(fault);
+        }
+    });
 }
 
 fn place_of(address: usize) -> Place {

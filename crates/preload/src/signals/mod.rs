@@ -3,15 +3,17 @@
 mod delivery;
 mod faults;
 mod heap_faults;
-mod per_thread;
+pub mod mask;
+mod stack;
 
+use core::cell::Cell;
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use seamsan_heap::sys;
 
 pub use faults::report_exit_from_fault;
-pub use per_thread::ThreadSignals;
+pub use stack::{is_on_small_stack, with_room};
 
 pub const WATCHED: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
 /// The kernel kills a thread that faults with these blocked, so they never really are.
@@ -20,6 +22,31 @@ const SA_RESTORER: c_int = 0x0400_0000;
 
 pub const fn bit(signal: c_int) -> u64 {
     1 << (signal - 1)
+}
+
+/// A thread's signal stack and mask, as they are and as the program believes them to be. All zeros is a valid value.
+pub struct ThreadSignals {
+    pub stack: stack::SignalStack,
+    pub mask: mask::BelievedMask,
+    /// The `ucontext_t` of the fault that was last passed to the program's handler.
+    forwarded: Cell<usize>,
+}
+
+impl ThreadSignals {
+    pub fn start(&self) {
+        self.stack.start();
+        // The thread may have inherited a mask, and the C library blocks everything in those that it starts for timers.
+        let inherited = change_kernel_mask(libc::SIG_BLOCK, 0);
+        self.mask.reset(inherited);
+        if inherited & NEVER_BLOCKED != 0 {
+            change_kernel_mask(libc::SIG_UNBLOCK, NEVER_BLOCKED);
+        }
+    }
+
+    /// The program's signal stack, whose address only the kernel may hold.
+    pub fn hidden_pointer(&self) -> usize {
+        self.stack.of_program().start
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -68,7 +95,21 @@ pub fn install() {
     for signal in WATCHED {
         set_program_action(signal, swap_kernel_action(signal, None));
     }
-    change_kernel_mask(libc::SIG_UNBLOCK, NEVER_BLOCKED);
+}
+
+/// Runs a call that starts a program, with the faults blocked and ignored as this program believes them to be.
+pub fn handing_over<T>(start: impl FnOnce() -> T) -> T {
+    let is_ignored = |&signal: &c_int| {
+        program_action(signal).handler == libc::SIG_IGN
+            && swap_kernel_action(signal, None).handler == faults::on_signal as *const () as usize
+    };
+    let ignore = |signal| (signal, swap_kernel_action(signal, Some(program_action(signal))));
+    let replaced = [libc::SIGSEGV, libc::SIGBUS].map(|signal| Some(signal).filter(is_ignored).map(ignore));
+    let mask = Some(mask::believed()).filter(|&blocked| blocked != 0).map(|it| change_kernel_mask(libc::SIG_BLOCK, it));
+    let result = start();
+    mask.map(|mask| change_kernel_mask(libc::SIG_SETMASK, mask));
+    replaced.into_iter().flatten().for_each(|(signal, action)| _ = swap_kernel_action(signal, Some(action)));
+    result
 }
 
 /// Takes the faults back from a handler that was installed by a raw system call.

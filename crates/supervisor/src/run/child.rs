@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::{Signal, kill, raise};
+use nix::sys::signal::{SigSet, Signal, kill, raise};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{Pid, getpgid, getppid, getsid};
 use seamsan_report::Ending;
@@ -21,7 +21,7 @@ use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
 use super::program::Refusal;
-use super::{WatchList, library};
+use super::{WatchList, inherited, library};
 
 const PASSED_ON: [i32; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 
@@ -44,14 +44,17 @@ pub struct Child {
 
 impl Child {
     pub fn spawn(command: &[OsString], library: &Path, run_folder: &Path, launch: Launch) -> Result<Self> {
-        let signals = SignalsInfo::new(catchable(&PASSED_ON).chain([SIGCHLD])).context("can't catch signals")?;
+        // The command may catch or wait for a signal that it starts with ignored or blocked.
+        let caught = || PASSED_ON.into_iter().chain([SIGCHLD]);
+        let signals = SignalsInfo::new(caught()).context("can't catch signals")?;
+        caught().flat_map(Signal::try_from).collect::<SigSet>().thread_unblock().context("can't catch signals")?;
         // The supervisor holds every module open. The command keeps the limit that it was given.
         let limit_files = |choose: fn(u64, u64) -> u64| {
             GIVEN_FILE_LIMITS.map(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, choose(soft, hard), hard))
         };
         limit_files(u64::min);
         let output = || if launch.discards_output { Stdio::null() } else { Stdio::inherit() };
-        let process = Command::new(&command[0])
+        let process = inherited::pass_on(&mut Command::new(&command[0]))
             .args(&command[1..])
             .env("LD_PRELOAD", preload_list(library))
             .env(RUN_VARIABLE, run_folder)
@@ -70,7 +73,7 @@ impl Child {
     }
 
     /// Returns how the command ended, and whether that was because its deadline had passed.
-    pub fn wait(mut self, watch_list: &WatchList) -> Result<(Ending, bool)> {
+    pub fn wait(&mut self, watch_list: &WatchList) -> Result<(Ending, bool)> {
         let Some(deadline) = self.deadline else { return Ok((self.wait_for_end(watch_list)?, false)) };
         let (pid, (ended, has_ended)) = (Pid::from_raw(self.pid() as i32), mpsc::channel::<()>());
         let timer = std::thread::spawn(move || {
@@ -81,6 +84,13 @@ impl Child {
         let ending = self.wait_for_end(watch_list);
         drop(ended);
         Ok((ending?, timer.join().expect("the timer does not panic")))
+    }
+
+    /// For the time after the command has ended: whether seamsan was told to stop, or the deadline has passed.
+    pub fn is_interrupted(&mut self) -> bool {
+        let stops = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+            || self.signals.pending().any(|origin| inherited::catchable(&stops).any(|stop| stop == origin.signal))
     }
 
     fn wait_for_end(&mut self, watch_list: &WatchList) -> Result<Ending> {
@@ -130,17 +140,6 @@ fn kill_tree(pid: Pid) {
         children.split_whitespace().filter_map(|child| child.parse().ok()).map(Pid::from_raw).for_each(kill_tree);
     }
     let _ = kill(pid, Signal::SIGKILL);
-}
-
-/// A signal that is ignored, as under nohup, must stay so for the command; catching it would undo that.
-pub fn catchable(signals: &[i32]) -> impl Iterator<Item = i32> {
-    let ignored = ignored_signals();
-    signals.iter().copied().filter(move |signal| ignored & 1 << (signal - 1) == 0)
-}
-
-fn ignored_signals() -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok()).unwrap_or(0)
 }
 
 /// The library first, then the user's own, less the library of a seamsan that is watching this one.

@@ -6,8 +6,10 @@ use std::os::unix::net::UnixListener;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use seamsan_wire::{SOCKET_FILE, STATE_FILE, Settings, counter};
+use seamsan_wire::{SETTINGS_OFFSET, SOCKET_FILE, STATE_FILE, Settings, counter};
 use tempfile::TempDir;
+
+use super::mailbox::Mailbox;
 
 /// A socket's path can't be much longer than this and the names below it.
 const MAX_PARENT: usize = 70;
@@ -34,12 +36,13 @@ impl RunFolder {
     }
 
     /// Writes the settings, and starts to listen.
-    pub fn open(&mut self, settings: &Settings) -> Result<UnixListener> {
+    pub fn open(&mut self, settings: &Settings) -> Result<(UnixListener, Mailbox)> {
         let path = self.path().join(STATE_FILE);
-        let contents = [vec![0; counter::COUNT * 8], seamsan_wire::encode(settings)].concat();
-        let state = fs::write(&path, contents).and_then(|()| fs::File::open(&path));
-        self.state = Some(state.with_context(|| format!("can't write {}", path.display()))?);
-        UnixListener::bind(self.path().join(SOCKET_FILE)).context("can't make the run's socket")
+        let contents = [vec![0; SETTINGS_OFFSET], seamsan_wire::encode(settings)].concat();
+        let state = fs::write(&path, contents).and_then(|()| fs::File::options().read(true).write(true).open(&path));
+        let state = self.state.insert(state.with_context(|| format!("can't write {}", path.display()))?);
+        let mailbox = Mailbox(state.try_clone()?);
+        Ok((UnixListener::bind(self.path().join(SOCKET_FILE)).context("can't make the run's socket")?, mailbox))
     }
 
     pub fn counters(&self) -> Result<Vec<u64>> {

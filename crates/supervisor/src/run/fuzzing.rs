@@ -9,8 +9,8 @@ use std::path::Path;
 use clap::Parser;
 use proptest::sample::select;
 use seamsan_wire::{
-    Block, Cause, Frame, FreeProblem, Incident, LostBlocks, ManagedFrame, Message, ModuleId, Place, Reply, SOCKET_FILE,
-    Signal, Stack, TestEvent, encode,
+    Block, Cause, Frame, FreeProblem, Incident, LostBlocks, ManagedFrame, Message, ModuleId, Place, ProcessEvent,
+    Reply, SOCKET_FILE, Signal, Stack, TestEvent, encode,
 };
 
 use super::*;
@@ -64,7 +64,16 @@ fn causes() -> impl Iterator<Item = Cause> {
     let fault = |place, code| {
         // mov rax, [rdi + rsi * 8]
         let (instruction, registers) = (vec![0x48, 0x8B, 0x04, 0xF7], [14; 23]);
-        Cause::Signal(Signal { number: 11, code, sent_by_self: false, address: 126, registers, instruction, place })
+        Cause::Signal(Signal {
+            number: 11,
+            code,
+            sent_by_self: false,
+            address: 126,
+            registers,
+            instruction,
+            place,
+            is_in_library: true,
+        })
     };
     let problems =
         [FreeProblem::AlreadyFreed, FreeProblem::NotABlock, FreeProblem::Forgotten, FreeProblem::WrongFamily];
@@ -92,7 +101,9 @@ fn messages(program: &Path) -> Vec<Vec<u8>> {
     let others = [
         Message::Started { program: path() },
         Message::Modules(vec![path()]),
-        Message::Exec { program: path(), replaces: true },
+        Message::Exec { program: path(), replaces: true, hindrance: None },
+        Message::Other { sender: std::process::id(), pid: 2, event: ProcessEvent::Spawned(path()) },
+        Message::Other { sender: std::process::id(), pid: 2, event: ProcessEvent::Killed(11) },
         Message::Leaks { lost: lost().into_iter().chain(lost()).collect(), abrupt: false, test: None },
         Message::Test(TestEvent::Began { name: "test".into(), epoch: 1 }),
         Message::Test(TestEvent::Waives { kind: "leak".into(), reason: "known".into() }),

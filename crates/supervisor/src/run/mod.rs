@@ -5,11 +5,15 @@ mod child;
 mod folder;
 #[cfg(test)]
 mod fuzzing;
+mod inherited;
 mod library;
+mod life;
+mod mailbox;
 mod memory;
 mod program;
 mod server;
 mod settings;
+mod stragglers;
 mod test_log;
 mod watch_list;
 
@@ -17,7 +21,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use seamsan_report::{Ending, Finding, Kind, Report, SCHEMA};
+use seamsan_report::{Ending, Finding, Kind, Report, SCHEMA, Severity};
 use seamsan_wire::{ERROR_STATUS, Settings, counter};
 
 use crate::FAILURE_STATUS;
@@ -26,8 +30,9 @@ use crate::findings::{self, Filter};
 use crate::modules::Modules;
 use crate::output::Output;
 use analyst::Analyst;
-pub use child::{Launch, catchable, end_like};
+pub use child::{Launch, end_like};
 use folder::RunFolder;
+pub use inherited::catchable;
 use program::Refusal;
 use server::Server;
 use watch_list::WatchList;
@@ -74,13 +79,16 @@ impl Outcome {
 pub fn command(arguments: &RunArguments, library: &[u8]) -> Result<ExitCode> {
     let manner = if arguments.gdb { Manner::PrintAndHold } else { Manner::Print };
     let mut runner = Runner::new(&arguments.target, library, manner)?;
-    let outcome = runner.run(&arguments.target.checks, Launch::default());
+    let mut outcome = runner.run(&arguments.target.checks, Launch::default());
+    outcome.report.coverage.unwatched.extend(crate::config::passed_over(&arguments.target.config));
     runner.finish(&outcome)
 }
 
 impl<'a> Runner<'a> {
     pub fn new(target: &'a Target, library: &'a [u8], manner: Manner) -> Result<Self> {
-        let (output, filter) = (Output::prepare(&target.output)?, Filter::load(&target.output)?);
+        let (mut output, filter) = (Output::prepare(&target.output)?, Filter::load(&target.output)?);
+        let failure = Some("the run did not finish: seamsan was killed, or is still running".into());
+        output.begin(&Report { failure, ..new_report(&target.command) })?;
         Ok(Self { command: &target.command, library, output, filter, manner })
     }
 
@@ -128,22 +136,26 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     let run = Run { checks, settings, modules: Modules::default(), watch_list: WatchList::default() };
     let server = Server::new(&run, listener);
 
-    let child = child::Child::spawn(command, &library, folder.path(), launch)?;
+    let mut child = child::Child::spawn(command, &library, folder.path(), launch)?;
     let pid = child.pid();
     let mut analyst = Analyst::new(&run, pid, runner.manner, &runner.output, &mut runner.filter, report);
-    let (ending, timed_out) = server.serve(|| child.wait(&run.watch_list), |job| analyst.handle(job))?;
+    let wait = || {
+        let ending = child.wait(&run.watch_list);
+        stragglers::wait(&run.watch_list, &folder, checks.wait_children, || child.is_interrupted());
+        ending
+    };
+    let (ending, timed_out) = server.serve(wait, |job| analyst.handle(job))?;
     let counters = folder.counters()?;
     analyst.add_repeats(&counters);
+    let mut deaths = run.watch_list.unreported_deaths();
+    deaths.retain(|&(dead, _)| dead != pid);
     if let Ending::Signal(signal) = ending
         && !analyst.root_crashed()
-        && let Some(name) = findings::crash_signal_name(signal)
     {
-        let mut finding =
-            Finding::new(Kind::Crash, format!("the program died of {name}, and its stack could not be taken"));
-        finding.help.push(
-            "its stack may have overflowed on a thread that never allocated, or a handler of its own ended it".into(),
-        );
-        analyst.record_death(finding, pid);
+        deaths.push((pid, signal));
+    }
+    for (dead, signal) in deaths {
+        unreported_crash(signal, dead == pid).into_iter().for_each(|finding| analyst.record_death(finding, dead));
     }
     let unfinished_tests = analyst.finish();
     (outcome.timed_out, outcome.had_collector) = (timed_out, counters[counter::MANAGED_PROCESSES] > 0);
@@ -155,11 +167,37 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     if run.settings.check_leaks && !run.watch_list.was_leak_checked(pid) && report.errors().next().is_none() {
         report.coverage.unwatched.push("the command ended without a leak check".into());
     }
+    report.coverage.unwatched.extend(idle_options(&run, outcome.had_collector));
     ensure!(report.coverage.processes > 0, "the command never loaded seamsan's library, so nothing was watched");
     let undelivered = counters[counter::UNDELIVERED];
-    ensure!(
-        undelivered == 0,
-        "{undelivered} findings were lost in a process that changed its user or root, or had no descriptor left"
-    );
+    ensure!(undelivered == 0, "{undelivered} findings were lost in a process that could not reach seamsan");
     settings::check_own_names(&run, &counters)
+}
+
+/// None if the signal is not that of a crash.
+fn unreported_crash(signal: i32, is_root: bool) -> Option<Finding> {
+    let (subject, name) = (if is_root { "the program" } else { "a child" }, findings::crash_signal_name(signal)?);
+    let mut finding = Finding::new(Kind::Crash, format!("{subject} died of {name}, and its stack could not be taken"));
+    finding.help.push(
+        "the signal may have been blocked, as it is in a timer's callback. Or the stack overflowed on a thread that never \
+         allocated, or a handler of the program's own ended it."
+            .into(),
+    );
+    // Death tests abort on purpose.
+    if !is_root && signal == nix::libc::SIGABRT {
+        finding.severity = Severity::Note;
+    }
+    Some(finding)
+}
+
+/// A sentence for each option that had nothing to work on.
+fn idle_options(run: &Run, had_collector: bool) -> Vec<String> {
+    let modules = run.modules.all();
+    let is_loaded = |name: &str| modules.iter().any(|module| module.path.ends_with(name));
+    let calls = run.checks.guard_site.iter().filter(|call| !is_loaded(&call.module));
+    let calls = calls.map(|call| format!("--guard-site had no effect: no process loaded {}", call.module));
+    let stress = (run.checks.gc_stress && !had_collector).then(|| {
+        "--gc-stress had no effect: no process had a collector that seamsan knows, the JVM's or Julia's".into()
+    });
+    calls.chain(stress).collect()
 }

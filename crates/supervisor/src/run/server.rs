@@ -14,9 +14,10 @@ use std::thread::Scope;
 use std::time::Duration;
 
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
-use seamsan_wire::{DecodeError, Incident, LostBlocks, Message, Reply, TestEvent, TestHint};
+use seamsan_wire::{Cause, DecodeError, Incident, LostBlocks, Message, Place, Reply, TestEvent, TestHint};
 
 use super::Run;
+use super::mailbox::Mailbox;
 use crate::runtimes;
 
 /// How long a process may stall in the middle of a message.
@@ -38,23 +39,32 @@ pub struct Job {
 pub struct Server<'a> {
     run: &'a Run<'a>,
     listener: UnixListener,
+    mailbox: Mailbox,
     waiting_threads: AtomicUsize,
 }
 
 type Jobs = Sender<(Job, UnixStream)>;
 
 impl<'a> Server<'a> {
-    pub fn new(run: &'a Run<'a>, listener: UnixListener) -> Self {
-        Self { run, listener, waiting_threads: AtomicUsize::new(0) }
+    pub fn new(run: &'a Run<'a>, (listener, mailbox): (UnixListener, Mailbox)) -> Self {
+        Self { run, listener, mailbox, waiting_threads: AtomicUsize::new(0) }
     }
 
     /// Serves until `wait` returns and every message that was sent by then is answered.
     pub fn serve<T: Send>(&self, wait: impl FnOnce() -> T + Send, mut analyse: impl FnMut(Job) -> Reply) -> T {
         let (jobs, queue) = mpsc::channel();
         std::thread::scope(|scope| {
+            let (mailed_jobs, (keeps_mailbox_open, until)) = (jobs.clone(), mpsc::channel());
             scope.spawn(move || self.accept(scope, jobs));
+            scope.spawn(move || {
+                self.mailbox.serve(until, |stream, pid| {
+                    let jobs = mailed_jobs.clone();
+                    let _ = std::thread::Builder::new().spawn_scoped(scope, move || self.converse(stream, pid, &jobs));
+                })
+            });
             let waiter = scope.spawn(|| {
                 let result = wait();
+                drop(keeps_mailbox_open);
                 // From now on `connect` fails, so children that live on never wait. Those that are queued are served.
                 let _ = nix::sys::socket::shutdown(self.listener.as_fd().as_raw_fd(), nix::sys::socket::Shutdown::Read);
                 result
@@ -80,7 +90,9 @@ impl<'a> Server<'a> {
                         // If no thread can be had, other connections wait for this one.
                         let _ = std::thread::Builder::new().spawn_scoped(scope, move || self.accept(scope, jobs));
                     }
-                    self.converse(stream, &jobs);
+                    if let Ok(peer) = getsockopt(&stream, PeerCredentials) {
+                        self.converse(stream, peer.pid() as u32, &jobs);
+                    }
                 }
                 Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => return,
                 Err(_) => std::thread::sleep(Duration::from_millis(10)),
@@ -88,9 +100,7 @@ impl<'a> Server<'a> {
         }
     }
 
-    fn converse(&self, mut stream: UnixStream, jobs: &Jobs) {
-        let Ok(peer) = getsockopt(&stream, PeerCredentials) else { return };
-        let pid = peer.pid() as u32;
+    fn converse(&self, mut stream: UnixStream, pid: u32, jobs: &Jobs) {
         let _ = (stream.set_read_timeout(Some(PATIENCE)), stream.set_write_timeout(Some(PATIENCE)));
         let message = match seamsan_wire::decode(|buffer| stream.read_exact(buffer).is_ok()) {
             Ok(message) => message,
@@ -112,14 +122,20 @@ impl<'a> Server<'a> {
             Path::new(OsStr::from_bytes(bytes))
         }
         match message {
-            Message::Incident(incident) => return Err(Work::Incident(incident)),
+            Message::Incident(incident) => {
+                if matches!(&incident.cause, Cause::Signal(it) if !matches!(it.place, Place::Block | Place::Forgotten))
+                {
+                    watch_list.reported_crash(pid);
+                }
+                return Err(Work::Incident(incident));
+            }
             Message::Leaks { lost, abrupt, test } => return Err(Work::Leaks { lost, abrupt, test }),
             Message::Test(event) => return Err(Work::Test(event)),
             Message::Modules(paths) => {
                 return Ok(Reply::Modules(paths.iter().map(|bytes| modules.open(path(bytes), settings)).collect()));
             }
-            Message::Exec { program, replaces } => {
-                return Ok(Reply::Preload(watch_list.exec(pid, path(&program), replaces)));
+            Message::Exec { program, replaces, hindrance } => {
+                return Ok(Reply::Preload(watch_list.exec(pid, path(&program), replaces, hindrance)));
             }
             Message::Symbol { module, name } => {
                 let find = |elf: &crate::elf::Elf| {
@@ -137,6 +153,8 @@ impl<'a> Server<'a> {
                 return Ok(Reply::Runtime(runtime.and_then(|runtime| runtime.answer(&request))));
             }
             Message::Started { program } => watch_list.started(pid, path(&program)),
+            Message::Other { sender, pid: other, event } if sender == pid => watch_list.learn(other, event),
+            Message::Other { .. } => {}
             Message::ExecFailed => watch_list.exec_failed(pid),
             Message::Unwatched(sentence) => watch_list.unwatched(sentence),
             Message::MapsMemory(module) => watch_list.maps_memory(module),

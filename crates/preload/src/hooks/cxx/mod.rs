@@ -3,23 +3,16 @@
 //! When memory runs out, the call goes on to the C++ library's own operator, which runs the new-handler and throws.
 //! It does so with no Rust frame on the stack.
 
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+pub mod rivals;
+
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::next;
 use crate::allocator::families::{Family, NEW, NEW_ARRAY};
 use crate::allocator::{Call, DEFAULT_ALIGN};
-use crate::modules::LinkMap;
 use crate::os;
 use crate::stacks::Caller;
-
-/// The program has replaced some operators. The others' defaults must lead to those, so every call is passed on.
-static REPLACED: AtomicBool = AtomicBool::new(false);
-
-pub fn start() {
-    let own = LinkMap::own();
-    let replaces = |map: LinkMap| OPERATORS.iter().any(|name| map.symbol(name.as_bytes()).is_some());
-    REPLACED.store(LinkMap::all().take_while(|&map| map != own).any(replaces), Relaxed);
-}
+use rivals::REPLACED;
 
 /// A result for the caller, or the address of a function to jump to with the same arguments.
 #[repr(C)]

@@ -1,0 +1,107 @@
+//! Forks that run no fork handlers, and what a parent knows of its children's ends.
+
+use core::ffi::c_int;
+
+use seamsan_heap::memory::read_array;
+use seamsan_wire::{Message, ProcessEvent};
+
+use super::next::next;
+use super::shims::{HeldCall, export_around, export_before};
+use super::system_calls::{NO, check_call, writes};
+use crate::{os, process, signals, supervisor, thread};
+
+pub fn tell(pid: c_int, event: ProcessEvent) {
+    supervisor::ask(&Message::Other { sender: os::pid(), pid, event });
+}
+
+/// `fork` makes a call that returns zero in the child.
+pub fn watching_fork(fork: impl FnOnce() -> usize) -> usize {
+    thread::current();
+    process::forking();
+    let result = fork();
+    if result as c_int == 0 {
+        process::forked();
+    }
+    result
+}
+
+/// Whether a child of `clone` has a copy of this thread's memory and state.
+pub fn is_fork(flags: usize) -> bool {
+    flags as c_int & (libc::CLONE_VM | libc::CLONE_SETTLS) == 0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _Fork() -> usize {
+    // SAFETY: the program's own call is passed on.
+    watching_fork(|| unsafe { next!(_Fork).call([]) })
+}
+
+extern "C" fn start_clone(stack_top: usize) -> c_int {
+    process::forked();
+    let (function, argument) = thread::current().cloned_start.get();
+    // SAFETY: these are what the program gave to `clone`.
+    let status = unsafe { super::next::call_address(function, [argument]) } as c_int;
+    super::exit::check_cloned_child(status, stack_top);
+    status
+}
+
+export_before! {
+    clone | __clone => |call, _| {
+        let [function, stack_top, flags, argument, ..] = call.arguments;
+        if is_fork(flags) && function != 0 && stack_top != 0 {
+            thread::current().cloned_start.set((function, argument));
+            process::forking();
+            (call.arguments[0], call.arguments[3]) = (start_clone as *const () as usize, stack_top);
+        }
+    };
+    kill => |call, _| note_signal(call.arguments[0] as c_int, call.arguments[1] as c_int);
+    killpg => |call, _| note_signal((call.arguments[0] as c_int).wrapping_neg(), call.arguments[1] as c_int);
+}
+
+/// A child that was asked to end is worth waiting for.
+fn note_signal(pid: c_int, signal: c_int) {
+    if matches!(signal, libc::SIGTERM | libc::SIGINT | libc::SIGHUP | libc::SIGQUIT) && pid as u32 != os::pid() {
+        tell(pid, ProcessEvent::AskedToEnd);
+    }
+}
+
+/// The program may not care for the status, which is its argument at `STATUS`.
+fn ask_for_status<const STATUS: usize>(call: &mut HeldCall, name: &'static str) {
+    let mut arguments = [NO; 4];
+    arguments[STATUS] = writes(size_of::<c_int>());
+    if matches!(name, "wait3" | "wait4") {
+        arguments[STATUS + 2] = writes(size_of::<libc::rusage>());
+    }
+    check_call(call, name, &arguments);
+    if call.arguments[STATUS] == 0 {
+        call.arguments[STATUS] = &raw mut call.spare as usize;
+    }
+}
+
+fn read_status<const STATUS: usize>(call: &mut HeldCall) {
+    let status = || c_int::from_ne_bytes(read_array(call.arguments[STATUS]));
+    if call.rax as c_int > 0 && libc::WIFSIGNALED(status()) {
+        note_death(call.rax as c_int, libc::WTERMSIG(status()));
+    }
+}
+
+/// No handler runs in a child that faults with the signal blocked, or with no stack left.
+fn note_death(pid: c_int, signal: c_int) {
+    if signals::WATCHED.contains(&signal) {
+        tell(pid, ProcessEvent::Killed(signal));
+    }
+}
+
+export_around! {
+    wait | wait3 => ask_for_status::<0>, read_status::<0>;
+    waitpid | wait4 => ask_for_status::<1>, read_status::<1>;
+    waitid => |call, name| check_call(call, name, &const { [NO, NO, writes(size_of::<libc::siginfo_t>())] }), |call| {
+        // SAFETY: the call has succeeded, so the argument is null or points to what it filled in for a child.
+        unsafe {
+            let info = (call.rax as c_int == 0).then(|| (call.arguments[2] as *const libc::siginfo_t).as_ref()).flatten();
+            if let Some(info) = info.filter(|info| matches!(info.si_code, libc::CLD_KILLED | libc::CLD_DUMPED)) {
+                note_death(info.si_pid(), info.si_status());
+            }
+        }
+    };
+}
