@@ -24,6 +24,18 @@ pub fn signal_thread(tid: u32, signal: i32) -> Result<(), Errno> {
     unsafe { sys::call(libc::SYS_tgkill, [pid() as usize, tid as usize, signal as usize]) }.map(drop)
 }
 
+/// Whether a thread that /proc lists belongs to an emulator and not to the program. It blocks every real-time signal,
+/// while the C library keeps two open in each of the program's.
+pub fn is_emulators_thread(tid: u32) -> bool {
+    const REAL_TIME: u64 = !0 << 33;
+    let blocked = || {
+        let status = read_file(alloc::format!("/proc/self/task/{tid}/status").as_bytes()).ok()?;
+        let mask = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"SigBlk:"))?;
+        u64::from_str_radix(str::from_utf8(mask).ok()?.trim(), 16).ok()
+    };
+    sys::is_emulated() && blocked().is_some_and(|mask| mask & REAL_TIME == REAL_TIME)
+}
+
 pub fn exit(status: i32) -> ! {
     loop {
         // SAFETY: the process ends.

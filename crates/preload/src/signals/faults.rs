@@ -13,7 +13,9 @@ use crate::modules::Whose;
 use crate::stacks::{self, Cursor, Rule, Step};
 use crate::{os, runtime, thread};
 
-pub extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: usize) {
+super::aligned_handler!(pub fn on_signal => handle);
+
+extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: usize) {
     let action = program_action(signal);
     // A handler that found this one by a raw system call may pass a signal on with made-up arguments.
     if info as usize == context.wrapping_add(INFO_OFFSET) {

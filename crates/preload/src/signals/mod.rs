@@ -24,6 +24,24 @@ pub const fn bit(signal: c_int) -> u64 {
     1 << (signal - 1)
 }
 
+/// Defines a signal handler that aligns the stack for `$target`, which QEMU's user mode does not always do.
+macro_rules! aligned_handler {
+    ($visibility:vis fn $name:ident => $target:path) => {
+        #[unsafe(naked)]
+        $visibility unsafe extern "C" fn $name() {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "test spl, 8; jnz {0}",
+                "call {0}",
+                "ret",
+                ".cfi_endproc",
+                sym $target,
+            )
+        }
+    };
+}
+pub(crate) use aligned_handler;
+
 /// A thread's signal stack and mask, as they are and as the program believes them to be. All zeros is a valid value.
 pub struct ThreadSignals {
     pub stack: stack::SignalStack,
