@@ -24,7 +24,7 @@ static OWN_DEATHS: AtomicU64 = AtomicU64::new(0);
 
 #[inline(always)]
 fn entry(code: usize) -> &'static AtomicUsize {
-    &AUTHORS[(code >> 4 ^ code >> 17 ^ code >> 30) % AUTHORS.len()]
+    &AUTHORS[(code >> 4 ^ code >> 36) % AUTHORS.len()]
 }
 
 pub fn forget(code: usize, author: Author) {
@@ -48,9 +48,16 @@ fn learn(frame: usize, code: usize) -> Author {
 impl Layout {
     #[inline(always)]
     fn author(&self, frame: usize) -> Author {
+        const LIBRARY: usize = Author::Library as usize;
+        const USER: usize = Author::User as usize;
+        const SET_UP: usize = Author::SetUp as usize;
+        const RUNNER: usize = Author::Runner as usize;
         let code = peek(frame.wrapping_add(self.code)) & !LOW_BITS;
         match entry(code).load(Relaxed) ^ code {
-            known @ 0..=LOW_BITS => Author::ALL[known],
+            LIBRARY => Author::Library,
+            USER => Author::User,
+            SET_UP => Author::SetUp,
+            RUNNER => Author::Runner,
             _ => learn(frame, code),
         }
     }
@@ -59,22 +66,26 @@ impl Layout {
     /// the thread is setting something up, it visits None.
     #[inline(always)]
     pub fn for_owners(&self, running: usize, limit: usize, mut visit: impl FnMut(Option<usize>)) {
-        let (mut frame, mut found) = (running, 0);
+        let mut found = match self.author(running) {
+            Author::Library => 0,
+            Author::User => 1,
+            Author::SetUp => return visit(None),
+            Author::Runner => return,
+        };
+        let mut frame = running;
         for _ in 0..MAX_STEPS {
-            match self.author(frame) {
+            if found == limit {
+                return;
+            }
+            frame = peek(frame.wrapping_add(self.previous));
+            match if frame == 0 { Author::Runner } else { self.author(frame) } {
                 Author::Library => {}
                 Author::User => {
-                    if frame != running {
-                        visit(Some(frame));
-                    }
+                    visit(Some(frame));
                     found += 1;
                 }
                 Author::SetUp if found == 0 => return visit(None),
                 Author::SetUp | Author::Runner => return,
-            }
-            frame = peek(frame.wrapping_add(self.previous));
-            if found == limit || frame == 0 {
-                return;
             }
         }
     }

@@ -10,7 +10,7 @@ use seamsan_wire::{FreeProblem, counter};
 use super::families::Family;
 use super::policy::{self, Choice};
 use super::{Call, DEFAULT_ALIGN, GUARDED_ALIGN, THOROUGH, held, touch};
-use crate::hooks::next::next;
+use crate::hooks::next::original;
 use crate::stacks::{Caller, Class, Path, Site};
 use crate::{epoch, incidents, os, runtime, supervisor};
 
@@ -56,7 +56,7 @@ impl Call {
         let Some(block) = self.allocate_block(size, align) else { return 0 };
         if !block.zeroed {
             // SAFETY: the block is new, and has this size. So the hook's check can be left out.
-            unsafe { next!(memset).call([block.start, 0, size]) };
+            unsafe { original!(memset).call([block.start, 0, size]) };
         }
         block.start
     }

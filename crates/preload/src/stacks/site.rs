@@ -2,6 +2,8 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use seamsan_heap::memory::peek;
+
 use super::key::{Key, Meaning};
 use super::site_cache::{Class, SiteHash};
 use super::unwind::Code;
@@ -52,16 +54,64 @@ pub struct Site {
     pub busy: Option<Class>,
 }
 
+/// Decides, from the innermost native frame outwards, which belong to a site.
+struct Search {
+    origin: Origin,
+    seeks: bool,
+    frames: usize,
+    own_frames: usize,
+    follows_own_module: bool,
+}
+
+impl Search {
+    #[inline(always)]
+    fn new(origin: Origin) -> Self {
+        Self { origin, seeks: SEEKS_OWN_FRAMES.load(Relaxed), frames: 0, own_frames: 0, follows_own_module: false }
+    }
+
+    /// Whether the next frame counts, and whether its caller may. None if its rule is needed and not given.
+    #[inline(always)]
+    fn next(&mut self, rule: impl FnOnce() -> Option<Rule>) -> Option<(bool, bool)> {
+        self.frames += 1;
+        let Origin { depth, is_long, .. } = self.origin;
+        if !self.seeks && self.frames >= depth {
+            return Some((true, false));
+        }
+        let code = rule()?.code();
+        let is_own = matches!(code, Code::Own | Code::Generated);
+        self.own_frames += usize::from(is_own);
+        // Own wrappers call each other. Whatever else calls one, such as the start of a thread, ends them.
+        let is_over = match is_long {
+            true => self.own_frames == OWN_FRAMES || self.follows_own_module && !is_own,
+            false => is_own,
+        };
+        self.follows_own_module = code == Code::Own;
+        self.seeks &= !is_over && code != Code::Engine && self.frames < MAX_FRAMES;
+        Some((self.frames <= depth || is_own, self.seeks || self.frames < depth))
+    }
+}
+
 impl Origin {
-    /// The usual case of [`Origin::site`]: a busy site that was met lately. It calls no function.
+    /// The usual case of [`Origin::site`]: a busy site that was met lately. It calls no function, and
+    /// takes a third of the instructions since it follows only frames of a fixed size.
     #[inline(always)]
     pub fn busy_site(self, thread: &Thread) -> Option<(Path, Class)> {
-        let seeks = SEEKS_OWN_FRAMES.load(Relaxed);
-        if thread.once.get() != 0 || seeks && self.is_long {
+        if thread.once.get() != 0 {
             return None;
         }
-        let (hash, is_complete) = SiteHash::by_frame_sizes(self.caller, self.token, self.depth)?;
-        (is_complete || !seeks).then(|| hash.busy_site())?
+        let (mut hash, mut place) = (SiteHash::new(Path::ROOT, self.token), self.caller.sp);
+        let (mut pc, mut search) = (self.caller.cursor().pc, Search::new(self));
+        loop {
+            let mut size = 0;
+            let (counts, goes_on) =
+                search.next(|| Rule::with_fixed_size(pc).inspect(|rule| size = rule.frame_size()))?;
+            hash = if counts { hash.with(pc) } else { hash };
+            if !goes_on {
+                return hash.busy_site();
+            }
+            place += size;
+            pc = peek(place);
+        }
     }
 
     #[inline(always)]
@@ -75,27 +125,13 @@ impl Origin {
     /// Visits each return address that counts, and says whether it is one of the innermost.
     #[inline(always)]
     fn for_native_frames(self, mut visit: impl FnMut(usize, bool)) {
-        let (mut frame, mut seeks, mut own) = (self.caller.cursor(), SEEKS_OWN_FRAMES.load(Relaxed), 0);
-        for count in 1..=MAX_FRAMES {
-            let is_inner = count <= self.depth;
-            if is_inner {
-                visit(frame.pc, true);
+        let (mut next, mut search) = (Some(self.caller.cursor()), Search::new(self));
+        while let Some(frame) = next {
+            let Some((counts, goes_on)) = search.next(|| Some(Rule::at(frame.pc))) else { break };
+            if counts {
+                visit(frame.pc, search.frames <= self.depth);
             }
-            if !seeks && count >= self.depth {
-                break;
-            }
-            let rule = Rule::at(frame.pc);
-            if matches!(rule.code(), Code::Own | Code::Generated) {
-                own += 1;
-                if !is_inner {
-                    visit(frame.pc, false);
-                }
-            }
-            seeks &= if self.is_long { rule.code() != Code::Engine && own < OWN_FRAMES } else { !rule.ends_search() };
-            match (seeks || count < self.depth).then(|| frame.step(rule)).flatten() {
-                Some(outer) => frame = outer,
-                None => break,
-            }
+            next = goes_on.then(|| frame.step(Rule::at(frame.pc))).flatten();
         }
     }
 

@@ -4,9 +4,7 @@
 use core::ops::Range;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use seamsan_heap::memory::peek;
-
-use super::{Caller, MIXER, Path, Rule, Site};
+use super::{MIXER, Path, Site};
 
 const ENTRIES_BITS: u32 = 15;
 /// A site may lie in any entry of one cache line. The usual case looks at just one of them, which is its home.
@@ -43,8 +41,13 @@ static BUSY_LINES: [AtomicU64; (1 << ENTRIES_BITS) / WAYS / 64] = [const { Atomi
 
 #[inline(always)]
 fn unpack(bits: u64) -> Option<(Path, Class)> {
-    let class = [Class::Routine, Class::Other, Class::Own, Class::Buffer].get((bits >> Path::BITS) as usize)?;
-    Some((Path::from_bits(bits % (1 << Path::BITS))?, *class))
+    let class = match bits >> Path::BITS & 3 {
+        0 => Class::Routine,
+        1 => Class::Other,
+        2 => Class::Own,
+        _ => Class::Buffer,
+    };
+    Path::from_bits(bits & !(3 << Path::BITS)).map(|path| (path, class))
 }
 
 /// Has each site asked again whether it is busy, but for routine ones.
@@ -86,21 +89,6 @@ impl SiteHash {
             hash: token.wrapping_mul(MIXER) ^ first.bits().rotate_right(Path::BITS),
             seed: seed(token).load(Relaxed),
         }
-    }
-
-    /// Hashes `depth` frames in a third of the instructions, if each has a fixed size that was learned lately. It also
-    /// says whether one of them ends the search for own code.
-    #[inline(always)]
-    pub fn by_frame_sizes(caller: Caller, token: u64, depth: usize) -> Option<(Self, bool)> {
-        let (mut place, mut pc) = (caller.sp, caller.cursor().pc);
-        let (mut hash, mut is_complete) = (Self::new(Path::ROOT, token).with(pc), false);
-        for _ in 1..depth {
-            let (size, rule) = Rule::cached_frame_size(pc)?;
-            place += size;
-            pc = peek(place);
-            (hash, is_complete) = (hash.with(pc), is_complete | rule.ends_search());
-        }
-        Some((hash, is_complete))
     }
 
     #[inline(always)]

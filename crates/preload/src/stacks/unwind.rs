@@ -59,22 +59,18 @@ pub enum Step {
     End,
 }
 
-/// Whose code a native frame is. A short site looks no further out than a frame with [`Code::ENDS_SEARCH`].
+/// Whose code a native frame is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Code {
+    Own = 1,
     /// A JIT compiler's, which may have been made from own source.
-    Generated = 6,
+    Generated,
+    Library,
     /// A function whose blocks are made to be handed to native code.
-    BufferMaker = 1,
-    Library = 2,
-    Machinery = 3,
+    BufferMaker,
     /// A runtime's interpreter loop or compiler, which works for managed code and not for its native callers.
-    Engine = 4,
-    Own = 5,
-}
-
-impl Code {
-    const ENDS_SEARCH: u32 = 4;
+    Engine,
+    Machinery,
 }
 
 /// A [`Step`] and whose code the frame is, in 31 bits that are never zero.
@@ -138,18 +134,13 @@ impl Rule {
     #[inline(always)]
     pub fn code(self) -> Code {
         match self.0 >> Self::CODE_SHIFT & 7 {
-            6 => Code::Generated,
-            1 => Code::BufferMaker,
-            2 => Code::Library,
-            4 => Code::Engine,
-            5 => Code::Own,
+            1 => Code::Own,
+            2 => Code::Generated,
+            3 => Code::Library,
+            4 => Code::BufferMaker,
+            5 => Code::Engine,
             _ => Code::Machinery,
         }
-    }
-
-    #[inline(always)]
-    pub fn ends_search(self) -> bool {
-        self.0 & Code::ENDS_SEARCH << Self::CODE_SHIFT != 0
     }
 
     pub fn whose(self) -> Whose {
@@ -184,10 +175,16 @@ impl Rule {
         (rule >> bits == 0).then_some(Self(rule as u32))
     }
 
-    /// The bytes from a return address to the next, if that is a fixed distance which was learned lately, and the rule.
+    /// The rule, if it was learned lately and its frame has a fixed size.
     #[inline(always)]
-    pub fn cached_frame_size(pc: usize) -> Option<(usize, Self)> {
-        Self::cached(pc, Self::KIND_SHIFT).map(|rule| (rule.words() as usize * 8, rule))
+    pub fn with_fixed_size(pc: usize) -> Option<Self> {
+        Self::cached(pc, Self::KIND_SHIFT)
+    }
+
+    /// For such a rule, the bytes from its return address to the next.
+    #[inline(always)]
+    pub fn frame_size(self) -> usize {
+        self.words() as usize * 8
     }
 
     pub fn forget_cached() {
