@@ -106,6 +106,24 @@ def test_a_free_that_the_source_does_not_show_is_explained(programs, bug, cause)
     assert cause in advice(seamsan(compile_c(programs / "advice/lifetimes.cpp"), bug), "use-after-free")
 
 
+@pytest.mark.parametrize("flags", [["-g"], ["-O"], ["-O", "-Cstrip=debuginfo"]])
+def test_a_rust_test_has_its_own_function_in_the_headline(programs, tool, tmp_path, flags):
+    shutil.copy(programs / "advice/grows.rs", tmp_path)
+    assert run([tool("rustc"), "--test", *flags, tmp_path / "grows.rs", "-o", tmp_path / "grows"]).status == 0
+    result = seamsan("./grows", cwd=tmp_path)
+    assert "mem::forget" in advice(result, "leak")
+    assert re.findall(r"^  --> .* in (\S+)$", result.stderr, re.M) == ["grows::lose_rows"]
+    assert ("debug = true" in result.stderr) == (flags != ["-g"])
+
+
+@pytest.mark.parametrize("place", ["mapping", "heap"])
+def test_a_stack_that_runs_out_in_a_hook_may_be_seamsans_fault(programs, place):
+    program = compile_c(programs / "advice/coroutine.c")
+    assert run([program, place]).stdout == "done\n"
+    (error,) = seamsan(program, place).errors
+    assert "seamsan may be the cause" in " ".join(error["help"])
+
+
 def test_a_flag_that_is_in_force_is_not_suggested(programs):
     bugs = compile_c(programs.parents[1] / "core/programs/bugs.c")
     assert "--align 1" in advice(seamsan(bugs, "padding", "bug", flags=["--guard", "before"]), "buffer-overflow")

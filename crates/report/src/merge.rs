@@ -46,7 +46,7 @@ struct Merger {
 impl Merger {
     fn take(&mut self, report: Report) {
         let merged = &mut self.merged;
-        let command = Some(report.command.clone()).filter(|it| report.merged_runs.is_none() && !it.is_empty());
+        let command = Some(report.command.clone()).filter(|it| report.merged_runs.unwrap_or(1) == 1 && !it.is_empty());
         if merged.merged_runs.is_none() {
             (merged.version, merged.command, merged.directory) = (report.version, report.command, report.directory);
         }
@@ -104,6 +104,10 @@ impl Merger {
 
     fn finish(mut self) -> Report {
         self.merged.schema = SCHEMA;
+        // One run's command is the report's.
+        if self.merged.merged_runs == Some(1) {
+            self.merged.findings.iter_mut().for_each(|finding| finding.commands.clear());
+        }
         self.merged.failure = self.failures.into_iter().reduce(|all, next| format!("{all}; {next}"));
         self.merged.coverage.unwatched = self.unwatched.into_iter().collect();
         self.merged

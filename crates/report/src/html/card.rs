@@ -20,6 +20,8 @@ const MAX_SOURCE_CHARACTERS: usize = 200;
 pub(super) const WRITTEN_OUT: usize = 10;
 /// More would make a page slow to open.
 const UNFOLDED: usize = 30;
+/// The browser lays out further findings only when they come near the screen.
+const NEAR: usize = 100;
 /// Further findings quote their lines without those around them, which are most of a finding's bytes.
 const WITH_EXCERPTS: usize = 500;
 
@@ -52,7 +54,7 @@ impl Cards<'_> {
         });
         let site = self.sites.number(finding);
         html! {
-            details.finding.(severity) id=(printable(&finding.fingerprint)) data-kind=(kind) data-severity=(severity)
+            details.finding.(severity).far[rank >= NEAR] id=(printable(&finding.fingerprint)) data-kind=(kind) data-severity=(severity)
                 data-site=[site] data-blocks=[site.map(|_| finding.count)] data-bytes=[leaks::bytes(finding)]
                 data-state=[site.map(|_| leaks::state(finding))] open[finding.is_error() && rank < UNFOLDED] {
                 summary {

@@ -75,12 +75,12 @@ function applyFilters() {
   const [words, kind, severity] = fields.map((field) => field.value);
   const searches = words.toLowerCase().split(/\s+/).filter(Boolean).map(searchFor);
   const shown = cards.filter((card) => {
-    card.hidden = !(
+    const passes =
       ["", card.dataset.kind].includes(kind) &&
       ["", card.dataset.severity].includes(severity) &&
-      searches.every((has) => has(card))
-    );
-    return !card.hidden;
+      searches.every((has) => has(card));
+    card.toggleAttribute("hidden", !passes);
+    return passes;
   });
   byId("shown").value = `${grouped(shown.length)} of ${grouped(cards.length)} shown`;
   byId("nothing").hidden = shown.length > 0;

@@ -22,8 +22,18 @@ const RUNNER_PACKAGES: [&str; 7] = [
 const REFLECTION: [&str; 2] = ["java.lang.reflect.", "sun.reflect."];
 
 /// Code that compilers copy into every module that uses it.
-const STANDARD_NAMES: [&str; 8] =
-    ["std::", "core::", "alloc::", "hashbrown::", "__rustc::", "__rust_", "__rdl_", "__gnu_cxx::"];
+const STANDARD_NAMES: [&str; 10] = [
+    "test::run_test",
+    "test::__rust_",
+    "std::",
+    "core::",
+    "alloc::",
+    "hashbrown::",
+    "__rustc::",
+    "__rust_",
+    "__rdl_",
+    "__gnu_cxx::",
+];
 const STANDARD_FILES: [&str; 5] = ["/rustc/", "/include/c++/", "/include/python3", "/Include/", "/rustlib/src/"];
 
 impl Frame {

@@ -2,6 +2,8 @@
 
 use seamsan_report::{Finding, Frame, Kind, Stacks};
 
+use seamsan_wire::{Cause, Incident};
+
 use super::library;
 
 /// Whether the user has written any native code that takes part. If not, advice on C is of no use to them.
@@ -82,4 +84,30 @@ pub fn name_the_library(finding: &mut Finding) {
         }
     }
     finding.help.push(where_to_report(&library));
+}
+
+/// seamsan's hooks run on the program's stack, and need more of it than the functions that they stand for.
+pub fn admit_small_stack(finding: &mut Finding, incident: &Incident) {
+    /// Less is too little for any stack, and more has room for the hooks.
+    const SMALL_STACKS: std::ops::RangeInclusive<u64> = 2048..=32 << 10;
+    const CURE: &str = "Give the coroutine, thread or signal handler a larger stack.";
+    let is_small_stack =
+        |block: &seamsan_wire::Block| SMALL_STACKS.contains(&block.size) && block.size.is_multiple_of(1024);
+    match &incident.cause {
+        Cause::Signal(signal) if signal.is_in_library => {
+            let help = format!(
+                "seamsan may be the cause: its checks need a few KiB of stack, and this stack ran out inside one. {CURE}"
+            );
+            finding.help = vec![help];
+        }
+        // A stack that is a heap block has no guard page at its lower end, so running out of it only leaves damage.
+        Cause::Damage { .. }
+            if finding.kind == Kind::BufferUnderflow && incident.block.as_ref().is_some_and(is_small_stack) =>
+        {
+            let help =
+                format!("if this block is a stack, seamsan may be the cause: its checks need a few KiB of it. {CURE}");
+            finding.help.push(help);
+        }
+        _ => {}
+    }
 }

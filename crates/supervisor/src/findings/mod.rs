@@ -78,6 +78,7 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
         let help = "this block came from a busy site, so its stacks are short. --thorough records them whole.";
         finding.help.push(help.into());
     }
+    advice::admit_small_stack(&mut finding, incident);
     finding.block = block.map(block_of);
     finding.possible_consequence = incident.after_error;
     finding
