@@ -1,23 +1,13 @@
-/* A library that wraps functions which seamsan uses or hooks too, and counts the calls. */
-#include <dlfcn.h>
-#include <signal.h>
-#include <stddef.h>
+/* A library that allocates and frees through more wrappers than a site has innermost frames. */
+#include <stdlib.h>
 
-int wrapped_calls;
+#define WRAPPER(name, inner) \
+    __attribute__((noipa)) void *name(size_t size) { void *volatile block = inner(size); return block; }
 
-#ifdef IN_CONSTRUCTOR
-#define REAL(name) real_##name
-#else
-#define REAL(name) (real_##name ?: (real_##name = dlsym(RTLD_NEXT, #name)))
-#endif
-
-#define WRAP(result, name, parameters, arguments)                                                   \
-    static result(*real_##name) parameters;                                                         \
-    __attribute__((constructor)) static void find_##name(void) { real_##name = dlsym(RTLD_NEXT, #name); } \
-    result name parameters { return wrapped_calls++, REAL(name) arguments; }
-
-WRAP(void *, memset, (void *to, int byte, size_t size), (to, byte, size))
-WRAP(void *, memcpy, (void *to, const void *from, size_t size), (to, from, size))
-WRAP(int, bcmp, (const void *one, const void *other, size_t size), (one, other, size))
-WRAP(size_t, strlen, (const char *text), (text))
-WRAP(int, sigaction, (int signal, const struct sigaction *new, struct sigaction *old), (signal, new, old))
+WRAPPER(first, malloc)
+WRAPPER(second, first)
+WRAPPER(third, second)
+WRAPPER(fourth, third)
+WRAPPER(fifth, fourth)
+WRAPPER(sixth, fifth)
+WRAPPER(wrapped_malloc, sixth)

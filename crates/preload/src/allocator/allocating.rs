@@ -25,20 +25,6 @@ struct Plan {
     class: Class,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Size {
-    Small,
-    /// A mapping of its own costs little beside its pages, so it is always guarded.
-    Large,
-    LargeByASmallStep,
-}
-
-impl Size {
-    fn of(size: usize) -> Self {
-        if size > guarded::MAX_SMALL { Self::Large } else { Self::Small }
-    }
-}
-
 impl Call {
     #[inline(always)]
     fn birth(self, stack: Path) -> Birth {
@@ -107,7 +93,7 @@ impl Call {
         let (call, size) = (Self::from_parts(family, caller, token), size.max(1));
         let site = call.site(false);
         let block = site.busy.and_then(|class| call.try_allocate(size, align, site.path, class));
-        block.or_else(|| call.allocate_planned(size, align, call.plan(site, Size::of(size))))
+        block.or_else(|| call.allocate_planned(size, align, call.plan(site, size, false)))
     }
 
     fn allocate_pooled(self, size: usize, align: usize, stack: Path) -> Option<Allocation> {
@@ -122,27 +108,25 @@ impl Call {
     }
 
     #[inline(never)]
-    fn plan(self, Site { path: site, busy }: Site, size: Size) -> Plan {
+    fn plan(self, Site { path: site, busy }: Site, size: usize, is_small_step: bool) -> Plan {
+        // A mapping of its own costs little beside its pages.
+        let is_large = size > guarded::MAX_SMALL && !is_small_step;
         let sampler = &self.thread.sampler;
-        if let Some(class) = busy.filter(|_| size != Size::Large && sampler.would_skip()) {
+        if let Some(class) = busy.filter(|_| !is_large && sampler.would_skip()) {
             sampler.skip();
             sampler.count(class);
             return Plan { guard: false, stack: site, class };
         }
         let is_sample = !sampler.would_skip();
-        let (choice, tier) = policy::choose(site, self.family.role, sampler);
+        let (choice, tier) = policy::choose(site, self.family.role, size, sampler);
         let is_chosen = choice == Choice::Guard || THOROUGH.load(Relaxed);
-        let guard = match size {
-            Size::Small => is_chosen,
-            Size::Large => true,
-            Size::LargeByASmallStep => is_chosen && policy::is_new(site, GUARDED_SMALL_STEPS),
-        };
+        let guard = is_large || is_chosen && (!is_small_step || policy::is_new(site, GUARDED_SMALL_STEPS));
         sampler.count(tier.class());
         // A process that is killed can't add its last blocks to the counts.
         if guard || is_sample {
             sampler.report_blocks();
         }
-        let is_routine = guard && size == Size::Small && policy::is_busy_churn(site);
+        let is_routine = guard && size <= guarded::MAX_SMALL && policy::is_busy_churn(site);
         let stack = if guard || choice != Choice::Site { self.whole_stack(site, guard, is_routine) } else { site };
         Plan { guard, stack, class: tier.class() }
     }
@@ -180,7 +164,7 @@ impl Call {
     pub fn reallocate(self, address: usize, size: usize, function: &str) -> usize {
         let Some(old) = self.check_release(address, function) else { return self.allocate(size, DEFAULT_ALIGN) };
         let is_small_step = old.size > guarded::MAX_SMALL && size.abs_diff(old.size) < old.size / 16;
-        let plan = self.plan(self.site(false), if is_small_step { Size::LargeByASmallStep } else { Size::of(size) });
+        let plan = self.plan(self.site(false), size, is_small_step);
         if let Some(slot) = pooled::live_slot(address).filter(|_| !plan.guard) {
             if let Some(damage) = pooled::check_redzones(slot) {
                 incidents::damage(damage, self.caller.cursor());

@@ -50,7 +50,7 @@ impl Call {
         if let Some(damage) = pooled::check_redzones(slot) {
             incidents::damage(damage, self.caller.cursor());
         }
-        let choose = || policy::choose_for_free(site.path, self.family.role);
+        let choose = || policy::choose_for_free(site.path, self.family.role, slot.block_size());
         let (is_whole, rest, class) = site.busy.map_or_else(choose, |class| (false, Rest::Short, class));
         let whole = is_whole.then(|| slot.block()).flatten().map(|block| self.whole_free_stack(site.path, &block));
         self.thread.in_pool(|cache| pooled::free(cache, slot, whole.unwrap_or(site.path).id(), rest));

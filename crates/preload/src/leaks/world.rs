@@ -81,6 +81,8 @@ extern "C" fn on_stop(_: c_int, _: usize, context: &mut libc::ucontext_t) {
     }
 }
 
+signals::aligned_handler!(fn on_stop_aligned => on_stop);
+
 pub fn harm_of_a_stop() -> Harm {
     let others = list_threads().unwrap_or_default().into_iter().filter(|&tid| tid != os::tid());
     others.map(|tid| BlockedCall::of(tid).map_or(Harm::Possible, BlockedCall::harm)).max().unwrap_or(Harm::None)
@@ -129,7 +131,8 @@ fn stop_others(afterwards: Afterwards) -> Result<Vec<StoppedThread>, &'static st
         SEAT_COUNT.store(0, Release);
         SEATS.store(seats.as_ptr() as usize, Release);
         SEAT_COUNT.store(seats.len(), Release);
-        let (handler, flags) = (on_stop as *const () as usize, libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK);
+        let (handler, flags) =
+            (on_stop_aligned as *const () as usize, libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK);
         signals::swap_kernel_action(SIGSETXID, Some(Action { handler, flags, mask: !signals::NEVER_BLOCKED }));
         seats.iter().for_each(|seat| _ = send_stop(seat.tid));
         for seat in seats {
@@ -147,7 +150,9 @@ fn wait_for(seat: &Seat) -> Result<Option<StoppedThread>, &'static str> {
         }
         let sent =
             if seat.declined.swap(false, Acquire) { send_stop(seat.tid) } else { os::signal_thread(seat.tid, 0) };
-        if sent == Err(libc::ESRCH) || attempt.is_multiple_of(50) && never_runs_again(seat.tid) {
+        if sent == Err(libc::ESRCH)
+            || attempt.is_multiple_of(50) && (never_runs_again(seat.tid) || os::is_emulators_thread(seat.tid))
+        {
             return Ok(None);
         }
         os::sleep(100);

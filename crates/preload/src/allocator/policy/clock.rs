@@ -10,8 +10,8 @@ use crate::supervisor;
 
 /// Sites that were busy are looked at afresh after this many ticks, a few milliseconds of an interpreter's work.
 pub const ERA: u64 = 1 << 16;
-/// What a test counts for. It earns each of the main purses 16 guards, which cost a fraction of the least test.
-const TEST: u64 = 4 * ERA;
+/// What a test counts for. It earns each of the main purses 16 or 32 guards, which cost a fraction of the least test.
+const TEST: u64 = 2 * ERA;
 /// On average a thread tells the clock of its work, and samples a block, after this many.
 const SAMPLE_INTERVAL: u64 = 256;
 

@@ -35,7 +35,7 @@ const REST_PRICE: u64 = 512;
 const MAX_LIVE_FOR_NEW_LINES: usize = 8192;
 
 /// For a random sample of the blocks of busy sites, which finds a bug that many of them have.
-static SAMPLES: Purse = Purse::new(256, 4096);
+static SAMPLES: Purse = Purse::new(256, 8192);
 /// For the whole stacks of blocks that are not guarded, at 2 microseconds each.
 static WHOLE_STACKS: Purse = Purse::new(8192, 2048);
 
@@ -178,12 +178,12 @@ pub fn is_busy_churn(site: Path) -> bool {
     !tier_of(site).recurs() && class_if_busy(site).is_some()
 }
 
-pub fn choose(site: Path, role: Role, sampler: &Sampler) -> (Choice, Tier) {
+pub fn choose(site: Path, role: Role, size: usize, sampler: &Sampler) -> (Choice, Tier) {
     let Some(history) = history(site) else {
         sampler.advance();
         return (Choice::Site, Tier::Churn);
     };
-    let tier = history.known_tier().unwrap_or_else(|| Tier::of(site, role));
+    let tier = history.known_tier().unwrap_or_else(|| Tier::of(site, role, size));
     let choice = history.choose(tier, sampler);
     (if is_always_guarded(site) { Choice::Guard } else { choice }, tier)
 }
@@ -202,9 +202,9 @@ pub fn is_always_guarded(site: Path) -> bool {
 }
 
 /// For the free of a pooled block at a site that is not busy: whether it gets a whole stack, its rest and its class.
-pub fn choose_for_free(site: Path, role: Role) -> (bool, Rest, Class) {
+pub fn choose_for_free(site: Path, role: Role, size: usize) -> (bool, Rest, Class) {
     let Some(history) = history(site) else { return (false, Rest::Short, Class::Routine) };
-    let tier = history.known_tier().unwrap_or_else(|| Tier::of(site, role));
+    let tier = history.known_tier().unwrap_or_else(|| Tier::of(site, role, size));
     if !tier.recurs() {
         history.visits.store((tier as u32) << TIER_SHIFT | MAX_VISITS, Relaxed);
         return (false, Rest::Short, tier.class());

@@ -46,16 +46,16 @@ pub(super) struct Terms {
     pub max_live: usize,
 }
 
-/// A guard costs about as much as 64 allocations in an interpreter. So a purse with an interval of 16,384 ticks costs
-/// 0.4% of the time, and savings of 4,096 cost 30 ms once.
+/// A guard costs about as much as 64 allocations in an interpreter. So a purse with an interval of 8,192 ticks costs
+/// 0.8% of the time, and savings of 4,096 cost 30 ms once.
 const fn terms(first: u32, [new, returning, old]: [u64; 3], interval: u64) -> Terms {
     Terms {
         ignored: 0,
         first,
         returning: 256,
         new_sites: Purse::new(new, interval),
-        returning_sites: Purse::new(returning, 2 * interval),
-        old_sites: Purse::new(old, interval),
+        returning_sites: Purse::new(returning, 4 * interval),
+        old_sites: Purse::new(old, interval / 2),
         starts_free: false,
         whole: 4,
         max_live: usize::MAX,
@@ -63,14 +63,14 @@ const fn terms(first: u32, [new, returning, old]: [u64; 3], interval: u64) -> Te
 }
 
 static BUFFER: Terms =
-    Terms { starts_free: true, whole: 32, returning: 2048, ..terms(16, [4096, 12288, 1024], 1 << 14) };
-static OWN: Terms = Terms { starts_free: true, whole: 32, returning: 1024, ..terms(16, [4096, 4096, 1024], 1 << 14) };
-static CALLED: Terms = Terms { returning: 1024, ..terms(16, [2048, 8192, 1024], 1 << 15) };
-static BYTES: Terms = Terms { starts_free: true, returning: 512, ..terms(16, [1024, 4096, 512], 1 << 15) };
-static REQUESTED: Terms = Terms { max_live: 8192, ..terms(16, [2048, 2048, 512], 1 << 15) };
-static OWN_OBJECT: Terms = Terms { starts_free: true, ..terms(16, [2048, 1024, 512], 1 << 15) };
-static LIBRARY: Terms = Terms { max_live: 4096, ..terms(16, [2048, 256, 256], 1 << 16) };
-static CHURN: Terms = Terms { ignored: 3, whole: 1, max_live: 2048, ..terms(1, [256, 1, 1], 1 << 17) };
+    Terms { starts_free: true, whole: 32, returning: 2048, ..terms(16, [4096, 12288, 1024], 1 << 13) };
+static OWN: Terms = Terms { starts_free: true, whole: 32, returning: 1024, ..terms(16, [4096, 4096, 1024], 1 << 13) };
+static CALLED: Terms = Terms { returning: 1024, ..terms(16, [2048, 8192, 1024], 1 << 14) };
+static BYTES: Terms = Terms { starts_free: true, returning: 512, ..terms(16, [1024, 4096, 512], 1 << 14) };
+static REQUESTED: Terms = Terms { max_live: 8192, ..terms(16, [2048, 2048, 512], 1 << 14) };
+static OWN_OBJECT: Terms = Terms { starts_free: true, ..terms(16, [2048, 1024, 512], 1 << 14) };
+static LIBRARY: Terms = Terms { max_live: 4096, ..terms(16, [2048, 256, 256], 1 << 15) };
+static CHURN: Terms = Terms { ignored: 3, whole: 1, max_live: 2048, ..terms(1, [256, 1, 1], 1 << 16) };
 
 impl Tier {
     const ALL: [Self; 9] = [
@@ -89,13 +89,16 @@ impl Tier {
         Self::ALL.get((number as usize).checked_sub(1)?).copied()
     }
 
-    pub(super) fn of(site: Path, role: Role) -> Self {
+    /// `size` is that of the site's first block.
+    pub(super) fn of(site: Path, role: Role, size: usize) -> Self {
+        // An interpreter's own structures are whole words. This tells where inlining has hidden a buffer's maker.
+        let is_long_string = size >= 128 && !size.is_multiple_of(8);
         let Authors { makes_buffer, own_native, library, own_position, own_line, sets_up } = Authors::of(site);
         match () {
             _ if (role == Role::Buffer || makes_buffer && library) && (own_native || !sets_up) => Self::Buffer,
             _ if own_native && !library => Self::Own,
             _ if own_position && library => Self::Called,
-            _ if own_position && makes_buffer => Self::Bytes,
+            _ if own_position && (makes_buffer || is_long_string) => Self::Bytes,
             _ if own_native || own_line && library => Self::Requested,
             _ if own_position => Self::OwnObject,
             _ if own_line => Self::Incidental,
