@@ -5,7 +5,7 @@ use core::ops::Range;
 
 use once_cell::race::OnceBox;
 
-use super::layout::{LAYOUTS, Layout};
+use super::layout::{LAYOUTS, Layout, TYPE_BYTES};
 use crate::hooks::next::call_address;
 use crate::modules::Module;
 use crate::{os, supervisor};
@@ -16,6 +16,8 @@ pub struct Interpreter {
     pub eval_loop: Range<usize>,
     /// The functions that make `bytes` and `bytearray` data.
     pub buffer_makers: [Range<usize>; 3],
+    /// Where its static types may start.
+    pub data: Range<usize>,
     pub code_type: usize,
     pub type_type: usize,
     pub int_type: usize,
@@ -69,6 +71,9 @@ impl Interpreter {
             eval_loop: module.link_map().symbol(b"_PyEval_EvalFrameDefault")?.range(),
             buffer_makers: ["PyBytes_FromStringAndSize", "PyByteArray_FromStringAndSize", "PyByteArray_Resize"]
                 .map(|name| module.link_map().symbol(name.as_bytes()).map_or(0..0, |symbol| symbol.range())),
+            data: module
+                .segment_at(module.export("PyType_Type")?)
+                .map(|(range, _)| range.start..range.end - TYPE_BYTES)?,
             code_type: module.export("PyCode_Type")?,
             type_type: module.export("PyType_Type")?,
             int_type: module.export("PyLong_Type")?,

@@ -12,8 +12,9 @@ use super::layout::{
     TYPE_NAME,
 };
 use crate::allocator::families::{Family, MALLOC, Role};
-use crate::os;
+use crate::modules::{self, Module};
 use crate::stacks::{self, Authors, Path};
+use crate::{allocator, os};
 
 #[derive(Clone, Copy)]
 pub struct Object {
@@ -29,12 +30,10 @@ impl Interpreter {
         if family.role != Role::Object && block.family != MALLOC.number() {
             return None;
         }
-        let places = (block.start..block.end().saturating_sub(15)).step_by(16).take(4);
         // A stale word in front of the object may lead to a type too, but seldom to one whose objects lie just there.
-        let is_in_place = |object: &Object| {
-            let header = (object.address - block.start).checked_sub(self.header_length(object.kind));
-            header == Some(0) || header == Some(DEBUG_HEADER) && has_debug_header(block)
-        };
+        let start = after_debug_headers(block);
+        let is_in_place = |object: &Object| object.address - start == self.header_length(object.kind);
+        let places = (start..block.end().saturating_sub(15)).step_by(16).take(3);
         let objects = places.map(|address| Object { address, kind: peek(address + OBJECT_TYPE) });
         objects.filter(|object| self.is_type(object.kind)).find(is_in_place)
     }
@@ -48,28 +47,27 @@ impl Interpreter {
 
     /// Any word may be passed, and a read that faults is slow; so only addresses that can hold a type are followed.
     fn is_type(&self, address: usize) -> bool {
-        let type_of = |address: usize| {
-            let is_in_heap =
-                || seamsan_heap::live_block_at(address).is_some_and(|block| block.holds(address, TYPE_FLAGS));
-            let is_static = || {
-                let segment = crate::modules::known_at(address).and_then(|module| module.segment_at(address));
-                segment.is_some_and(|(range, protection)| {
-                    protection & libc::PROT_WRITE != 0 && address + TYPE_FLAGS < range.end
-                })
-            };
-            let is_plausible = address.is_multiple_of(8) && (1 << 16..1 << 47).contains(&address);
-            let is_readable = is_plausible
-                && if crate::allocator::is_ours(address) { is_in_heap() } else { is_static() || is_copy(address) };
-            is_readable.then(|| peek(address + OBJECT_TYPE))
-        };
         const FLAG_IS_METATYPE: usize = 1 << 31;
-        match type_of(address) {
-            Some(meta) if meta == self.type_type => true,
-            Some(meta) => {
-                type_of(meta).is_some_and(|above| above == self.type_type)
-                    && peek(meta + TYPE_FLAGS) & FLAG_IS_METATYPE != 0
+        let type_of = |address: usize| self.may_hold_type(address).then(|| peek(address + OBJECT_TYPE));
+        type_of(address).is_some_and(|meta| {
+            meta == self.type_type
+                || type_of(meta) == Some(self.type_type) && peek(meta + TYPE_FLAGS) & FLAG_IS_METATYPE != 0
+        })
+    }
+
+    #[inline]
+    fn may_hold_type(&self, address: usize) -> bool {
+        let is_in_data_of = |module: &Module| {
+            let is_data = |protection: i32| protection & libc::PROT_WRITE != 0;
+            module.segment_at(address).is_some_and(|(range, flags)| is_data(*flags) && address + TYPE_FLAGS < range.end)
+        };
+        match address {
+            _ if !address.is_multiple_of(8) || !(1 << 16..1 << 47).contains(&address) => false,
+            _ if self.data.contains(&address) => true,
+            _ if allocator::is_ours(address) => {
+                seamsan_heap::live_block_at(address).is_some_and(|block| block.holds(address, TYPE_FLAGS))
             }
-            None => false,
+            _ => is_copy(address) || modules::known_at(address).is_some_and(is_in_data_of),
         }
     }
 
@@ -77,11 +75,11 @@ impl Interpreter {
     pub fn address_held_by(&self, block: &Block) -> Option<usize> {
         const DIGIT_BITS: u32 = 30;
         /// Arithmetic leaves room for digits that it turns out not to need, and the debug hooks add a trailer.
-        const SIZES: Range<usize> = INT_DIGITS + 8..INT_DIGITS + 64;
+        const SIZES: Range<usize> = INT_DIGITS + 8..INT_DIGITS + 80;
         let is_int = |&object: &usize| {
             SIZES.contains(&block.end().wrapping_sub(object)) && peek(object + OBJECT_TYPE) == self.int_type
         };
-        let object = [block.start, block.start + DEBUG_HEADER].into_iter().find(is_int)?;
+        let object = Some(after_debug_headers(block)).filter(is_int)?;
         let digit = |index: usize| u32::from_ne_bytes(read_array(object + INT_DIGITS + index * 4)) as usize;
         Some(digit(1) << DIGIT_BITS | digit(0))
     }
@@ -104,9 +102,11 @@ impl Interpreter {
     }
 }
 
-/// It ends in seven bytes that no program may touch.
-fn has_debug_header(block: &Block) -> bool {
-    peek(block.start + 8) >> 8 == 0x00FD_FDFD_FDFD_FDFD
+/// Each ends in seven bytes that no program may touch. There are two where pymalloc has passed a request on.
+fn after_debug_headers(block: &Block) -> usize {
+    let is_header =
+        |&start: &usize| start + DEBUG_HEADER < block.end() && peek(start + 8) >> 8 == 0x00FD_FDFD_FDFD_FDFD;
+    block.start + (block.start..).step_by(DEBUG_HEADER).take(2).take_while(is_header).count() * DEBUG_HEADER
 }
 
 /// The private types that `free_lists` gives to dying objects.

@@ -15,7 +15,7 @@ use crate::{epoch, os, supervisor};
 
 /// Scans may take this long at first, and then one part in [`TIME_PER_SCAN_TIME`] of the run.
 const FIRST_SCANS_MICROSECONDS: u64 = 300_000;
-const TIME_PER_SCAN_TIME: u64 = 10;
+const TIME_PER_SCAN_TIME: u64 = 20;
 /// So many blocks from one site are an error if they are lost, also where a library allocated them.
 const KEEPS_LOSING: u64 = 4;
 /// How long the last scan waits for a thread to finish a transfer, in milliseconds. After that it is left to the exit.
