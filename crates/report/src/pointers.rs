@@ -23,6 +23,10 @@ impl Finding {
     pub(crate) fn pointers(&self, directory: &Path, whole_paths: bool, sources: &mut Sources) -> Vec<Pointer> {
         let mut pointers = Vec::new();
         for stack in self.recorded_stacks() {
+            // Which line of an interpreter happened on the damage tells nothing.
+            if stack.role == Role::Detected && !pointers.is_empty() && stack.frames.iter().all(Frame::is_skippable) {
+                continue;
+            }
             for (index, frame) in stack::headline(stack.frames).into_iter().enumerate() {
                 let pointer = Pointer {
                     location: frame.location(directory, whole_paths),

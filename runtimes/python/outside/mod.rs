@@ -150,6 +150,11 @@ impl Runtime for Python {
 
 /// `is_counted` if the block lives as long as an object's references, which another library may have kept.
 fn library_leak_help(alloc: &[Frame], is_counted: bool) -> Option<String> {
+    if alloc.iter().take_while(|frame| !is_python(frame)).any(|frame| frame.language == "numba") {
+        let help = "code that Numba compiled never released this. That happens to the arrays that are live when it \
+                    raises an exception; otherwise report the leak to Numba.";
+        return Some(help.into());
+    }
     let is_handed_over =
         alloc.iter().take_while(|frame| !is_python(frame)).any(|it| module_is(it, &["libffi", "_cffi_"]));
     let library = library::outermost(alloc).filter(|_| !is_handed_over)?;

@@ -41,6 +41,7 @@ impl Frame {
             Some(rest) if rest.len() < near.len() => rest,
             _ if self.own => near,
             _ if self.file.is_none() => file_name(path),
+            _ if !path.starts_with('/') && self.is_managed() => path,
             _ => in_library().or_else(|| self.as_built(path)).unwrap_or_else(|| tail(near)),
         }
     }

@@ -167,4 +167,7 @@ fn where_damage_was_noticed_comes_last() {
     late.stacks.detected = std::mem::take(&mut late.stacks.access);
     let shown = text::finding(&late, &plain());
     assert!(shown.find("allocated here").unwrap() < shown.find("detected here").unwrap());
+
+    late.stacks.detected = vec![internal("free_keys_object")];
+    assert!(!text::finding(&late, &plain()).contains("detected here"));
 }

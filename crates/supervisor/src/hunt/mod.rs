@@ -164,7 +164,7 @@ impl Hunt<'_> {
             None if was_misled => "set aside, since the program may rely on malloc's alignment".into(),
             None if outcome.timed_out => "out of time".into(),
             None if outcome.report.failure.is_some() => "the check failed".into(),
-            None if had_leaks && self.other_ending(&outcome).is_none() => "leak".into(),
+            None if had_leaks && self.other_ending(&outcome).is_none() => "nothing but leaks".into(),
             None => match (self.other_ending(&outcome), outcome.report.ending) {
                 (Some(ending), _) => format!("{ending}, so it proves nothing"),
                 (None, Some(Ending::ExitCode(0)) | None) => "no errors".into(),
