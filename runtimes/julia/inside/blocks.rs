@@ -13,7 +13,7 @@ use super::{field, page_map, patching, per_thread};
 use crate::allocator::Call;
 use crate::allocator::families::{Family, MALLOC, Role};
 use crate::hooks::shims::with_caller;
-use crate::modules::Module;
+use crate::modules::{self, Module};
 use crate::stacks::Caller;
 use crate::supervisor;
 
@@ -182,10 +182,17 @@ pub fn type_name(object: usize) -> Option<Vec<u8>> {
     const SMALL_TAGS: usize = 1024;
     const BUFFER_TAG: usize = 0x4EAD_C000;
     const MAX_NAME: usize = 100;
-    let type_of = |object: usize| match peek(object.wrapping_sub(TAG)) & !15 {
-        0 | BUFFER_TAG => None,
-        tag @ ..SMALL_TAGS => Some(peek(SMALL_TYPES.load(Relaxed) + tag)),
-        datatype => Some(datatype),
+    // A dying object may have no tag yet, or one of a type that has died before it.
+    let is_mapped = |&address: &usize| {
+        modules::known_at(address).is_some() || page_map::lists(address) || seamsan_heap::live_block_at(address).is_some()
+    };
+    let type_of = |object: usize| {
+        let datatype = match peek(object.wrapping_sub(TAG)) & !15 {
+            0 | BUFFER_TAG => None,
+            tag @ ..SMALL_TAGS => Some(SMALL_TYPES.load(Relaxed)).filter(|&table| table != 0).map(|table| peek(table + tag)),
+            datatype => Some(datatype),
+        };
+        datatype.filter(is_mapped)
     };
     let datatype = type_of(object)?;
     // The type of a type is its own type.
