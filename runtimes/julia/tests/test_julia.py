@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import compile_c, conda, run, seamsan
+from harness import SEAMSAN, compile_c, conda, run, seamsan, unavailable
 
 PROGRAMS = Path(__file__).parent / "programs"
 BUGS, LEDGER = PROGRAMS / "bugs.jl", PROGRAMS / "ledger.c"
@@ -150,3 +150,12 @@ def test_an_unrecognised_julia_keeps_its_lines_and_says_what_went_unwatched(env,
     result = seamsan(*julia, BUGS, "adopted", flags=["--gc-stress"], cwd=PROGRAMS, env=env)
     result.error("double-free", BUGS, LEDGER, mark="adopted")
     assert re.search(f"small objects .* --gc-stress forced no collections: .* {reason}", result.unwatched)
+
+
+def test_a_correct_program_takes_no_fault(julia, tmp_path):
+    if not shutil.which("strace"):
+        unavailable("strace is not installed")
+    script = "@noinline box(n) = Ref(n); for n in 1:5000 box(n); zeros(n) end; GC.gc()"
+    trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=execve", "-o", tmp_path / "trace"]
+    assert run([*trace, SEAMSAN, "run", *julia, "--threads=1", "-e", script], cwd=PROGRAMS).status == 0
+    assert "SIGSEGV" not in (tmp_path / "trace").read_text()
