@@ -68,7 +68,7 @@ static OWN: Terms = Terms { starts_free: true, whole: 32, returning: 1024, ..ter
 static CALLED: Terms = Terms { returning: 1024, ..terms(16, [2048, 8192, 1024], 1 << 14) };
 static BYTES: Terms = Terms { starts_free: true, returning: 512, ..terms(16, [1024, 8192, 512], 1 << 14) };
 static REQUESTED: Terms = Terms { max_live: 8192, ..terms(16, [2048, 2048, 512], 1 << 14) };
-static OWN_OBJECT: Terms = Terms { starts_free: true, ..terms(16, [2048, 1024, 512], 1 << 14) };
+static OWN_OBJECT: Terms = Terms { starts_free: true, ..terms(16, [4096, 4096, 512], 1 << 14) };
 static LIBRARY: Terms = Terms { max_live: 4096, ..terms(16, [2048, 256, 256], 1 << 15) };
 static CHURN: Terms = Terms { ignored: 3, whole: 1, max_live: 2048, ..terms(1, [256, 1, 1], 1 << 16) };
 
