@@ -14,8 +14,10 @@ def program(programs):
     return compile_c(programs / "children.c")
 
 
-@pytest.mark.parametrize("name", ["bare_fork", "fork_by_number", "clone_by_number", "clone_function"])
-def test_a_fork_that_runs_no_handlers(name, program, programs):
+@pytest.mark.parametrize(
+    "name", ["bare_fork", "fork_by_number", "clone_by_number", "clone_function", "quick_end", "end_by_number"]
+)
+def test_a_child_that_starts_or_ends_past_the_usual_handlers(name, program, programs):
     seamsan(program, name, "bug").error("leak", programs / "children.c", mark="lose")
     result = seamsan(program, name, "fixed")
     result.assert_clean("done\n")

@@ -30,6 +30,7 @@ unsafe extern "C" {
     fn __register_atfork(prepare: extern "C" fn(), parent: usize, child: extern "C" fn(), module: *const c_void)
     -> i32;
     fn __cxa_atexit(function: unsafe extern "C" fn(), argument: usize, module: *const c_void) -> i32;
+    fn __cxa_at_quick_exit(function: unsafe extern "C" fn(), module: *const c_void) -> i32;
 }
 
 pub extern "C" fn construct() {
@@ -66,11 +67,12 @@ fn start_relocated() {
     report_start();
     modules::refresh();
     hooks::start();
-    // SAFETY: both take functions that live as long as the process. Registered first, the fork handler runs before
-    // the program's, and the exit handler after every destructor.
+    // SAFETY: all take functions that live as long as the process. Registered first, the fork handler runs before
+    // the program's, and the exit handlers after all of its own.
     unsafe {
         __register_atfork(forking, 0, forked, core::ptr::null());
         __cxa_atexit(hooks::exit::after_destructors, 0, core::ptr::null());
+        __cxa_at_quick_exit(hooks::exit::after_quick_handlers, core::ptr::null());
     }
 }
 

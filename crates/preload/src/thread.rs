@@ -124,7 +124,8 @@ fn all() -> impl Iterator<Item = &'static Thread> {
 #[inline(never)]
 fn reclaim() -> Option<&'static Thread> {
     const PROBES: usize = 8;
-    let thread = (0..PROBES).take_while(|_| process::owns_memory()).find_map(|_| {
+    (load(&FIRST).is_some() && process::owns_memory()).then_some(())?;
+    let thread = (0..PROBES).find_map(|_| {
         let thread = load(&PROBE).or_else(|| load(&FIRST))?;
         PROBE.store(thread.next.load(Acquire), Release);
         let tid = thread.tid.load(Acquire);

@@ -1,5 +1,5 @@
 //! Apache Arrow, in whichever language it is loaded. Its default pool is jemalloc or mimalloc, unless a variable asks
-//! for the system's allocator. Arrow alone is told so, and the program's environment stays as it is.
+//! for the system's allocator. `getenv` says so for that one variable, and the environment stays as it is.
 
 use seamsan_heap::memory::read_array;
 
@@ -23,7 +23,10 @@ impl Runtime for Arrow {
 extern "C" fn getenv(name: usize) -> usize {
     // SAFETY: the program's own call is passed on.
     match unsafe { next!(getenv).call([name]) } {
-        0 if read_array(name) == [POOL_VARIABLE[0]] && read_array(name) == POOL_VARIABLE => c"system".as_ptr() as usize,
+        // A shorter name may end at a guard page.
+        0 if POOL_VARIABLE.into_iter().zip(name..).all(|(byte, at)| read_array(at) == [byte]) => {
+            c"system".as_ptr() as usize
+        }
         value => value,
     }
 }

@@ -25,6 +25,9 @@ SCENARIO(bare_fork) { in_child(_Fork()); }
 SCENARIO(fork_by_number) { in_child(syscall(SYS_fork)); }
 SCENARIO(clone_by_number) { in_child(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)); }
 
+SCENARIO(quick_end) { fork() == 0 ? quick_exit(lose(NULL)) : reap(); }
+SCENARIO(end_by_number) { fork() == 0 ? (void)syscall(SYS_exit_group, lose(NULL)) : reap(); }
+
 SCENARIO(clone_function) {
     static char stack[64 << 10] __attribute__((aligned(16)));
     CHECK(clone(lose, stack + sizeof stack, SIGCHLD, NULL) > 0), reap();

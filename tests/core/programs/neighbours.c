@@ -56,6 +56,8 @@ SCENARIO(namespace) { CHECK(dlmopen(LM_ID_NEWLM, arguments[3], RTLD_NOW)); }
 
 SCENARIO(unloading) {
     for (int i = 0; i < 3; i++) dlclose(opened(3, RTLD_NOW)), use_block();
+    char *name = strdup("ABCDEFGHIJKLMNO");
+    CHECK(!getenv(name)), free(name);
 }
 
 SCENARIO(declared) {

@@ -51,6 +51,7 @@ saving_registers!(#[unsafe(no_mangle)] exit => on_exit, "call rax");
 saving_registers!(#[unsafe(no_mangle)] _exit => on_abrupt_exit, "");
 saving_registers!(#[unsafe(no_mangle)] _Exit => on_abrupt_exit, "");
 saving_registers!(after_destructors => on_normal_end, "");
+saving_registers!(after_quick_handlers => on_quick_end, "");
 
 fn caller(stack: usize) -> Caller {
     Caller { sp: stack + SAVED_BYTES, bp: seamsan_heap::memory::peek(stack + SAVED_BYTES - 8) }
@@ -85,6 +86,10 @@ extern "C" fn on_normal_end(_: usize, stack: usize, status: c_int) {
         at_exit => at_exit,
     };
     check(status, live_stack, cursor, false);
+}
+
+extern "C" fn on_quick_end(_: usize, stack: usize, status: c_int) {
+    check(status, stack, caller(stack).cursor(), true);
 }
 
 fn check(status: c_int, live_stack: usize, cursor: Cursor, abrupt: bool) {

@@ -11,18 +11,19 @@ use seamsan_heap::memory::peek;
 use super::checker::Checker;
 use super::next::next;
 use super::shims::{HeldCall, holding};
-use super::{children, exec};
+use super::{children, exec, exit};
 use crate::{seccomp, thread};
 use arguments::Call;
 pub use arguments::{Argument, NO, TEXT, TEXTS, writes};
 
 /// Whether this library exports a function only to watch its calls, and can't stand in for it.
 pub fn is_checked(name: &[u8]) -> bool {
+    // These are most of the exports that the C library lacks, and the search is slow.
     let is_foreign = [&b"_Z"[..], b"__lsan", b"__cxa", b"seamsan"].iter().any(|prefix| name.starts_with(prefix));
     !is_foreign && (name == b"_Fork" || table::NAMES.split(' ').any(|known| known.as_bytes() == name))
 }
 
-#[inline(always)]
+#[inline(never)]
 pub fn check_call(call: &HeldCall, function: &'static str, arguments: &[Argument]) {
     Call { checker: Checker { function, caller: call.caller() }, values: call.arguments }.check(arguments);
 }
@@ -43,6 +44,10 @@ holding!(#[unsafe(no_mangle)] pub fn syscall => |call| {
             raw_fork as *const ()
         }
         libc::SYS_execve | libc::SYS_execveat => raw_exec as *const (),
+        libc::SYS_exit_group => {
+            call.arguments[0] = a;
+            exit::_exit as *const ()
+        }
         libc::SYS_seccomp => raw_seccomp as *const (),
         libc::SYS_prctl if a as c_int == libc::PR_SET_SECCOMP => raw_seccomp as *const (),
         _ => return next,
