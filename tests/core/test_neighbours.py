@@ -71,6 +71,19 @@ def test_leaks_that_are_declared_as_for_leak_sanitizer(host, programs):
     seamsan(host(), "declared", "bug").error("leak", programs / "neighbours.c", mark="declared")
 
 
+def test_rules_that_are_built_in_for_leak_sanitizer(host, programs):
+    result = seamsan(host(), "built_in_rules")
+    result.assert_clean("done\n")
+    assert [note["suppressed"]["by"] for note in result.notes] == ["rule"]
+    seamsan(host(), "built_in_rules", "bug").error("leak", programs / "neighbours.c", mark="built_in_rules")
+
+
+def test_a_program_that_turns_leak_sanitizer_off_is_named(host):
+    result = seamsan(host(), "turned_off")
+    result.assert_clean("done\n")
+    assert "__lsan_is_turned_off" in result.unwatched
+
+
 def test_mallinfo_counts_live_blocks(host):
     assert run([host(), "meter"]).stdout == "done\n"
     seamsan(host(), "meter").assert_clean("done\n")

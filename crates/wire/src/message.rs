@@ -35,6 +35,8 @@ pub enum Message {
     },
     /// From a test runner's plug-in. Answered by [`Reply::Text`], which is empty but for [`TestEvent::Errors`].
     Test(TestEvent),
+    /// Suppressions that are built into the program, in LeakSanitizer's format. Answered by [`Reply::Done`].
+    LeakRules(String),
     /// A sentence for the summary. Answered by [`Reply::Done`].
     Unwatched(String),
     /// A module took memory straight from the kernel, so it may hold an allocator. Answered by [`Reply::Done`].

@@ -80,3 +80,13 @@ SCENARIO(meter) {
     free(small), free(large);
     CHECK(mallinfo2().uordblks < after.uordblks && mallinfo2().hblkhd == before.hblkhd);
 }
+
+static int is_turned_off;
+int __lsan_is_turned_off(void) { return is_turned_off; }
+const char *__lsan_default_suppressions(void) { return "# The table is made once.\nleak:make_table\n"; }
+
+KEEP static void make_table(void) { sink = !malloc(10); }
+KEEP static void make_row(void) { sink = !malloc(10); } // @alloc:built_in_rules
+
+SCENARIO(built_in_rules) { make_table(), bug ? make_row() : (void)0; }
+SCENARIO(turned_off) { make_row(), is_turned_off = 1; }

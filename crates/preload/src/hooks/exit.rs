@@ -99,6 +99,9 @@ fn check(status: c_int, live_stack: usize, cursor: Cursor, abrupt: bool) {
             IS_ABRUPT.store(abrupt, Relaxed);
             CHECKING_THREAD.store(os::tid(), Relaxed);
             process::ending();
+            if supervisor::settings().check_leaks {
+                super::leak_sanitizer::take_declarations();
+            }
         }
         leaks::check_at_exit(live_stack, cursor, abrupt);
         super::test_runner::restart_tests(|| alloc::format!("exited with status {status}"));

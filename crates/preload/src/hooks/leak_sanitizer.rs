@@ -1,6 +1,33 @@
-//! The calls by which a program tells whichever leak checker is loaded that a block is no leak.
+//! The ways in which a program tells whichever leak checker is loaded that a block is no leak.
 
+use alloc::string::String;
+
+use seamsan_wire::Message;
+
+use super::next::call_address;
 use crate::leaks::declared;
+use crate::modules::{self, Whose};
+use crate::{os, supervisor};
+
+/// The result of a function that the program defines for the checker to call. An executable seldom exports it.
+fn ask_program(name: &str) -> Option<usize> {
+    let executable = modules::loaded().next().filter(|module| module.whose == Whose::Own);
+    let exported = modules::loaded().find_map(|module| module.export(name));
+    let function = exported.or_else(|| Some(executable?.private_symbol(name)?.start))?;
+    // SAFETY: the functions of these names take no arguments.
+    Some(unsafe { call_address(function, []) })
+}
+
+/// To be called before the leak scan at exit.
+pub fn take_declarations() {
+    if let Some(rules) = ask_program("__lsan_default_suppressions").filter(|&rules| rules != 0) {
+        supervisor::ask(&Message::LeakRules(String::from_utf8_lossy(&os::string_at(rules)).into_owned()));
+    }
+    if ask_program("__lsan_is_turned_off").is_some_and(|is_off| is_off as i32 != 0) {
+        supervisor::unwatched("leaks went unchecked in a process: its __lsan_is_turned_off said so");
+        seamsan_heap::for_each_block(|block| declared::ignore_block(block.start));
+    }
+}
 
 #[unsafe(no_mangle)]
 extern "C" fn __lsan_ignore_object(address: usize) {

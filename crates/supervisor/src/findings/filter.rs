@@ -1,5 +1,7 @@
 //! The suppressions and the baseline, which turn known errors into notes.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use seamsan_report::{Baseline, Finding, Suppressions};
 
@@ -9,6 +11,8 @@ pub struct Filter {
     suppressions: Suppressions,
     baseline: Option<Baseline>,
     has_user_rules: bool,
+    /// The texts that programs have brought. Each of their processes sends them again.
+    declared: HashSet<String>,
 }
 
 impl Filter {
@@ -18,12 +22,26 @@ impl Filter {
             suppressions.add_file(path)?;
         }
         let baseline = options.baseline.as_deref().map(Baseline::load).transpose()?;
-        Ok(Self { suppressions, has_user_rules: baseline.is_some() || !options.suppressions.is_empty(), baseline })
+        Ok(Self {
+            suppressions,
+            has_user_rules: baseline.is_some() || !options.suppressions.is_empty(),
+            baseline,
+            declared: HashSet::new(),
+        })
     }
 
     /// Whether the program may have to go on after a use-after-free.
     pub fn expects_faults(&self) -> bool {
         self.has_user_rules
+    }
+
+    /// Adds the rules that a program has built in for LeakSanitizer. If they can't be read, its leaks stay errors.
+    pub fn add_declared(&mut self, program: &str, rules: String) {
+        if self.declared.insert(rules.clone())
+            && let Err(mistake) = self.suppressions.add_text(program, &rules)
+        {
+            crate::output::say(&format!("in __lsan_default_suppressions: {mistake}"));
+        }
     }
 
     pub fn apply(&mut self, finding: &mut Finding) {

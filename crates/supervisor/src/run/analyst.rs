@@ -57,6 +57,10 @@ impl<'a> Analyst<'a> {
         self.tests.read_journals();
         match work {
             Work::Incident(incident) => Reply::Verdict(self.judge(&incident, pid)),
+            Work::LeakRules(rules) => {
+                self.filter.add_declared(&self.run.watch_list.process(pid).program, rules);
+                Reply::Done
+            }
             Work::Leaks { mut lost, abrupt, test } => {
                 self.run.watch_list.leaks_checked(pid);
                 self.tests.close_journal(pid);

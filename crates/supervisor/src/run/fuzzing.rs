@@ -109,6 +109,7 @@ fn messages(program: &Path) -> Vec<Vec<u8>> {
         Message::Test(TestEvent::Waives { kind: "leak".into(), reason: "known".into() }),
         Message::Test(TestEvent::Lost(lost())),
         Message::Test(TestEvent::Errors),
+        Message::LeakRules("leak:outer".into()),
         Message::Unwatched("something".into()),
         Message::MapsMemory(ModuleId(1)),
         Message::Symbol { module: ModuleId(1), name: "outer".into() },

@@ -27,6 +27,7 @@ const MAX_WAITING_THREADS: usize = 4;
 pub enum Work {
     Incident(Box<Incident>),
     Leaks { lost: Vec<LostBlocks>, abrupt: bool, test: TestHint },
+    LeakRules(String),
     Test(TestEvent),
 }
 
@@ -130,6 +131,7 @@ impl<'a> Server<'a> {
                 return Err(Work::Incident(incident));
             }
             Message::Leaks { lost, abrupt, test } => return Err(Work::Leaks { lost, abrupt, test }),
+            Message::LeakRules(rules) => return Err(Work::LeakRules(rules)),
             Message::Test(event) => return Err(Work::Test(event)),
             Message::Modules(paths) => {
                 return Ok(Reply::Modules(paths.iter().map(|bytes| modules.open(path(bytes), settings)).collect()));
