@@ -27,8 +27,12 @@ static KNOWN_GENERATION: AtomicU32 = AtomicU32::new(0);
 static WAS_FORK_UNSEEN: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
-    fn __register_atfork(prepare: extern "C" fn(), parent: usize, child: extern "C" fn(), module: *const c_void)
-    -> i32;
+    fn __register_atfork(
+        prepare: extern "C" fn(),
+        parent: extern "C" fn(),
+        child: extern "C" fn(),
+        module: *const c_void,
+    ) -> i32;
     fn __cxa_atexit(function: unsafe extern "C" fn(), argument: usize, module: *const c_void) -> i32;
     fn __cxa_at_quick_exit(function: unsafe extern "C" fn(), module: *const c_void) -> i32;
 }
@@ -70,7 +74,7 @@ fn start_relocated() {
     // SAFETY: all take functions that live as long as the process. Registered first, the fork handler runs before
     // the program's, and the exit handlers after all of its own.
     unsafe {
-        __register_atfork(forking, 0, forked, core::ptr::null());
+        __register_atfork(before_fork, reopen_signals, after_fork_in_child, core::ptr::null());
         __cxa_atexit(hooks::exit::after_destructors, 0, core::ptr::null());
         __cxa_at_quick_exit(hooks::exit::after_quick_handlers, core::ptr::null());
     }
@@ -84,11 +88,28 @@ fn report_start() {
 }
 
 /// The run does not end before the child has made itself known, even if the parent ends at once.
-pub extern "C" fn forking() {
+pub fn forking() {
     supervisor::count(counter::FORKS_BEGUN, 1);
 }
 
-pub extern "C" fn forked() {
+/// A handler that ran in the child before it is known might never return.
+pub extern "C" fn before_fork() {
+    // The C library's own two signals stay open, since this thread may yet wait for a lock.
+    let held_back = !(signals::NEVER_BLOCKED | signals::bit(32) | signals::bit(33));
+    thread::current().mask_before_fork.set(signals::change_kernel_mask(libc::SIG_BLOCK, held_back));
+    forking();
+}
+
+pub extern "C" fn reopen_signals() {
+    signals::change_kernel_mask(libc::SIG_SETMASK, thread::current().mask_before_fork.get());
+}
+
+pub extern "C" fn after_fork_in_child() {
+    forked();
+    reopen_signals();
+}
+
+pub fn forked() {
     // Some kernels and emulators do not empty the page.
     GENERATION.0.store(0, Relaxed);
     begin_as_child();

@@ -39,6 +39,7 @@ pub struct Thread {
     next: AtomicPtr<Thread>,
     /// The function and argument for a child of `clone`, which finds them in its copy of this state.
     pub cloned_start: Cell<(usize, usize)>,
+    pub mask_before_fork: Cell<u64>,
     /// It is last, since most threads never touch most of it.
     cache: UnsafeCell<Cache>,
 }

@@ -16,11 +16,12 @@ pub fn tell(pid: c_int, event: ProcessEvent) {
 
 /// `fork` makes a call that returns zero in the child.
 pub fn watching_fork(fork: impl FnOnce() -> usize) -> usize {
-    thread::current();
-    process::forking();
+    process::before_fork();
     let result = fork();
     if result as c_int == 0 {
-        process::forked();
+        process::after_fork_in_child()
+    } else {
+        process::reopen_signals()
     }
     result
 }
