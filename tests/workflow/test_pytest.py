@@ -157,6 +157,14 @@ def test_a_test_that_exits_is_a_failure_that_can_stop_the_session(run_suite):
     assert "a process ended during the test assorted.py::test_exit" in result.stderr
 
 
+def test_a_script_sees_one_pytest_that_fails_after_a_crash(native):
+    script = f"{sys.executable} -m pytest -p pytest_seamsan -p no:cacheprovider -c /dev/null --rootdir=. $*; echo $?"
+    env = {"NATIVE": native, "PYTHONPATH": ROOT / "python", "PYTEST_ADDOPTS": "--confcutdir=."}
+    result = seamsan("sh", "-c", script, "sh", *assorted("crash", "clean"), cwd="suite", env=env)
+    assert re.search(r"= 1 failed, 1 passed in .*\n1\n$", result.stdout), result.stdout
+    assert result.error("crash")["tests"] == assorted("crash")
+
+
 def test_without_the_plug_in_a_finding_still_names_its_test(native):
     options = ["-p", "no:cacheprovider", "-c", os.devnull, "--rootdir=.", "--confcutdir=."]
     result = seamsan(sys.executable, "-m", "pytest", *options, "twenty.py", cwd="suite", env={"NATIVE": native})

@@ -11,8 +11,8 @@ use super::{Run, memory};
 use crate::cli::{Checks, GuardMethod, GuardSide, Leaks};
 use crate::ipython;
 
-/// Programs that have a plug-in, or start one that has. It goes on after an error, and the heap must know that before
-/// the first allocation.
+/// Programs that have a plug-in, or start one that has. It goes on after an error, so what blocks held that were freed
+/// before it was loaded must be kept too.
 const RUNNERS: [&str; 10] = [
     "pytest",
     "py.test",
