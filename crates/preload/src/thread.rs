@@ -77,7 +77,8 @@ pub fn has_storage() -> bool {
     let offset: usize;
     // SAFETY: the word is this library's own.
     unsafe {
-        core::arch::asm!("mov {}, [rip + seamsan_thread@GOTTPOFF]", out(reg) offset, options(nostack, readonly, preserves_flags));
+        core::arch::asm!("mov {}, [rip + seamsan_thread@GOTTPOFF]", out(reg) offset,
+                         options(nostack, readonly, preserves_flags));
     }
     offset != 0
 }
@@ -102,8 +103,8 @@ fn adopt() -> &'static Thread {
     if has_storage() {
         // SAFETY: the word is this thread's own.
         unsafe {
-            core::arch::asm!("mov {0}, [rip + seamsan_thread@GOTTPOFF]", "mov fs:[{0} + 32], {1}", out(reg) _, in(reg) thread,
-                             options(nostack, preserves_flags));
+            core::arch::asm!("mov {0}, [rip + seamsan_thread@GOTTPOFF]", "mov fs:[{0} + 32], {1}",
+                             out(reg) _, in(reg) thread, options(nostack, preserves_flags));
         }
     }
     if early.is_none() {

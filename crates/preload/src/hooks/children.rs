@@ -99,7 +99,8 @@ export_around! {
     waitid => |call, name| check_call(call, name, &const { [NO, NO, writes(size_of::<libc::siginfo_t>())] }), |call| {
         // SAFETY: the call has succeeded, so the argument is null or points to what it filled in for a child.
         unsafe {
-            let info = (call.rax as c_int == 0).then(|| (call.arguments[2] as *const libc::siginfo_t).as_ref()).flatten();
+            let info = if call.rax as c_int == 0 { call.arguments[2] } else { 0 };
+            let info = (info as *const libc::siginfo_t).as_ref();
             if let Some(info) = info.filter(|info| matches!(info.si_code, libc::CLD_KILLED | libc::CLD_DUMPED)) {
                 note_death(info.si_pid(), info.si_status());
             }

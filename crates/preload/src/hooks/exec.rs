@@ -159,7 +159,9 @@ fn folder_after(actions: usize) -> Vec<u8> {
 
 macro_rules! spawners {
     ($($hook:ident for $name:ident finds $find:expr;)*) => {$(
-        extern "C" fn $hook(pid: *mut c_int, path: usize, actions: usize, options: usize, arguments: usize, environment: usize) -> c_int {
+        extern "C" fn $hook(
+            pid: *mut c_int, path: usize, actions: usize, options: usize, arguments: usize, environment: usize,
+        ) -> c_int {
             let launch = Launch { path: $find(&folder_after(actions), path), arguments, environment };
             // SAFETY: as in `on_execve`. The program passes null or a place for the child's id.
             launch.spawn(|new, child| unsafe {

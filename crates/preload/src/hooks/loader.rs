@@ -38,7 +38,7 @@ export_before! {
         if call.arguments[0] as libc::Lmid_t != libc::LM_ID_BASE && call.arguments[1] != 0 {
             let name = os::string_at(call.arguments[1]);
             let name = String::from_utf8_lossy(&name);
-            supervisor::unwatched(&format!("{name} was not checked: dlmopen gave it a C library and a heap of its own"));
+            supervisor::unwatched(&format!("{name} was not checked: dlmopen gave it a C library of its own"));
         }
     };
 }

@@ -40,8 +40,8 @@ pub fn start() {
     IS_SETTLED.store(is_replaced || first_later.is_some(), Relaxed);
 }
 
-/// The loader has mapped libraries, and has not bound them yet. If one brings operators, ours step aside, and the loader
-/// chooses as it would without them.
+/// The loader has mapped libraries, and has not bound them yet. If one brings operators, ours step aside, and the
+/// loader chooses as it would without them.
 pub fn before_binding() {
     let is_new_rival = |map: LinkMap| !modules::is_known(map) && defines_operators(map) && !is_cxx_library(map);
     if !IS_SETTLED.load(Relaxed) && LinkMap::all().any(is_new_rival) && !IS_SETTLED.swap(true, Relaxed) {

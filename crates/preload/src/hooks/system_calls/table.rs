@@ -1,5 +1,6 @@
 //! The system calls that take pointers. Each row has the arguments, the functions that take them, and the numbers by
-//! which `syscall` does. Calls that the C library answers from the vDSO are left out, as are those that only name pages.
+//! which `syscall` does. Calls that the C library answers from the vDSO are left out, as are those that only name
+//! pages.
 
 use core::ffi::c_int;
 
@@ -41,6 +42,8 @@ const POLLED: Argument = into(Items(1, size_of::<libc::pollfd>() as u16));
 const EVENTS: Argument = into(Items(2, size_of::<libc::epoll_event>() as u16));
 const OPERATIONS: Argument = from(Items(2, size_of::<libc::sembuf>() as u16));
 const RECEIVED: Argument = Depends(|call| if call.discards(3) { NO } else { into(Length(2)) });
+const RECEIVED_MESSAGES: Argument =
+    Depends(|call| if call.discards(3) { NO } else { Messages { is_array: true, write: true } });
 const GATHERED: Argument = Vectors { write: false };
 const SCATTERED: Argument = Vectors { write: true };
 const LOCK: Argument = Depends(lock);
@@ -130,8 +133,7 @@ table! {
     [NO, Messages { is_array: true, write: false }] => sendmmsg / SYS_sendmmsg;
     [NO, Depends(|call| if call.discards(2) { NO } else { Messages { is_array: false, write: true } })] => recvmsg
         / SYS_recvmsg;
-    [NO, Depends(|call| if call.discards(3) { NO } else { Messages { is_array: true, write: true } }), NO, NO, reads(TIME)]
-        => recvmmsg / SYS_recvmmsg;
+    [NO, RECEIVED_MESSAGES, NO, NO, reads(TIME)] => recvmmsg / SYS_recvmmsg;
 
     // Waiting.
     [POLLED] => poll __poll_chk / SYS_poll;
