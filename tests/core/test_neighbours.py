@@ -25,7 +25,7 @@ def assert_works_and_is_watched(command, programs, **options):
 
 @pytest.mark.parametrize("lookup", ["-DAT_FIRST_CALL", "-DIN_CONSTRUCTOR"])
 def test_a_wrapper_sees_the_programs_calls_and_no_others(lookup, host, library, programs):
-    wrappers = library("wrappers.c", lookup)
+    wrappers = library("interposer.c", lookup)
     assert_works_and_is_watched([host(wrappers), "wrapped"], programs)
 
 
