@@ -184,12 +184,16 @@ pub fn type_name(object: usize) -> Option<Vec<u8>> {
     const MAX_NAME: usize = 100;
     // A dying object may have no tag yet, or one of a type that has died before it.
     let is_mapped = |&address: &usize| {
-        modules::known_at(address).is_some() || page_map::lists(address) || seamsan_heap::live_block_at(address).is_some()
+        modules::known_at(address).is_some()
+            || page_map::lists(address)
+            || seamsan_heap::live_block_at(address).is_some()
     };
     let type_of = |object: usize| {
         let datatype = match peek(object.wrapping_sub(TAG)) & !15 {
             0 | BUFFER_TAG => None,
-            tag @ ..SMALL_TAGS => Some(SMALL_TYPES.load(Relaxed)).filter(|&table| table != 0).map(|table| peek(table + tag)),
+            tag @ ..SMALL_TAGS => {
+                Some(SMALL_TYPES.load(Relaxed)).filter(|&table| table != 0).map(|table| peek(table + tag))
+            }
             datatype => Some(datatype),
         };
         datatype.filter(is_mapped)

@@ -1,4 +1,4 @@
-//! Finds the own lines above the running one. Every allocation asks, so each frame costs only a look into one table.
+//! Finds the own lines above the running one. Every allocation asks, so a frame costs only a look into one table.
 
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
@@ -6,7 +6,8 @@ use seamsan_heap::memory::peek;
 
 use super::code::{self, Author};
 use super::interpreter;
-use super::layout::Layout;
+use super::layout::{Instruction, Layout};
+use crate::allocator::{self, policy::clock};
 use crate::stacks::mix;
 
 /// Stops a walk through memory that is no longer frames.
@@ -21,6 +22,16 @@ static AUTHORS: [AtomicUsize; 8192] = [const { AtomicUsize::new(0) }; _];
 /// Other code may come to lie where own code lay, and its lines must not pass for the old ones.
 #[unsafe(link_section = ".data.hot")]
 static OWN_DEATHS: AtomicU64 = AtomicU64::new(0);
+
+/// Each is a hash of a running frame, above how many bytes below it its owner lies, or one of the next two values.
+static DISTANCES: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; _];
+const NO_OWNER: usize = 0;
+const SETS_UP: usize = 1;
+const DISTANCE_BITS: u32 = 16;
+/// A distance is forgotten within 8,192 allocations, since another stack may come to end in the same two frames.
+const DISTANCE_LIFE_BITS: u32 = 13;
+/// The least size of a chunk of the frame stack.
+const CHUNK: usize = 16 << 10;
 
 #[inline(always)]
 fn entry(code: usize) -> &'static AtomicUsize {
@@ -45,20 +56,19 @@ fn learn(frame: usize, code: usize) -> Author {
     author
 }
 
+/// Apart, so that a walk through a library's frames has one branch a frame.
+#[inline(never)]
+fn other_author(known: usize, frame: usize, code: usize) -> Author {
+    Author::ALL.get(known).copied().unwrap_or_else(|| learn(frame, code))
+}
+
 impl Layout {
     #[inline(always)]
     fn author(&self, frame: usize) -> Author {
-        const LIBRARY: usize = Author::Library as usize;
-        const USER: usize = Author::User as usize;
-        const SET_UP: usize = Author::SetUp as usize;
-        const RUNNER: usize = Author::Runner as usize;
         let code = peek(frame.wrapping_add(self.code)) & !LOW_BITS;
         match entry(code).load(Relaxed) ^ code {
-            LIBRARY => Author::Library,
-            USER => Author::User,
-            SET_UP => Author::SetUp,
-            RUNNER => Author::Runner,
-            _ => learn(frame, code),
+            0 => Author::Library,
+            known => other_author(known, frame, code),
         }
     }
 
@@ -98,10 +108,58 @@ impl Layout {
             return 0;
         }
         let mut owners = 0;
-        self.for_owners(running, own_lines, |frame| {
-            owners =
-                mix(owners ^ OWN_DEATHS.load(Relaxed).rotate_right(16), frame.map_or(1, |frame| self.token_of(frame)));
-        });
+        self.for_owners(running, own_lines, |frame| owners = self.with_owner(owners, frame));
+        self.with_owners(running, owners)
+    }
+
+    /// The same for an object, which has one own line. Objects are too many for a walk each, so where frames lie on a
+    /// stack of their own, as from 3.11 on, the distance to the owner is remembered. A frame is taken for the same if
+    /// its address, its code and its caller's place are, within the last few thousand allocations.
+    #[inline(always)]
+    pub fn object_token(&self, state: usize) -> u64 {
+        if !matches!(self.instruction, Instruction::Pointer { .. }) {
+            return self.token(state, 1);
+        }
+        let running = self.running(state);
+        if running == 0 {
+            return 0;
+        }
+        let caller = Some(peek(running + self.previous)).filter(|&caller| caller != 0).unwrap_or(running);
+        let identity =
+            peek(running + self.code) as u64 ^ (running as u64).rotate_left(24) ^ (clock::now() >> DISTANCE_LIFE_BITS);
+        let hash = mix(self.token_of(caller), identity);
+        let known = &DISTANCES[(hash >> (64 - DISTANCES.len().ilog2())) as usize];
+        let distance = known.load(Relaxed) ^ hash << DISTANCE_BITS;
+        let owners = match if distance >> DISTANCE_BITS == 0 {
+            distance as usize
+        } else {
+            self.distance(running, known, hash)
+        } {
+            NO_OWNER => 0,
+            SETS_UP => self.with_owner(0, None),
+            distance => self.with_owner(0, Some(running.wrapping_sub(distance))),
+        };
+        self.with_owners(running, owners)
+    }
+
+    #[inline(never)]
+    fn distance(&self, running: usize, known: &AtomicU64, hash: u64) -> usize {
+        let mut distance = NO_OWNER;
+        self.for_owners(running, 1, |frame| distance = frame.map_or(SETS_UP, |frame| running.wrapping_sub(frame)));
+        // A generator's frame, or one in another chunk of the stack, may be gone by the next time.
+        if distance <= SETS_UP || distance < CHUNK && !allocator::is_ours(running) {
+            known.store(hash << DISTANCE_BITS | distance as u64, Relaxed);
+        }
+        distance
+    }
+
+    #[inline(always)]
+    fn with_owner(&self, owners: u64, frame: Option<usize>) -> u64 {
+        mix(owners ^ OWN_DEATHS.load(Relaxed).rotate_right(16), frame.map_or(1, |frame| self.token_of(frame)))
+    }
+
+    #[inline(always)]
+    fn with_owners(&self, running: usize, owners: u64) -> u64 {
         self.token_of(running) ^ owners >> (POSITION_BITS + 1) << POSITION_BITS
     }
 }
