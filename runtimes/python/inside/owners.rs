@@ -25,8 +25,8 @@ static OWN_DEATHS: AtomicU64 = AtomicU64::new(0);
 
 /// Each is a hash of a running frame, above how many bytes below it its owner lies, or one of the next two values.
 static DISTANCES: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; _];
-const NO_OWNER: usize = 0;
-const SETS_UP: usize = 1;
+const NO_OWNER: usize = 1;
+const SETS_UP: usize = 2;
 const DISTANCE_BITS: u32 = 16;
 /// A distance is forgotten within 8,192 allocations, since another stack may come to end in the same two frames.
 const DISTANCE_LIFE_BITS: u32 = 13;
@@ -35,7 +35,7 @@ const CHUNK: usize = 16 << 10;
 
 #[inline(always)]
 fn entry(code: usize) -> &'static AtomicUsize {
-    &AUTHORS[(code >> 4 ^ code >> 36) % AUTHORS.len()]
+    &AUTHORS[(mix(0, code as u64) >> (64 - AUTHORS.len().ilog2())) as usize]
 }
 
 pub fn forget(code: usize, author: Author) {
@@ -107,45 +107,39 @@ impl Layout {
         if running == 0 {
             return 0;
         }
-        let mut owners = 0;
-        self.for_owners(running, own_lines, |frame| owners = self.with_owner(owners, frame));
-        self.with_owners(running, owners)
+        let (mut owners, first) = match self.distance_to_owner(running) {
+            NO_OWNER => (0, None),
+            SETS_UP => (self.with_owner(0, None), None),
+            0 => (0, Some(running)),
+            distance => {
+                let owner = running.wrapping_sub(distance);
+                (self.with_owner(0, Some(owner)), Some(owner))
+            }
+        };
+        if let Some(first) = first.filter(|_| own_lines > 1) {
+            self.for_owners(first, own_lines, |frame| owners = self.with_owner(owners, frame));
+        }
+        self.token_of(running) ^ owners >> (POSITION_BITS + 1) << POSITION_BITS
     }
 
-    /// The same for an object, which has one own line. Objects are too many for a walk each, so where frames lie on a
-    /// stack of their own, as from 3.11 on, the distance to the owner is remembered. A frame is taken for the same if
-    /// its address, its code and its caller's place are, within the last few thousand allocations.
+    /// A walk at each allocation would cost more than the rest of it. So where frames lie on a stack of their own, as from
+    /// 3.11 on, a frame is taken for the same if its address, its code and its caller's place were so lately.
     #[inline(always)]
-    pub fn object_token(&self, state: usize) -> u64 {
+    fn distance_to_owner(&self, running: usize) -> usize {
         if !matches!(self.instruction, Instruction::Pointer { .. }) {
-            return self.token(state, 1);
-        }
-        let running = self.running(state);
-        if running == 0 {
-            return 0;
+            return self.walk_to_owner(running);
         }
         let caller = Some(peek(running + self.previous)).filter(|&caller| caller != 0).unwrap_or(running);
-        let identity =
-            peek(running + self.code) as u64 ^ (running as u64).rotate_left(24) ^ (clock::now() >> DISTANCE_LIFE_BITS);
-        let hash = mix(self.token_of(caller), identity);
+        let identity = peek(running + self.code) as u64 ^ (running as u64).rotate_left(24);
+        let hash = mix(self.token_of(caller), identity ^ clock::now() >> DISTANCE_LIFE_BITS);
         let known = &DISTANCES[(hash >> (64 - DISTANCES.len().ilog2())) as usize];
         let distance = known.load(Relaxed) ^ hash << DISTANCE_BITS;
-        let owners = match if distance >> DISTANCE_BITS == 0 {
-            distance as usize
-        } else {
-            self.distance(running, known, hash)
-        } {
-            NO_OWNER => 0,
-            SETS_UP => self.with_owner(0, None),
-            distance => self.with_owner(0, Some(running.wrapping_sub(distance))),
-        };
-        self.with_owners(running, owners)
+        if distance >> DISTANCE_BITS == 0 { distance as usize } else { self.learn_distance(running, known, hash) }
     }
 
     #[inline(never)]
-    fn distance(&self, running: usize, known: &AtomicU64, hash: u64) -> usize {
-        let mut distance = NO_OWNER;
-        self.for_owners(running, 1, |frame| distance = frame.map_or(SETS_UP, |frame| running.wrapping_sub(frame)));
+    fn learn_distance(&self, running: usize, known: &AtomicU64, hash: u64) -> usize {
+        let distance = self.walk_to_owner(running);
         // A generator's frame, or one in another chunk of the stack, may be gone by the next time.
         if distance <= SETS_UP || distance < CHUNK && !allocator::is_ours(running) {
             known.store(hash << DISTANCE_BITS | distance as u64, Relaxed);
@@ -154,12 +148,17 @@ impl Layout {
     }
 
     #[inline(always)]
-    fn with_owner(&self, owners: u64, frame: Option<usize>) -> u64 {
-        mix(owners ^ OWN_DEATHS.load(Relaxed).rotate_right(16), frame.map_or(1, |frame| self.token_of(frame)))
+    fn walk_to_owner(&self, running: usize) -> usize {
+        if self.author(running) == Author::User {
+            return 0;
+        }
+        let mut distance = NO_OWNER;
+        self.for_owners(running, 1, |frame| distance = frame.map_or(SETS_UP, |frame| running.wrapping_sub(frame)));
+        distance
     }
 
     #[inline(always)]
-    fn with_owners(&self, running: usize, owners: u64) -> u64 {
-        self.token_of(running) ^ owners >> (POSITION_BITS + 1) << POSITION_BITS
+    fn with_owner(&self, owners: u64, frame: Option<usize>) -> u64 {
+        mix(owners ^ OWN_DEATHS.load(Relaxed).rotate_right(16), frame.map_or(1, |frame| self.token_of(frame)))
     }
 }

@@ -39,7 +39,7 @@ static RUNNING_STATE: AtomicUsize = AtomicUsize::new(0);
 fn call<const VERSION: usize>(family: usize, caller: Caller) -> Call {
     // SAFETY: the function only reads a variable, at any time. `open` made the context the address of a family.
     let (state, family) = unsafe { (call_address(RUNNING_STATE.load(Relaxed), []), &*(family as *const Family)) };
-    Call::for_object(family, caller, const { &LAYOUTS[VERSION] }.object_token(state))
+    Call::for_object(family, caller, const { &LAYOUTS[VERSION] }.token(state, 1))
 }
 
 /// A `PyMemAllocatorEx`: a context, then malloc, calloc, realloc and free, which each take that context first.

@@ -126,7 +126,7 @@ impl Call {
         if guard || is_sample {
             sampler.report_blocks();
         }
-        let is_routine = guard && size <= guarded::MAX_SMALL && policy::is_busy_churn(site);
+        let is_routine = guard && size <= guarded::MAX_SMALL && policy::is_routine(site);
         let stack = if guard || choice != Choice::Site { self.whole_stack(site, guard, is_routine) } else { site };
         Plan { guard, stack, class: tier.class() }
     }

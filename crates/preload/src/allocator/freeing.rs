@@ -61,8 +61,8 @@ impl Call {
         let birthplace = stacks::site_of(Path::from_id(block.alloc_stack));
         let is_routine = block.guarded
             && block.size <= guarded::MAX_SMALL
-            && policy::is_busy_churn(birthplace)
-            && !stacks::Authors::of(site).has_own_or_library();
+            && policy::is_routine(birthplace)
+            && !stacks::Authors::of(site).own_native;
         let stack = self.whole_stack(site, block.guarded, is_routine);
         let label = block.guarded.then(|| runtime::active().find_map(|(_, runtime)| runtime.describe_block(block)));
         label.flatten().map_or(stack, |label| stacks::labelled(stack, &label))

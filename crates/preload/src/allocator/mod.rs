@@ -138,7 +138,7 @@ impl Call {
     }
 
     /// The outer native frames are left out for an interpreter's object that is not guarded, and for a routine block:
-    /// a small one from a busy site of a runtime's own, which only `--thorough` guards.
+    /// a small one from a site that has had many, and has no own native frame.
     fn whole_stack(self, site: Path, is_guarded: bool, is_routine: bool) -> Path {
         if self.thread.is_in_checker() {
             return site;

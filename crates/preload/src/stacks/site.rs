@@ -192,10 +192,6 @@ pub struct Authors {
 }
 
 impl Authors {
-    pub fn has_own_or_library(&self) -> bool {
-        self.own_native || self.own_position || self.library
-    }
-
     pub fn of(site: Path) -> Self {
         let mut authors = Self::default();
         // From the outermost frame inwards.

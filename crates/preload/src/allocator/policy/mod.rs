@@ -13,7 +13,7 @@ use seamsan_heap::guarded;
 use seamsan_heap::pooled::Rest;
 
 use super::families::Role;
-use crate::stacks::{Class, Path};
+use crate::stacks::{Authors, Class, Path};
 use crate::{modules, supervisor};
 pub use clock::Sampler;
 pub use purse::Purse;
@@ -37,7 +37,7 @@ const MAX_LIVE_FOR_NEW_LINES: usize = 8192;
 /// For a random sample of the blocks of busy sites, which finds a bug that many of them have.
 static SAMPLES: Purse = Purse::new(256, 8192);
 /// For the whole stacks of blocks that are not guarded, at 2 microseconds each.
-static WHOLE_STACKS: Purse = Purse::new(8192, 2048);
+static WHOLE_STACKS: Purse = Purse::new(8192, 8192);
 
 /// What a site remembers. Threads that race may lose an update, which only changes the sample.
 #[derive(Clone, Copy)]
@@ -124,8 +124,9 @@ impl History {
             }
         };
         // Libraries leave half of the savings to own code.
+        let may_sample = || tier <= Tier::OwnObject || SAMPLES.emptiness(now, 1) == 0;
         let is_sampled =
-            || is_sample && (tier <= Tier::OwnObject || SAMPLES.emptiness(now, 1) == 0) && SAMPLES.spend(now);
+            || is_sample && if tier.recurs() { may_sample() && SAMPLES.spend(now) } else { terms.old_sites.spend(now) };
         let is_guarded = match visit.checked_sub(terms.ignored) {
             None => false,
             Some(0) if terms.starts_free && guarded::live_small_blocks() < MAX_LIVE_FOR_NEW_LINES => true,
@@ -138,7 +139,9 @@ impl History {
         };
         if is_guarded {
             Choice::Guard
-        } else if is_whole(tier, visit, now) || is_sample && tier != Tier::Churn && WHOLE_STACKS.spend(now) {
+        } else if is_whole(tier, visit, now)
+            || is_sample && !matches!(tier, Tier::Library | Tier::Churn) && WHOLE_STACKS.spend(now)
+        {
             Choice::WholeStack
         } else {
             Choice::Site
@@ -174,8 +177,10 @@ pub fn tier_of(site: Path) -> Tier {
     history(site).and_then(History::known_tier).unwrap_or(Tier::Churn)
 }
 
-pub fn is_busy_churn(site: Path) -> bool {
-    !tier_of(site).recurs() && class_if_busy(site).is_some()
+/// Whether a guarded block can do without the native frames beyond the interpreter, which are most of its stack's cost.
+pub fn is_routine(site: Path) -> bool {
+    let terms = tier_of(site).terms();
+    !is_new(site, terms.ignored + terms.first) && !Authors::of(site).own_native
 }
 
 pub fn choose(site: Path, role: Role, size: usize, sampler: &Sampler) -> (Choice, Tier) {
