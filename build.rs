@@ -5,7 +5,7 @@ use std::process::Command;
 use std::{env, fs};
 
 fn main() {
-    for input in ["crates/preload", "crates/heap", "crates/wire", "runtimes"] {
+    for input in ["Cargo.toml", "crates", "pools", "runtimes"] {
         println!("cargo::rerun-if-changed={input}");
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));

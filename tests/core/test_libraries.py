@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from harness import compile_c, seamsan
+from harness import compile_c, seamsan, unavailable
 
 
 @pytest.fixture
@@ -58,6 +58,8 @@ def test_split_dwarf_gives_lines(host, programs):
 
 
 def test_debuginfod_is_asked(host, stripped, programs, tmp_path):
+    if not shutil.which("debuginfod-find"):
+        unavailable("debuginfod-find is not installed")
     notes = subprocess.run(["readelf", "--notes", stripped], capture_output=True, text=True, check=True).stdout
     folder = tmp_path / "served/buildid" / re.search(r"Build ID: (\w+)", notes)[1]
     folder.mkdir(parents=True)

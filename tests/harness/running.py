@@ -1,5 +1,6 @@
 """Runs seamsan and checks what it reported."""
 
+import collections
 import contextlib
 import json
 import os
@@ -39,22 +40,29 @@ class Result:
 
     def error(self, kind, *sources, mark=""):
         """The only error. A line of a source with `@alloc`, `@free`, `@access` or `@detected` in a comment must be in
-        that stack and in the text. A file with several bugs tells them apart as `@alloc:NAME`, with `mark=NAME`."""
+        the text, and in that stack before any unmarked line of its file. A file with several bugs tells them apart as
+        `@alloc:NAME`, with `mark=NAME`."""
         assert [finding["kind"] for finding in self.errors] == [kind], self.stderr
         assert self.status == 23
-        finding, suffix = self.errors[0], f":{mark}" if mark else ""
-        marks = [
-            (stack, Path(source).name, number)
-            for source in sources
-            for number, line in enumerate(Path(source).read_text().splitlines(), 1)
-            for stack in re.findall(rf"@(alloc|free|access|detected){suffix}(?![\w:-])", line)
-        ]
+        finding, marks = self.errors[0], marked_lines(sources, mark)
         assert marks or not sources, f"no line is marked for {mark!r}"
-        for stack, name, number in marks:
-            places = [(Path(frame["file"] or "").name, frame["line"]) for frame in finding["stacks"][stack]]
-            assert (name, number) in places, f"the {stack} stack lacks {name}:{number}\n{self.stderr}"
-            assert re.search(rf"{re.escape(name)}:{number}\b", self.stderr), self.stderr
+        for (stack, name), numbers in marks.items():
+            lines = [frame["line"] for frame in finding["stacks"][stack] if Path(frame["file"] or "").name == name]
+            innermost = set(list(dict.fromkeys(lines))[: len(numbers)])
+            assert innermost == numbers, f"the {stack} stack has lines {lines} of {name}\n{self.stderr}"
+            for number in numbers:
+                assert re.search(rf"{re.escape(name)}:{number}\b", self.stderr), self.stderr
         return finding
+
+
+def marked_lines(sources, mark):
+    """The numbers of the marked lines, by stack and file name."""
+    suffix, marks = f":{mark}" if mark else "", collections.defaultdict(set)
+    for source in map(Path, sources):
+        for number, line in enumerate(source.read_text().splitlines(), 1):
+            for stack in re.findall(rf"@(alloc|free|access|detected){suffix}(?![\w:-])", line):
+                marks[stack, source.name].add(number)
+    return marks
 
 
 def run(command, cwd=None, env=None, timeout=120, stdin=b""):

@@ -67,3 +67,29 @@ def test_a_rule_for_one_caller_leaves_the_others(reach, tmp_path):
     (tmp_path / "rules").write_text("suppress any: known\n  any: first in main.py\n")
     result = reach("first", "second", flags=["--suppressions", tmp_path / "rules"])
     assert callers(result) == {"buffer-overflow": ["second"], "leak": ["second"]}
+
+
+def test_a_released_report_opens_whole(reach, tmp_path):
+    with open("released.json") as file:
+        stored = json.load(file)
+    outputs = [part for name in ("sarif", "xml", "html") for part in (f"--{name}", tmp_path / name)]
+    opened = seamsan("released.json", action="report", flags=outputs)
+    assert opened.status == 23
+    assert {it["fingerprint"] for it in stored["findings"]} == {
+        fingerprint for it in opened.errors for fingerprint in it.get("routes") or [it["fingerprint"]]
+    }
+    assert sum(it["count"] for it in opened.errors) == sum(it["count"] for it in stored["findings"])
+    assert stored["coverage"].items() <= opened.report["coverage"].items()
+    assert all("rows.c" in (tmp_path / name).read_text() for name in ("sarif", "xml", "html"))
+
+
+def test_released_settings_and_suppressions_keep_their_meaning(reach):
+    flags = ["--config", "released.toml"]
+    excused = reach("first", flags=flags)
+    excused.assert_clean()
+    assert {note["kind"] for note in excused.notes if note["suppressed"]} == {"buffer-overflow", "leak"}
+    result = reach("first", "second", flags=flags)
+    assert callers(result) == {"buffer-overflow": ["second"]}
+    assert result.report["coverage"]["guard_method"] == "mprotect"
+    assert "suppress buffer-overflow" in result.stderr
+    assert "released.supp:8" in result.stderr

@@ -4,7 +4,33 @@
 pub type StackId = u32;
 pub const MAX_STACK: StackId = 1 << STACK_BITS;
 pub(crate) const STACK_BITS: u32 = 24;
-pub const EPOCH_BITS: u32 = 24;
+
+/// The caller's number for the time at which a block was allocated. Below [`MAX_EPOCH`].
+pub type Epoch = u32;
+pub const MAX_EPOCH: Epoch = 1 << EPOCH_BITS;
+const EPOCH_BITS: u32 = STACK_BITS - 2;
+
+/// What a leak scan notes on a live block. A new block has neither.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Marks {
+    /// Something points to the block: a root, or once those are done, another lost block.
+    pub reached: bool,
+    /// The block is lost, and its contents have been followed.
+    pub followed: bool,
+}
+
+impl Marks {
+    /// A record keeps both in the place that the stack of the free takes later.
+    #[inline(always)]
+    pub(crate) fn above(self, epoch: Epoch) -> u32 {
+        (u32::from(self.reached) << 1 | u32::from(self.followed)) << EPOCH_BITS | epoch
+    }
+
+    #[inline(always)]
+    pub(crate) fn of(packed: u32) -> Self {
+        Self { reached: packed >> EPOCH_BITS & 2 != 0, followed: packed >> EPOCH_BITS & 1 != 0 }
+    }
+}
 
 /// The caller's number for a pair of allocating and freeing functions. Below [`FAMILIES`].
 pub type Family = u8;
@@ -16,8 +42,7 @@ pub(crate) const FAMILY_BITS: u32 = 5;
 pub struct Birth {
     pub family: Family,
     pub stack: StackId,
-    /// Tells blocks that a process made from those that it inherited. It has [`EPOCH_BITS`] bits.
-    pub epoch: u32,
+    pub epoch: Epoch,
 }
 
 impl Birth {
@@ -33,8 +58,9 @@ pub struct Block {
     pub family: Family,
     pub alloc_stack: StackId,
     pub free_stack: Option<StackId>,
-    /// Meaningful while the block is live.
-    pub epoch: u32,
+    /// These two are meaningful while the block is live.
+    pub epoch: Epoch,
+    pub marks: Marks,
     pub guarded: bool,
 }
 

@@ -93,7 +93,6 @@ pub static CLASSES: [Class; TABLE_SIZE] = {
 /// The smallest usable class that holds `bytes`, if that is a small one. A table spares a branch that is hard to predict.
 #[inline(always)]
 pub fn small_class_of(bytes: usize) -> Option<usize> {
-    #[unsafe(link_section = ".data.hot")]
     static BY_SIZE: [u8; MAX_SMALL_SLOT / 16] = {
         let (mut table, mut step) = ([class_of(MIN_SLOT) as u8; _], MIN_SLOT / 16);
         while step < MAX_SMALL_SLOT / 16 {

@@ -1,20 +1,26 @@
-//! Where the heap lies. The kernel puts nothing here by itself: it is above the addresses that V8 and ZGC ask for,
-//! and below position-independent executables. Nothing is reserved, so `ulimit -v` counts only what is in use.
+//! Where the heap lies. Nothing is reserved, so `ulimit -v` counts only what is in use.
 
 use core::ops::Range;
 
-use crate::sys;
+use seamsan_platform::arch::HEAP_START;
+pub use seamsan_platform::arch::PAGE;
+use seamsan_platform::sys;
+pub use seamsan_platform::sys::{page_ceil, page_floor};
 
-pub const PAGE: usize = 4096;
+const fn from(start: usize, gibibytes: usize) -> Range<usize> {
+    start..start + (gibibytes << 30)
+}
 
-pub const GUARDED: Range<usize> = 0x4400_0000_0000..0x4800_0000_0000;
-pub const POOLED: Range<usize> = GUARDED.end..0x5000_0000_0000;
+/// A billion small blocks pass before an address is used again.
+pub const GUARDED: Range<usize> = from(HEAP_START, 4096);
+/// Each of 128 classes has 64 GiB of slots, and half as much for their records.
+pub const POOLED: Range<usize> = from(GUARDED.end, 8192);
 pub(crate) const RECORDS: usize = POOLED.end;
-pub const SCRATCH: Range<usize> = 0x5400_0000_0000..0x5480_0000_0000;
-/// Left to the heap's user, for tables that must not move.
-pub const TABLES: Range<usize> = SCRATCH.end..0x5500_0000_0000;
-/// Left to it as well, for what each thread keeps.
-pub const THREADS: Range<usize> = TABLES.end..0x5540_0000_0000;
+pub const SCRATCH: Range<usize> = from(from(RECORDS, 4096).end, 512);
+/// Left to the heap's user, for what must not move: its stacks, its tables, and what each thread keeps.
+pub const STACKS: Range<usize> = from(SCRATCH.end, 256);
+pub const TABLES: Range<usize> = from(STACKS.end, 256);
+pub const THREADS: Range<usize> = from(TABLES.end, 256);
 
 pub const BLOCKS: Range<usize> = GUARDED.start..POOLED.end;
 pub const EVERYTHING: Range<usize> = GUARDED.start..THREADS.end;
@@ -31,12 +37,4 @@ pub fn is_taken() -> bool {
         unsafe { sys::unmap(EVERYTHING) };
     }
     mapped == Err(libc::EEXIST)
-}
-
-pub const fn page_floor(address: usize) -> usize {
-    address & !(PAGE - 1)
-}
-
-pub const fn page_ceil(address: usize) -> usize {
-    page_floor(address + PAGE - 1)
 }

@@ -10,12 +10,10 @@ mod block;
 mod classes;
 pub mod guarded;
 pub mod layout;
-pub mod memory;
 mod moving;
 pub mod pooled;
 mod region;
 mod scratch;
-pub mod sys;
 mod touched;
 
 pub use block::*;
@@ -69,9 +67,10 @@ pub fn live_block_at(address: usize) -> Option<Block> {
     }
 }
 
-/// Changes a live block's epoch.
+/// Changes a live block's marks.
 #[inline]
-pub fn set_epoch(block: &Block, epoch: u32) {
+pub fn set_marks(block: &Block, marks: Marks) {
+    let epoch = marks.above(block.epoch);
     if block.guarded {
         guarded::set_epoch(block, epoch);
     } else if let Some(slot) = pooled::live_slot(block.start) {

@@ -1,7 +1,9 @@
 //! Carries a block's contents to its successor.
 
+use seamsan_platform::sys;
+
+use crate::Allocation;
 use crate::layout::{PAGE, page_ceil, page_floor};
-use crate::{Allocation, sys};
 
 /// A larger block is moved in parts of this size.
 const STEP: usize = 32 << 20;

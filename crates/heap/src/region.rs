@@ -2,11 +2,12 @@
 
 use core::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::sys;
+use seamsan_platform::arch::HUGE_PAGE;
+use seamsan_platform::sys;
 
+/// Most regions of a short process stay this small, and steps grow to the next so that system calls are few.
 const FIRST_STEP: usize = 32 << 10;
 const SMALL_STEP: usize = 256 << 10;
-const HUGE_PAGE: usize = 2 << 20;
 /// Below this, the unused part of a huge page would cost more than it saves.
 const LARGE: usize = 16 << 20;
 

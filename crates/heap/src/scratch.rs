@@ -3,8 +3,10 @@
 use core::alloc::{GlobalAlloc, Layout};
 use core::sync::atomic::{AtomicUsize, Ordering};
 
+use seamsan_platform::sys;
+
+use crate::Region;
 use crate::layout::{PAGE, SCRATCH};
-use crate::{Region, sys};
 
 /// Free lists carry a count of their changes above the address, so that a stale head never compares equal.
 const TAG_SHIFT: u32 = 39;

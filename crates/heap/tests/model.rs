@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use seamsan_heap::pooled::{self, Cache, Rest, Trouble};
-use seamsan_heap::{Birth, Block, Damage, EPOCH_BITS, FAMILIES, MAX_STACK, check_range, find, guarded, inspect, sys};
+use seamsan_heap::{Birth, Block, Damage, FAMILIES, MAX_EPOCH, MAX_STACK, Marks, check_range, find, guarded, inspect};
+use seamsan_platform::memory::{Live, Memory};
+use seamsan_platform::sys;
 
 /// The heap's options belong to the process, so tests take turns.
 static TURN: Mutex<()> = Mutex::new(());
@@ -62,7 +64,16 @@ fn allocate(cache: Option<&mut Cache>, size: usize, align: usize, guard: bool, s
     assert!(!allocation.zeroed || bytes(allocation.start, size) == vec![0; size]);
     bytes(allocation.start, size).fill(stack as u8);
     let Birth { family, epoch, .. } = birth;
-    Block { start: allocation.start, size, family, alloc_stack: stack, free_stack: None, epoch, guarded: guard }
+    Block {
+        start: allocation.start,
+        size,
+        family,
+        alloc_stack: stack,
+        free_stack: None,
+        epoch,
+        marks: Marks::default(),
+        guarded: guard,
+    }
 }
 
 fn free(cache: Option<&mut Cache>, block: &Block) {
@@ -173,12 +184,21 @@ fn a_write_to_a_freed_pooled_block_is_noticed_when_its_slot_is_reused() {
 #[test]
 fn a_record_holds_the_extremes_of_each_field() {
     let extreme = |least: u32, limit: u32| prop_oneof![Just(least), Just(limit - 1), least..limit];
-    let birth = (extreme(0, FAMILIES as u32), extreme(1, MAX_STACK), extreme(0, 1 << EPOCH_BITS));
+    let birth = (extreme(0, FAMILIES as u32), extreme(1, MAX_STACK), extreme(0, MAX_EPOCH));
     let size = prop_oneof![1..40usize, 1000..1040usize, Just(70_000)];
     run(300, (size, birth, extreme(1, MAX_STACK)), |(size, (family, stack, epoch), free_stack)| {
         let (cache, family) = (&mut Cache::default(), family as u8);
         let start = pooled::allocate(None, size, 16, Birth { family, stack, epoch }, |_| ()).unwrap().start;
-        let live = Block { start, size, family, alloc_stack: stack, free_stack: None, epoch, guarded: false };
+        let live = Block {
+            start,
+            size,
+            family,
+            alloc_stack: stack,
+            free_stack: None,
+            epoch,
+            marks: Marks::default(),
+            guarded: false,
+        };
         assert_eq!(find(start), Some(live));
         assert!(!pooled::try_free(cache, start, family ^ 1, free_stack));
         assert!(!pooled::try_free(cache, start + 16, family, free_stack));
@@ -197,7 +217,7 @@ fn a_freed_guarded_block_opens_with_its_contents() {
         configure(false, use_mprotect);
         let block = allocate(None, size, 16, true, 42);
         free(None, &block);
-        assert!(guarded::open(block.start + size / 2));
+        assert!(guarded::allow_access(block.start + size / 2));
         assert!(bytes(block.start, size) == vec![42; size]);
     });
 }
@@ -260,8 +280,8 @@ fn a_list_is_walked_without_following_its_null_pointer() {
     let last = [7, 0usize];
     let first = [7, last.as_ptr() as usize];
     let nodes = [first.as_ptr() as usize, last.as_ptr() as usize];
-    assert_eq!(seamsan_heap::memory::list(std::hint::black_box(nodes[0]), 8).collect::<Vec<_>>(), nodes);
-    assert_eq!(seamsan_heap::memory::list(0, 8).count(), 0);
+    assert_eq!(Live.list(std::hint::black_box(nodes[0]), 8).collect::<Vec<_>>(), nodes);
+    assert_eq!(Live.list(0, 8).count(), 0);
 }
 
 #[test]

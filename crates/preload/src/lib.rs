@@ -2,38 +2,23 @@
 //! sends the facts of each incident to the supervisor, which does all the rest.
 //!
 //! It never calls the allocator that it replaces, and its state is valid before its constructor has run.
+//!
+//! This crate is its top layer, the exported functions. Each may be called wherever the one that it stands for may.
 #![no_std]
 
 extern crate alloc;
 
-mod allocator;
-mod epoch;
 mod hooks;
-mod incidents;
-mod leaks;
-mod lock;
-mod mailbox;
-mod modules;
-mod os;
-mod pause;
-mod process;
-mod project;
-mod runtime;
-mod seccomp;
-mod signals;
-mod stacks;
-mod supervisor;
-mod thread;
+mod plugins;
 
-#[path = "../../../runtimes/inside.rs"]
-mod runtimes;
+use seamsan_platform::{hidden_aliases, os};
 
 #[global_allocator]
 static SCRATCH: seamsan_heap::Scratch = seamsan_heap::Scratch::new();
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = process::construct;
+static CONSTRUCTOR: extern "C" fn() = hooks::start::construct;
 
 #[panic_handler]
 fn panic(info: &core::panic::PanicInfo) -> ! {
@@ -45,10 +30,8 @@ fn panic(info: &core::panic::PanicInfo) -> ! {
 }
 
 // The precompiled `core` names these, though nothing here unwinds.
-core::arch::global_asm!(
-    ".globl rust_eh_personality, _Unwind_Resume",
-    ".hidden rust_eh_personality, _Unwind_Resume",
-    "rust_eh_personality:",
-    "_Unwind_Resume:",
-    "ud2",
-);
+hidden_aliases!("rust_eh_personality", "_Unwind_Resume" => never_called);
+
+extern "C" fn never_called() {
+    unreachable!();
+}

@@ -117,7 +117,7 @@ impl Finding {
 /// Chooses the frames of a stack that count.
 type Site = fn(&[Frame]) -> Vec<&Frame>;
 
-/// The first frame that is not machinery. Inlined library frames are passed over: only debug information shows them.
+/// The first frame that is not internal. Inlined library frames are passed over: only debug information shows them.
 fn culprit(frames: &[Frame]) -> Option<&Frame> {
     frames.iter().find(|frame| frame.own || !(frame.internal || frame.inlined)).or(frames.first())
 }

@@ -158,19 +158,25 @@ impl Finding {
         (lines.len() > 1).then(|| format!("reached from {}: {}", counted(lines.len() as u64, "line"), some_of(&lines)))
     }
 
-    /// Sets a leak's sentence from its totals.
+    /// Brings a leak's message up to date with its totals.
     pub fn word_leak(&mut self) {
+        if let Some(sentence) = self.leak_sentence() {
+            self.message = sentence;
+        }
+    }
+
+    pub fn leak_sentence(&self) -> Option<String> {
         let block = self.block.as_ref().filter(|block| self.kind == Kind::Leak && !block.description.is_empty());
-        let (Some(block), Some(leak)) = (block, &self.leak) else { return };
+        let (block, leak) = block.zip(self.leak.as_ref())?;
         let (what, size) = (&block.description, counted(leak.bytes, "byte"));
         let held = match leak.indirect_bytes {
             0 => String::new(),
             more => format!(", with {} more behind that", counted(more, "byte")),
         };
-        self.message = match self.count {
+        Some(match self.count {
             1 => format!("{what} of {size} was never freed, and nothing points to it{held}"),
             count => format!("{what} was lost {}, {size} in all{held}", counted(count, "time")),
-        };
+        })
     }
 
     /// "node1 (ranks 0-3, 7), node2 (rank 8)".

@@ -26,8 +26,8 @@ impl<'a> Elf<'a> {
         ElfFile64::parse(cache).ok().map(|file| Self { file })
     }
 
-    pub fn is_x86_64(&self) -> bool {
-        self.file.elf_header().e_machine(LITTLE) == elf::EM_X86_64
+    pub fn is_for_this_processor(&self) -> bool {
+        self.file.elf_header().e_machine(LITTLE) == crate::arch::ELF_MACHINE
     }
 
     /// The path of the loader that it asks for.

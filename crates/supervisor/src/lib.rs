@@ -17,7 +17,10 @@ mod project;
 mod run;
 mod runtime;
 mod symbols;
+mod x86_64;
 
+#[path = "../../../pools/outside.rs"]
+mod pools;
 #[path = "../../../runtimes/outside.rs"]
 mod runtimes;
 
@@ -27,6 +30,7 @@ use seamsan_report::Report;
 
 use cli::Action;
 use output::Output;
+use x86_64 as arch;
 
 /// seamsan itself failed, or can't check the program.
 const FAILURE_STATUS: u8 = 125;

@@ -43,22 +43,14 @@ pub fn identity(metadata: std::fs::Metadata) -> Identity {
 }
 
 /// Projects often keep a conda or virtual environment, or a JDK, in their folder, under any name.
-fn origin_of(path: &Path, settings: &Settings) -> Origin {
-    let bytes = path.as_os_str().as_bytes();
+fn is_in_environment(path: &Path) -> bool {
     let is_environment = |folder: &Path| {
         ["conda-meta", "pyvenv.cfg"].iter().any(|mark| folder.join(mark).exists())
             || folder.join("lib/modules").is_file()
     };
-    let is_installed_in = |folder: &Path| {
-        ["lib", "lib64", "bin", "libexec"].iter().any(|part| path.starts_with(folder.join(part)))
-            && is_environment(folder)
-    };
-    match ownership::origin(bytes, settings) {
-        _ if !path.is_absolute() => Origin::Installed,
-        _ if ownership::matching_names(bytes, settings).next().is_some() => Origin::Own,
-        Origin::Own | Origin::Local if path.ancestors().any(is_installed_in) => Origin::Installed,
-        origin => origin,
-    }
+    let is_installed_in =
+        |folder: &Path| ["lib", "lib64", "bin", "libexec"].iter().any(|part| path.starts_with(folder.join(part)));
+    path.ancestors().any(|folder| is_installed_in(folder) && is_environment(folder))
 }
 
 #[derive(Default)]
@@ -80,8 +72,17 @@ impl Modules {
 
     /// Whose code a source file holds.
     pub fn origin_of_source(&self, path: &Path, settings: &Settings) -> Origin {
-        match ownership::origin(path.as_os_str().as_bytes(), settings) {
-            Origin::Local | Origin::Installed if self.project(settings).owns(path) => Origin::Own,
+        ownership::origin(path.as_os_str().as_bytes(), settings, |_| self.project(settings).owns(path))
+    }
+
+    /// An installer may have linked the file to its cache, so the project knows it only as it was `named`.
+    fn origin_of_module(&self, named: &Path, path: &Path, settings: &Settings) -> Origin {
+        let bytes = path.as_os_str().as_bytes();
+        let is_in_project = self.project(settings).owns(named);
+        let is_claimed = is_in_project || ownership::matching_names(bytes, settings).next().is_some();
+        match ownership::origin(bytes, settings, |_| is_in_project) {
+            _ if !path.is_absolute() => Origin::Installed,
+            Origin::Own | Origin::Local if !is_claimed && is_in_environment(path) => Origin::Installed,
             origin => origin,
         }
     }
@@ -100,12 +101,10 @@ impl Modules {
         let table = &mut *self.table.lock().unwrap_or_else(PoisonError::into_inner);
         let id = *table.ids.entry(key).or_insert_with_key(|(_, identity)| {
             let file = identity.and_then(|_| File::open(path).ok());
-            // An installer may have linked the file to its cache.
-            let is_of_project = self.project(settings).owns(path);
             // A library that is not a file, such as the kernel's vDSO, has only a name.
-            let path = path.canonicalize().unwrap_or_else(|_| path.file_name().unwrap_or_default().into());
-            let origin = if is_of_project { Origin::Own } else { origin_of(&path, settings) };
-            table.files.push(Arc::new(ModuleFile { path, origin, file }));
+            let real = path.canonicalize().unwrap_or_else(|_| path.file_name().unwrap_or_default().into());
+            let origin = self.origin_of_module(path, &real, settings);
+            table.files.push(Arc::new(ModuleFile { path: real, origin, file }));
             ModuleId(table.files.len() as u32)
         });
         (id, table.files[id.0 as usize - 1].origin)

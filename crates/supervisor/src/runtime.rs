@@ -3,6 +3,14 @@
 use seamsan_report::{Finding, Frame};
 
 use crate::cli::Checks;
+use crate::findings::Draft;
+
+/// A bad read that does no harm, in code that the user can't change.
+pub struct Excuse {
+    pub reason: &'static str,
+    /// Where its authors discuss it.
+    pub source: &'static str,
+}
 
 pub trait Runtime: Sync {
     /// The name under which its half in the process sends requests.
@@ -19,7 +27,7 @@ pub trait Runtime: Sync {
     }
 
     /// Whether the frame only passes a call on, so that a block allocated through it is its caller's.
-    fn is_passage(&self, _frame: &Frame) -> bool {
+    fn is_wrapper(&self, _frame: &Frame) -> bool {
         false
     }
 
@@ -28,6 +36,11 @@ pub trait Runtime: Sync {
         false
     }
 
-    /// Puts a finding in the runtime's terms, if it concerns the runtime.
-    fn explain(&self, _finding: &mut Finding, _checks: &Checks) {}
+    /// Names the parties to a finding and gives advice, if it concerns the runtime.
+    fn explain(&self, _draft: &mut Draft, _checks: &Checks) {}
+
+    /// The built-in suppression that covers a finding, if there is one.
+    fn excuse(&self, _finding: &Finding) -> Option<Excuse> {
+        None
+    }
 }

@@ -22,7 +22,7 @@ pub const FORKS_ENDED: usize = 31;
 /// One counter for each name in `Settings::own`: not zero once something matched it.
 pub const OWN_SEEN: usize = 32;
 pub const MAX_OWN: usize = 120;
-/// One counter for each ticket: how often its incident happened again.
+/// One counter for each known incident: how often it happened again.
 pub const REPEATS: usize = OWN_SEEN + MAX_OWN;
-pub const MAX_TICKETS: usize = COUNT - REPEATS;
+pub const MAX_REPEATS: usize = COUNT - REPEATS;
 pub const COUNT: usize = 4096;

@@ -22,7 +22,6 @@ pub type TestHint = Option<Bytes>;
 pub const TEST_VARIABLE: &str = "PYTEST_CURRENT_TEST";
 
 #[derive(Debug, Serialize, Deserialize)]
-#[expect(clippy::large_enum_variant, reason = "an incident is boxed whole")]
 pub enum Cause {
     Signal(Signal),
     /// A C library function was given a range that is not inside a live block.
@@ -59,8 +58,8 @@ pub struct Signal {
     pub code: i32,
     pub sent_by_self: bool,
     pub address: u64,
-    /// As in `mcontext_t::gregs`.
-    pub registers: [u64; 23],
+    /// In the order in which the kernel saves them.
+    pub registers: Vec<u64>,
     pub instruction: Bytes,
     pub place: Place,
     /// A small stack ran out in seamsan's own code, so a plain run may not have this fault.
@@ -135,7 +134,7 @@ pub enum Frame {
         module: ModuleId,
         offset: u64,
         /// The module is an interpreter, a compiler, or the C or C++ library.
-        machinery: bool,
+        internal: bool,
     },
     /// Machine code outside any module, that no runtime could name in the process.
     Generated {

@@ -45,8 +45,22 @@ pub enum Message {
     Symbol { module: ModuleId, name: String },
     /// Asks which files below a `site-packages` are the project's own. Answered by [`Reply::Files`].
     OwnFiles(Bytes),
-    /// A request to a runtime's half in the supervisor. Answered by [`Reply::Runtime`].
+    /// A request to a runtime's half in the supervisor. Answered by [`Reply::Bytes`].
     Runtime { name: String, request: Bytes },
+    /// Answered by [`Reply::Bytes`], with code that runs the prologue and then jumps to the rest of its function.
+    Move(Prologue),
+}
+
+/// The start of a function, which is to be overwritten.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Prologue {
+    /// The whole function.
+    pub code: Bytes,
+    pub address: u64,
+    pub length: usize,
+    pub destination: u64,
+    /// It is refused unless it sets up a frame pointer.
+    pub needs_frame_pointer: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -69,7 +83,7 @@ pub enum Reply {
     Verdict(Verdict),
     /// Its addresses, as the module's symbols count.
     Symbol(Option<core::ops::Range<u64>>),
-    Runtime(Option<Bytes>),
+    Bytes(Option<Bytes>),
     /// Sorted.
     Files(Vec<Bytes>),
 }
@@ -80,8 +94,8 @@ pub struct Verdict {
     pub is_error: bool,
     /// First wait for a debugger.
     pub hold: bool,
-    /// Under which the process counts repeats, without asking again.
-    pub ticket: Option<u32>,
+    /// The counter in which the process counts repeats, without asking again.
+    pub repeats: Option<u32>,
 }
 
 /// The supervisor's number for a module's file.

@@ -42,8 +42,16 @@ const PACKAGE_FOLDERS: [&str; 19] = [
     "pytest_seamsan",
 ];
 
-/// Classifies an absolute path that holds no `..`.
-pub fn origin(path: &[u8], settings: &Settings) -> Origin {
+/// The one rule for own code, for an absolute path that holds no `..`. `is_in_project` says whether a file that lies
+/// elsewhere is part of the project's own package.
+pub fn origin(path: &[u8], settings: &Settings, is_in_project: impl Fn(&[u8]) -> bool) -> Origin {
+    match origin_by_place(path, settings) {
+        Origin::Local | Origin::Installed if is_in_project(path) => Origin::Own,
+        origin => origin,
+    }
+}
+
+fn origin_by_place(path: &[u8], settings: &Settings) -> Origin {
     if matching_names(path, settings).next().is_some() || is_notebook_cell(path) {
         return Origin::Own;
     }
@@ -120,7 +128,7 @@ mod tests {
 
     fn classify(path: &str, directory: &str, own: &[&str]) -> Origin {
         let own = own.iter().map(|name| name.as_bytes().to_vec()).collect();
-        origin(path.as_bytes(), &Settings { directory: directory.into(), own, ..Settings::default() })
+        origin(path.as_bytes(), &Settings { directory: directory.into(), own, ..Settings::default() }, |_| false)
     }
 
     #[test]

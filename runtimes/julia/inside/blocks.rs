@@ -4,18 +4,15 @@ use alloc::{format, string::String, vec::Vec};
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use seamsan_heap::Block;
-use seamsan_heap::memory::{peek, read_array};
+use seamsan_host::calls::Caller;
+use seamsan_host::heap::{self, Block, Call, Family, MALLOC, Role};
+use seamsan_host::memory::{Live, peek, read_array};
+use seamsan_host::modules::{self, Module};
+use seamsan_host::{patch, run, stacks, with_caller};
 
 use super::code::Span;
 use super::versions::{BIG_HEADER, CACHE_LINE, MAX_POOLED, POOL_PAGE, SYMBOL_NAME, TAG};
-use super::{field, page_map, patching, per_thread};
-use crate::allocator::Call;
-use crate::allocator::families::{Family, MALLOC, Role};
-use crate::hooks::shims::with_caller;
-use crate::modules::{self, Module};
-use crate::stacks::Caller;
-use crate::supervisor;
+use super::{field, page_map, per_thread};
 
 /// Comes before a sampled object's header, so that the start of its pool page lies in its block.
 const LEAD: usize = POOL_PAGE + CACHE_LINE;
@@ -72,21 +69,20 @@ impl Request {
     /// The request of one of the functions that are now calling `posix_memalign`.
     fn take(rounded: usize, caller: Caller) -> Option<Self> {
         let requests = &per_thread::current().requests;
-        let is_above = |frame: &usize| *frame > caller.sp;
-        core::iter::successors(Some(caller.bp).filter(is_above), |&frame| Some(peek(frame)).filter(is_above))
+        stacks::return_addresses(caller, Live)
+            .skip(1)
             .take(3)
-            .find_map(|frame| {
-                let slot = &requests[(frame + 8) % requests.len()];
-                let is_it = |request: &Self| request.caller.sp == frame + 8;
-                slot.get().filter(is_it).inspect(|_| slot.set(None))
+            .find_map(|(_, place)| {
+                let slot = &requests[place % requests.len()];
+                slot.get().filter(|request| request.caller.sp == place).inspect(|_| slot.set(None))
             })
             .filter(|request| request.size.checked_next_multiple_of(CACHE_LINE) == Some(rounded))
     }
 }
 
 pub fn start(module: &Module) -> Result<(), &'static str> {
-    let hooks = [(&b"free"[..], release as *const () as usize), (b"posix_memalign", reserve as *const () as usize)];
-    let hooks = hooks.map(|(name, hook)| (patching::import_slots(module, name), hook));
+    let hooks = [("free", release as *const () as usize), ("posix_memalign", reserve as *const () as usize)];
+    let hooks = hooks.map(|(name, hook)| (patch::import_slots(module, name), hook));
     if hooks.iter().any(|(slots, _)| slots.is_empty()) {
         return Err("its collector does not use the C allocator as expected");
     }
@@ -95,7 +91,7 @@ pub fn start(module: &Module) -> Result<(), &'static str> {
     SMALL_TYPES.store(module.private_symbol("ijl_small_typeof").map_or(0, |table| table.start), Relaxed);
     let redirect = |(slots, hook): &(Vec<usize>, usize)| {
         // SAFETY: Julia has not started, and each hook stands in for its function.
-        slots.iter().all(|&slot| unsafe { module.overwrite(slot, &hook.to_ne_bytes()) })
+        slots.iter().all(|&slot| unsafe { patch::overwrite(module, slot, &hook.to_ne_bytes()) })
     };
     hooks.iter().all(redirect).then_some(()).ok_or("its imports could not be changed")
 }
@@ -115,15 +111,13 @@ extern "C" fn on_reserve(result: &mut usize, align: usize, rounded: usize, calle
         })
     };
     // Large arrays are promised a cache line's alignment, which only an explicit `--align` takes away.
-    let chosen_align = Some(supervisor::settings().align).filter(|chosen| (1..OBJECT_ALIGN).contains(chosen));
+    let chosen_align = Some(run::settings().align).filter(|chosen| (1..OBJECT_ALIGN).contains(chosen));
     let address = match Request::take(rounded, caller).or_else(unannounced_small) {
         None => Call::new(&MALLOC, caller).allocate(rounded, align),
         Some(Request { kind, size, caller, is_for_program }) => {
             let call = |families: &'static [Family; 2]| Call::new(&families[usize::from(!is_for_program)], caller);
             match kind {
-                Kind::Buffer if chosen_align.is_some() => {
-                    call(&BUFFERS).allocate(size, crate::allocator::DEFAULT_ALIGN)
-                }
+                Kind::Buffer if chosen_align.is_some() => call(&BUFFERS).allocate(size, heap::DEFAULT_ALIGN),
                 Kind::Buffer => call(&BUFFERS).allocate(size, align),
                 Kind::BigObject => call(&BIG_OBJECTS).allocate(size, chosen_align.map_or(align, |_| OBJECT_ALIGN)),
                 Kind::SmallObject(pooled_size) => reserve_small(size, rounded - pooled_size, caller),
@@ -153,9 +147,10 @@ fn reserve_small(size: usize, excess: usize, caller: Caller) -> usize {
 }
 
 extern "C" fn on_release(address: usize, caller: Caller) {
-    match seamsan_heap::live_block_at(address) {
+    match heap::live_block_at(address) {
         Some(block) if block.family == SMALL_OBJECTS.number() && address == block.start + LEAD => {
-            page_map::leave(address + BIG_HEADER - TAG);
+            // SAFETY: `reserve_small` entered this tag.
+            unsafe { page_map::leave(address + BIG_HEADER - TAG) };
             LIVE_SMALL_OBJECTS.fetch_sub(1, Relaxed);
             Call::new(&SMALL_OBJECTS, caller).free(block.start);
         }
@@ -184,9 +179,7 @@ pub fn type_name(object: usize) -> Option<Vec<u8>> {
     const MAX_NAME: usize = 100;
     // A dying object may have no tag yet, or one of a type that has died before it.
     let is_mapped = |&address: &usize| {
-        modules::known_at(address).is_some()
-            || page_map::lists(address)
-            || seamsan_heap::live_block_at(address).is_some()
+        modules::known_at(address).is_some() || page_map::lists(address) || heap::live_block_at(address).is_some()
     };
     let type_of = |object: usize| {
         let datatype = match peek(object.wrapping_sub(TAG)) & !15 {

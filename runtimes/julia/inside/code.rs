@@ -3,7 +3,7 @@
 use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::modules::Module;
+use seamsan_host::modules::Module;
 
 pub struct Span {
     start: AtomicUsize,

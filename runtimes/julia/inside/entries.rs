@@ -2,26 +2,26 @@
 //! decides, and then jumps on.
 
 use alloc::vec::Vec;
-use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use seamsan_heap::memory::read_array;
+use seamsan_host::calls::HeldCall;
+use seamsan_host::memory::read_array;
+use seamsan_host::modules::Module;
+use seamsan_host::patch::{self, Detour};
+use seamsan_host::{holding, run};
 
 use super::blocks::{self, Kind, Request};
 use super::sites::{self, Site};
 use super::versions::{BIG_HEADER, CACHE_LINE, Entry, Layout, MAX_POOLED, TAG};
-use super::{ccalls, page_map, patching, stress};
-use crate::hooks::shims::{HeldCall, holding};
-use crate::modules::Module;
-use crate::supervisor;
+use super::{arch, ccalls, page_map, stress};
 
 const MAX_ENTRIES: usize = 6;
 /// Each version's first entry is its function for big objects.
-const BIG: usize = 0;
+pub const BIG: usize = 0;
 
 /// The ways into the unpatched functions, in the order of the version's entries.
-static ORIGINALS: [AtomicUsize; MAX_ENTRIES] = [const { AtomicUsize::new(0) }; _];
+pub static ORIGINALS: [AtomicUsize; MAX_ENTRIES] = [const { AtomicUsize::new(0) }; _];
 static SIZE_CLASSES: AtomicUsize = AtomicUsize::new(0);
-static THOROUGH: AtomicBool = AtomicBool::new(false);
 
 holding!(fn hook_0 => |call| enter(0, call));
 holding!(fn hook_1 => |call| enter(1, call));
@@ -31,23 +31,22 @@ holding!(fn hook_4 => |call| enter(4, call));
 holding!(fn hook_5 => |call| enter(5, call));
 
 pub fn open(module: &Module, layout: &Layout) -> Result<(), &'static str> {
-    let prepare = |(name, _): &(&str, Entry)| patching::prepare(module, name);
-    let patches = layout.entries.iter().map(prepare).collect::<Result<Vec<_>, _>>()?;
+    let prepare = |(name, _): &(&str, Entry)| Detour::prepare(module, name, true);
+    let detours = layout.entries.iter().map(prepare).collect::<Result<Vec<_>, _>>()?;
     SIZE_CLASSES.store(module.private_symbol("jl_gc_sizeclasses").ok_or("its symbols were stripped")?.start, Relaxed);
-    THOROUGH.store(supervisor::settings().thorough, Relaxed);
     blocks::start(module)?;
-    blocks::BIG_ALLOCATOR.set(patches[BIG].function.clone());
+    blocks::BIG_ALLOCATOR.set(detours[BIG].function.clone());
     page_map::start(module);
     sites::start(module);
-    if supervisor::settings().gc_stress {
+    if run::settings().gc_stress {
         stress::start(module)?;
         ccalls::start(module);
     }
     let hooks: [unsafe extern "C" fn(); MAX_ENTRIES] = [hook_0, hook_1, hook_2, hook_3, hook_4, hook_5];
-    for ((patch, hook), original) in patches.iter().zip(hooks).zip(&ORIGINALS) {
-        original.store(patch.original, Relaxed);
+    for ((detour, hook), original) in detours.iter().zip(hooks).zip(&ORIGINALS) {
+        original.store(detour.original, Relaxed);
         // SAFETY: Julia has not started, the supervisor has checked the function, and the hook does its work.
-        if !unsafe { module.divert(patch.function.start, hook as usize) } {
+        if !unsafe { patch::divert(module, detour.function.start, hook as usize) } {
             return Err("its code could not be changed");
         }
     }
@@ -62,7 +61,7 @@ fn enter(index: usize, call: &mut HeldCall) -> usize {
     let caller = call.caller();
     let site = Site::of(caller);
     let announce = |kind, size| Request { kind, size, caller, is_for_program: site.is_some() }.announce();
-    let is_sampled = || site.is_some_and(|site| site.guards(THOROUGH.load(Relaxed)));
+    let is_sampled = || site.is_some_and(Site::guards);
     let [first, second, third, fourth, ..] = call.arguments;
     match entry {
         Entry::Pooled if is_sampled() => {
@@ -75,7 +74,7 @@ fn enter(index: usize, call: &mut HeldCall) -> usize {
             // The runtime fills the smallest boxes by whole atomic stores.
             let size = if second < 16 { second.next_multiple_of(8) } else { second };
             announce(Kind::SmallObject(size_class(size + TAG)), size + BIG_HEADER);
-            (call.arguments[1], next) = (size + TAG, allocate_big_with_tag as *const () as usize);
+            (call.arguments[1], next) = (size + TAG, arch::allocate_big_with_tag as *const () as usize);
         }
         Entry::Pooled | Entry::Typed => {}
         Entry::Big => announce(Kind::BigObject, second.saturating_add(BIG_HEADER - TAG)),
@@ -95,27 +94,4 @@ fn enter(index: usize, call: &mut HeldCall) -> usize {
 fn size_class(size: usize) -> usize {
     let classes = (SIZE_CLASSES.load(Relaxed)..).step_by(4).map(|at| u32::from_ne_bytes(read_array(at)) as usize);
     classes.take_while(|class| (1..=MAX_POOLED).contains(class)).find(|&class| class >= size).unwrap_or(size)
-}
-
-/// Takes the arguments of [`Entry::Big`], and writes the tag as [`Entry::Typed`] does.
-#[unsafe(naked)]
-unsafe extern "C" fn allocate_big_with_tag() {
-    core::arch::naked_asm!(
-        ".cfi_startproc",
-        "push rbp",
-        ".cfi_def_cfa_offset 16",
-        ".cfi_offset rbp, -16",
-        "mov rbp, rsp",
-        ".cfi_def_cfa_register rbp",
-        "push rdx; push rdx",
-        "call [rip + {originals} + {big}]",
-        "pop rdx",
-        "mov [rax - 8], rdx",
-        "leave",
-        ".cfi_def_cfa rsp, 8",
-        "ret",
-        ".cfi_endproc",
-        originals = sym ORIGINALS,
-        big = const BIG * 8,
-    )
 }

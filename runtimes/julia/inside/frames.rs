@@ -3,12 +3,10 @@
 use alloc::{string::String, vec::Vec};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use seamsan_wire::ManagedFrame;
+use seamsan_host::calls::call_address;
+use seamsan_host::{ManagedFrame, heap, memory, modules, os, stacks};
 
 use super::{CORE, code, field};
-use crate::hooks::next::call_address;
-use crate::stacks::jit;
-use crate::{modules, os};
 
 /// In every version, `jl_frame_t` starts with the function's name, the file's name and the line.
 const MIN_FRAME_SIZE: usize = 24;
@@ -24,7 +22,7 @@ pub fn start(code_generator: &modules::Module) {
 /// The frames at an address, the inlined ones first. None if the code is not Julia's.
 pub fn at(address: usize) -> Option<Vec<ManagedFrame>> {
     let (core, look_up) = (CORE.get()?, LOOK_UP.load(Relaxed));
-    let is_julia_code = modules::at(address).map_or_else(|| jit::step_at(address).is_some(), code::is_image);
+    let is_julia_code = modules::at(address).map_or_else(|| stacks::is_registered_code(address), code::is_image);
     if look_up == 0 || !is_julia_code || !core.has_started() {
         return None;
     }
@@ -33,27 +31,27 @@ pub fn at(address: usize) -> Option<Vec<ManagedFrame>> {
     let count = unsafe { call_address(look_up, [&raw mut list as usize, address, 0, 0]) } as i32;
     let count = usize::try_from(count).unwrap_or(0);
     // The list is a block of this heap, whose size gives that of a frame.
-    let frame_size = seamsan_heap::find(list).and_then(|block| block.size.checked_div(count)).unwrap_or(0);
+    let frame_size = heap::find(list).and_then(|block| block.size.checked_div(count)).unwrap_or(0);
     let count = if frame_size >= MIN_FRAME_SIZE && frame_size.is_multiple_of(8) { count } else { count.min(1) };
     let describe = |index| {
         let found = list + index * frame_size;
-        let [function, file] = [0, 1].map(|index| take_string(field(found, index)));
+        // SAFETY: Julia allocated both for its caller to free.
+        let [function, file] = [0, 1].map(|index| unsafe { take_string(field(found, index)) });
         ManagedFrame { inlined: index + 1 < count, ..frame(&function, &file, field(found, 2) as i32) }
     };
     let frames = (0..count).map(describe).collect();
-    release(list);
+    // SAFETY: as above.
+    unsafe { libc::free(list as *mut _) };
     Some(frames)
 }
 
-fn take_string(address: usize) -> Vec<u8> {
-    let text = if address == 0 { Vec::new() } else { os::string_at(address) };
-    release(address);
-    text
-}
-
-fn release(address: usize) {
-    // SAFETY: Julia allocated this for its caller to free.
+/// # Safety
+/// The string must be null, or the caller's to free.
+unsafe fn take_string(address: usize) -> Vec<u8> {
+    let text = if address == 0 { Vec::new() } else { memory::string_at(address) };
+    // SAFETY: as the caller promised.
     unsafe { libc::free(address as *mut _) };
+    text
 }
 
 pub fn frame(function: &[u8], file: &[u8], line: i32) -> ManagedFrame {
@@ -74,7 +72,7 @@ fn installed_path(file: &[u8]) -> Option<Vec<u8>> {
         let library = &CORE.get()?.module.path;
         let folder = &library[..library.iter().rposition(|&byte| byte == b'/')?];
         let path = [&[folder, b"/../../share/julia/"], rest].concat().concat();
-        os::Descriptor::open(&path, libc::O_PATH).ok().map(|_| path)
+        os::is_plain_file(&path).then_some(path)
     };
     match position_of(SHARED, file) {
         Some(start) => installed(&[&file[start + SHARED.len()..]]),

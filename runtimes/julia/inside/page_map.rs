@@ -3,18 +3,19 @@
 //! on the list of big ones is freed like them.
 
 use alloc::alloc::{Layout, alloc_zeroed};
+use alloc::boxed::Box;
 use core::sync::atomic::{
     AtomicU8, AtomicUsize,
     Ordering::{AcqRel, Acquire, Relaxed, Release},
 };
 
-use once_cell::race::OnceBool;
-use seamsan_heap::memory::{peek, read_array};
+use once_cell::race::{OnceBool, OnceBox};
+use seamsan_host::memory::{peek, read_array};
+use seamsan_host::modules::Module;
+use seamsan_host::run;
 
 use super::versions::POOL_PAGE;
-use super::{CORE, field, query};
-use crate::modules::Module;
-use crate::supervisor;
+use super::{CORE, Query, field};
 
 /// The map has three levels: addresses from this bit up, then 16 bits each.
 const TOP_SHIFT: u32 = 46;
@@ -25,7 +26,7 @@ const IN_USE: u8 = 1;
 const PAGE_OF_RECORD: usize = 4;
 
 static MAP: AtomicUsize = AtomicUsize::new(0);
-static SCANS_CONSERVATIVELY: AtomicUsize = AtomicUsize::new(0);
+static SCANS_CONSERVATIVELY: OnceBox<Query> = OnceBox::new();
 static IS_AS_EXPECTED: OnceBool = OnceBool::new();
 /// Stands for the record of every such page. It is on no list, so only marking touches it.
 static RECORD: [AtomicUsize; 16] = [const { AtomicUsize::new(0) }; _];
@@ -33,18 +34,21 @@ static RECORD: [AtomicUsize; 16] = [const { AtomicUsize::new(0) }; _];
 pub fn start(module: &Module) {
     let map = module.private_symbol("alloc_map").filter(|map| map.len() == 8 << (64 - TOP_SHIFT));
     MAP.store(map.map_or(0, |map| map.start), Relaxed);
-    SCANS_CONSERVATIVELY.store(module.export("ijl_gc_conservative_gc_support_enabled").unwrap_or(0), Relaxed);
+    // SAFETY: the function only reads a flag, and Julia is never unloaded.
+    if let Some(query) = unsafe { Query::find(module, "ijl_gc_conservative_gc_support_enabled") } {
+        let _ = SCANS_CONSERVATIVELY.set(Box::new(query));
+    }
 }
 
 /// Whether objects can be taken out of the pools now.
 pub fn is_usable() -> bool {
     // The running task is an object in a pool, and so shows whether the map is read rightly.
     let Some(task) = CORE.get().and_then(|core| core.gc_stack_of_task()) else { return false };
-    let is_conservative = || Some(SCANS_CONSERVATIVELY.load(Relaxed)).is_none_or(|ask| ask == 0 || query(ask) != 0);
+    let is_conservative = || SCANS_CONSERVATIVELY.get().is_none_or(|query| query.ask() != 0);
     if !IS_AS_EXPECTED.get_or_init(|| is_in_pool(task)) {
-        supervisor::unwatched("Julia's small objects went unwatched: its pools are not laid out as expected");
+        run::unwatched("Julia's small objects went unwatched: its pools are not laid out as expected");
     } else if is_conservative() {
-        supervisor::unwatched("Julia's small objects went unwatched: its collector scans conservatively");
+        run::unwatched("Julia's small objects went unwatched: its collector scans conservatively");
     } else {
         return true;
     }
@@ -64,7 +68,9 @@ fn is_in_pool(address: usize) -> bool {
     lists(address) && field(peek(page), PAGE_OF_RECORD) == page
 }
 
-fn state_of(address: usize) -> &'static AtomicU8 {
+/// # Safety
+/// [`is_usable`] must have been true.
+unsafe fn state_of(address: usize) -> &'static AtomicU8 {
     let descend = |table: usize, index: usize, layout: Layout| {
         // SAFETY: `is_usable` has checked the tables, and the index is in range. Julia never frees a table, and has no
         // pages of its own in this heap's part of the map.
@@ -85,13 +91,18 @@ fn state_of(address: usize) -> &'static AtomicU8 {
 /// Makes the page of an object's tag pass for a pool's.
 ///
 /// # Safety
-/// The caller must own the [`POOL_PAGE`] bytes before the object's header, and have no other use for them.
+/// [`is_usable`] must be true. The caller must own the [`POOL_PAGE`] bytes before the object's header, and have no other use for them.
 pub unsafe fn enter(tag: usize) {
     // SAFETY: as the caller promised.
-    unsafe { *((tag - tag % POOL_PAGE) as *mut usize) = RECORD.as_ptr() as usize };
-    state_of(tag).store(IN_USE, Release);
+    unsafe {
+        *((tag - tag % POOL_PAGE) as *mut usize) = RECORD.as_ptr() as usize;
+        state_of(tag).store(IN_USE, Release);
+    }
 }
 
-pub fn leave(tag: usize) {
-    state_of(tag).store(0, Release);
+/// # Safety
+/// The tag must have been entered.
+pub unsafe fn leave(tag: usize) {
+    // SAFETY: as the caller promised.
+    unsafe { state_of(tag) }.store(0, Release);
 }

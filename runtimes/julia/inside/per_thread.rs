@@ -3,9 +3,8 @@
 use alloc::boxed::Box;
 use core::cell::Cell;
 
+use super::ACTIVATION;
 use super::blocks::Request;
-use crate::runtimes::JULIA;
-use crate::thread::{self, Thread};
 
 #[derive(Default)]
 pub struct State {
@@ -16,24 +15,24 @@ pub struct State {
 }
 
 #[inline(always)]
-fn of(thread: &Thread) -> Option<&'static State> {
+fn of(word: &Cell<usize>) -> Option<&'static State> {
     // SAFETY: the word is zero, or points to a state that is never freed and that only this thread uses.
-    unsafe { (thread.runtime_words[JULIA].get() as *const State).as_ref() }
+    unsafe { (word.get() as *const State).as_ref() }
 }
 
 pub fn existing() -> Option<&'static State> {
-    of(thread::existing()?)
+    of(ACTIVATION.existing_thread_word()?)
 }
 
 #[inline(always)]
 pub fn current() -> &'static State {
-    let thread = thread::current();
-    of(thread).unwrap_or_else(|| create(thread))
+    let word = ACTIVATION.thread_word().expect("Julia's hooks are set once it is active");
+    of(word).unwrap_or_else(|| create(word))
 }
 
 #[cold]
-fn create(thread: &Thread) -> &'static State {
+fn create(word: &Cell<usize>) -> &'static State {
     let state: &'static State = Box::leak(Box::default());
-    thread.runtime_words[JULIA].set(core::ptr::from_ref(state) as usize);
+    word.set(core::ptr::from_ref(state) as usize);
     state
 }

@@ -3,15 +3,16 @@
 
 use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
-use seamsan_heap::memory::peek;
+use seamsan_host::calls::Caller;
+use seamsan_host::memory::{Live, peek};
+use seamsan_host::modules::Module;
+use seamsan_host::run;
+use seamsan_host::sampling::{self, History};
+use seamsan_host::stacks::{self, mix};
 
 use super::blocks::LIVE_SMALL_OBJECTS;
 use super::code::{CODE_GENERATOR, INTERPRETER_CALL, RUNTIME, SYSTEM_IMAGE};
 use super::page_map;
-use crate::allocator::policy::{Choice, History, Tier, clock};
-use crate::modules::Module;
-use crate::stacks::{Caller, mix};
-use crate::{supervisor, thread};
 
 const MAX_FRAMES: usize = 8;
 const PROGRAM_FRAMES: usize = 3;
@@ -39,17 +40,7 @@ pub fn top_level_line() -> usize {
 /// A call's return address and those of its callers, as far as frame pointers lead up the stack.
 #[inline(always)]
 pub fn return_addresses(caller: Caller) -> impl Iterator<Item = usize> {
-    const MAX_FRAME: usize = 1 << 20;
-    // Each step is taken only when its address is asked for.
-    let (mut below, mut frame, mut first) = (caller.sp, caller.bp, Some(caller.cursor().pc));
-    core::iter::from_fn(move || {
-        first.take().or_else(|| {
-            (frame.wrapping_sub(below + 1) < MAX_FRAME).then(|| {
-                (below, frame) = (frame, peek(frame));
-                peek(below + 8)
-            })
-        })
-    })
+    stacks::return_addresses(caller, Live).map(|(address, _)| address)
 }
 
 struct Record {
@@ -102,13 +93,9 @@ impl Site {
 
     /// Whether the site's next small object gets a block of its own.
     #[inline(always)]
-    pub fn guards(self, thorough: bool) -> bool {
-        let (history, sampler) = (History::new(&self.0.history), &thread::current().sampler);
-        if !thorough && sampler.would_skip() && history.is_busy(clock::now()) {
-            sampler.skip();
-            return false;
-        }
-        (history.choose(Tier::OwnObject, sampler) == Choice::Guard || thorough) && admit(history.visits() == 1)
+    pub fn guards(self) -> bool {
+        let history = History::new(&self.0.history);
+        sampling::guards_object(history) && admit(history.visits() == 1)
     }
 }
 
@@ -117,7 +104,7 @@ fn admit(is_first: bool) -> bool {
     // Known sites leave room for the first objects of new ones.
     let has_room = LIVE_SMALL_OBJECTS.load(Relaxed) < if is_first { MAX_LIVE } else { MAX_LIVE / 2 };
     if is_first && !has_room {
-        supervisor::unwatched("fewer of Julia's small objects were guarded because many of those stayed alive");
+        run::unwatched("fewer of Julia's small objects were guarded because many of those stayed alive");
     }
     has_room && page_map::is_usable()
 }

@@ -1,18 +1,20 @@
 //! `--gc-stress`: when to force a collection. It happens only where Julia's own rules allow one, on the way into an
 //! allocation or a `ccall`, and never inside `malloc`, whose caller may hold any lock.
 
+use alloc::boxed::Box;
 use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
-use seamsan_heap::memory::read_array;
-use seamsan_wire::ownership::Origin;
+use once_cell::race::OnceBox;
+use seamsan_host::calls::Caller;
+use seamsan_host::memory::read_array;
+use seamsan_host::modules::Module;
+use seamsan_host::run::{self, Origin};
+use seamsan_host::tables::{Table, hash};
+use seamsan_host::thread;
 
 use super::code::{CODE_GENERATOR, INTERPRETER_CALL, RUNTIME, SYSTEM_IMAGE};
 use super::versions::{GC_STATE, THREAD_OF_GC_STACK};
-use super::{CORE, field, frames, query, sites};
-use crate::hooks::shims::HeldCall;
-use crate::modules::Module;
-use crate::stacks::{Caller, depot};
-use crate::{supervisor, thread};
+use super::{CORE, Query, field, frames, sites};
 
 /// Own code within so many frames earns a site full collections.
 const OWN_CODE_REACH: usize = 12;
@@ -24,11 +26,19 @@ const FREE_COLLECTIONS: u32 = 2048;
 
 /// Julia's function that collects. Zero without `--gc-stress`.
 pub static COLLECT: AtomicUsize = AtomicUsize::new(0);
-static IS_ENABLED: AtomicUsize = AtomicUsize::new(0);
-static IS_PRECOMPILING: AtomicUsize = AtomicUsize::new(0);
+static QUERIES: OnceBox<Queries> = OnceBox::new();
+/// For each own statement, how many collections it has had.
+static STATEMENTS: Table<256> = Table::new();
+/// For each return address, its [`Author`].
+static AUTHORS: Table<1024> = Table::new();
 static COLLECTIONS: AtomicU32 = AtomicU32::new(0);
 static FULL_WANTED: AtomicU32 = AtomicU32::new(0);
 static FULL_GRANTED: AtomicU32 = AtomicU32::new(0);
+
+struct Queries {
+    is_enabled: Query,
+    is_precompiling: Query,
+}
 
 /// The values are Julia's.
 #[derive(Clone, Copy)]
@@ -39,11 +49,13 @@ pub enum Collection {
 }
 
 pub fn start(module: &Module) -> Result<(), &'static str> {
-    let functions =
-        [("ijl_gc_is_enabled", &IS_ENABLED), ("ijl_generating_output", &IS_PRECOMPILING), ("ijl_gc_collect", &COLLECT)];
-    for (name, address) in functions {
-        address.store(module.export(name).ok_or("its collector is not as expected")?, Relaxed);
-    }
+    const UNEXPECTED: &str = "its collector is not as expected";
+    // SAFETY: both only read a flag, and Julia is never unloaded.
+    let [enabled, precompiling] =
+        ["ijl_gc_is_enabled", "ijl_generating_output"].map(|name| unsafe { Query::find(module, name) });
+    let (is_enabled, is_precompiling) = enabled.zip(precompiling).ok_or(UNEXPECTED)?;
+    let _ = QUERIES.set(Box::new(Queries { is_enabled, is_precompiling }));
+    COLLECT.store(module.export("ijl_gc_collect").ok_or(UNEXPECTED)?, Relaxed);
     Ok(())
 }
 
@@ -78,7 +90,7 @@ fn wants_full(caller: Caller) -> bool {
             false => Author::at(address).has_own_frame().then_some((address, 0)),
         }
     });
-    let count = statement.and_then(|statement| depot::value(depot::Table::RuntimeObjects, depot::hash(statement)));
+    let count = statement.and_then(|statement| STATEMENTS.value(hash(statement)));
     let count = count.map_or(0, |count| count.fetch_add(1, Relaxed).wrapping_add(1));
     count.is_power_of_two() && count.ilog2().is_multiple_of(3)
 }
@@ -94,8 +106,7 @@ fn may_collect() -> bool {
     let Some(stack) = CORE.get().and_then(|core| core.gc_stack_of_task()) else { return false };
     // In a `gc_safe` ccall, the thread has promised to leave objects alone.
     read_array(field(stack, THREAD_OF_GC_STACK) + GC_STATE) == [0]
-        && query(IS_ENABLED.load(Relaxed)) != 0
-        && query(IS_PRECOMPILING.load(Relaxed)) == 0
+        && QUERIES.get().is_some_and(|queries| queries.is_enabled.ask() != 0 && queries.is_precompiling.ask() == 0)
 }
 
 /// Who wrote the Julia code at a return address.
@@ -111,9 +122,9 @@ impl Author {
         if [&RUNTIME, &SYSTEM_IMAGE, &CODE_GENERATOR].iter().any(|code| code.contains(address)) {
             return Self(0);
         }
-        let Some(known) = depot::value(depot::Table::RuntimeObjects, address as u64) else { return Self(0) };
+        let Some(known) = AUTHORS.value(address as u64) else { return Self(0) };
         if known.load(Relaxed) == 0 {
-            known.store(thread::current().in_checker(|| Self::look_up(address)), Relaxed);
+            known.store(thread::in_checker(|| Self::look_up(address)), Relaxed);
         }
         Self(known.load(Relaxed))
     }
@@ -122,7 +133,7 @@ impl Author {
         let frames = frames::at(address.wrapping_sub(1)).unwrap_or_default();
         let mut files =
             frames.iter().filter(|frame| !frames::is_shipped(frame)).filter_map(|frame| frame.file.as_ref());
-        let has_own_frame = files.any(|file| supervisor::origin_of_source(file) != Origin::Installed);
+        let has_own_frame = files.any(|file| run::origin_of_source(file) != Origin::Installed);
         let is_program = frames.first().is_some_and(|frame| !frames::is_shipped(frame));
         Self::KNOWN
             | if has_own_frame { Self::HAS_OWN_FRAME } else { 0 }
@@ -138,35 +149,4 @@ impl Author {
     pub fn is_program(self) -> bool {
         self.0 & Self::IS_PROGRAM != 0
     }
-}
-
-impl Collection {
-    /// Where a held call of up to five arguments must go for this to happen before it reaches `next`.
-    pub fn before(self, call: &mut HeldCall, next: usize) -> usize {
-        call.arguments[5] = next << 8 | self as usize;
-        collect_then_jump as *const () as usize
-    }
-}
-
-/// In assembly, because a collection may end in an `InterruptException`.
-#[unsafe(naked)]
-unsafe extern "C" fn collect_then_jump() {
-    core::arch::naked_asm!(
-        ".cfi_startproc",
-        "push rbp",
-        ".cfi_def_cfa_offset 16",
-        ".cfi_offset rbp, -16",
-        "mov rbp, rsp",
-        ".cfi_def_cfa_register rbp",
-        "push rdi; push rsi; push rdx; push rcx; push r8; push r9",
-        "movzx edi, r9b",
-        "call [rip + {}]",
-        "pop r9; pop r8; pop rcx; pop rdx; pop rsi; pop rdi; pop rbp",
-        ".cfi_def_cfa rsp, 8",
-        ".cfi_restore rbp",
-        "shr r9, 8",
-        "jmp r9",
-        ".cfi_endproc",
-        sym COLLECT,
-    )
 }

@@ -1,10 +1,10 @@
 //! Says who freed a block in Julia's terms, and what a Julia programmer can do about it.
 
-use seamsan_report::{Finding, Frame, Kind};
+use seamsan_report::{Frame, Kind};
 
 use super::{is_in_base, is_in_runtime, is_julia, is_named};
 use crate::cli::Checks;
-use crate::findings::advice::may_come_from_collector;
+use crate::findings::{Actor, Draft, Freer};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Releaser {
@@ -29,17 +29,18 @@ fn releaser(stack: &[Frame]) -> Releaser {
     }
 }
 
-pub fn explain(finding: &mut Finding, checks: &Checks) {
+pub fn explain(draft: &mut Draft, checks: &Checks) {
+    let finding = &draft.finding;
     let stacks = &finding.stacks;
     let is_julias = finding.block.as_ref().is_some_and(|block| block.allocator == "Julia");
     let (first, second) = (releaser(&stacks.free), releaser(&stacks.access));
     let is_by_julia_code = stacks.access.first().is_some_and(is_julia);
-    if is_by_julia_code && let Some(rest) = finding.message.strip_prefix("compiled code") {
-        finding.message = format!("Julia code{rest}");
+    if is_by_julia_code && draft.actor == Actor::Generated {
+        draft.actor = Actor::Named("Julia code");
     }
     let help: &[&str] = match finding.kind {
         Kind::UseAfterFree if first == Releaser::Collector => {
-            finding.message = finding.message.replace("that was already freed", "that the collector had freed");
+            draft.freer = Freer::Collector;
             &[
                 "nothing rooted the object: a Ptr, or an address in memory that Julia can't see, does not keep it alive.",
                 "wrap every use of the pointer in GC.@preserve, or pass the object itself to ccall. If resize! or push! moved the data, take the pointer again.",
@@ -52,10 +53,8 @@ pub fn explain(finding: &mut Finding, checks: &Checks) {
             &["the array was resized, which moved its data. Take the pointer again after push!, resize! or sizehint!."]
         }
         Kind::DoubleFree if first == Releaser::Collector || second == Releaser::Collector => {
-            if second == Releaser::Collector
-                && let Some(block) = &finding.block
-            {
-                finding.message = format!("Julia's collector freed {} that was already freed", block.description);
+            if second == Releaser::Collector {
+                draft.actor = Actor::Collector("Julia's collector");
             }
             match is_julias {
                 true => &["the collector frees an array's data, so nothing else may free it or wrap it with own=true."],
@@ -73,19 +72,19 @@ pub fn explain(finding: &mut Finding, checks: &Checks) {
         }
         _ => &[],
     };
-    if !help.is_empty() {
-        finding.help = help.iter().map(|&help| help.into()).collect();
-    }
-    if matches!(finding.kind, Kind::BufferOverflow | Kind::BufferUnderflow) && is_julias {
-        explain_bounds(finding, checks);
+    if let [cause, hints @ ..] = help {
+        draft.advise_only(*cause);
+        draft.hints.extend(hints.iter().map(|&hint| hint.into()));
     }
     if is_julias {
-        skip_constructor(&mut finding.stacks.alloc);
-        skip_constructor(&mut finding.stacks.free);
+        if matches!(draft.finding.kind, Kind::BufferOverflow | Kind::BufferUnderflow) {
+            explain_bounds(draft, checks);
+        }
+        skip_constructor(&mut draft.finding.stacks.alloc);
+        skip_constructor(&mut draft.finding.stacks.free);
     }
-    let has_julia_frames = finding.stacks.access.iter().any(is_julia);
-    if may_come_from_collector(finding) && has_julia_frames && !checks.gc_stress {
-        finding.help.push("if the crash comes and goes, an object may lack a root. --gc-stress looks for that.".into());
+    if draft.is_wild_access && draft.finding.stacks.access.iter().any(is_julia) && !checks.gc_stress {
+        draft.hints.push("if the crash comes and goes, an object may lack a root. --gc-stress looks for that.".into());
     }
 }
 
@@ -101,13 +100,13 @@ fn skip_constructor(stack: &mut [Frame]) {
     }
 }
 
-fn explain_bounds(finding: &mut Finding, checks: &Checks) {
+fn explain_bounds(draft: &mut Draft, checks: &Checks) {
+    let finding = &draft.finding;
     let was_seen_late = !finding.stacks.detected.is_empty();
-    let names_alignment = finding.help.iter().any(|help| help.contains("--align"));
-    if was_seen_late && finding.kind == Kind::BufferOverflow && checks.align >= 16 && !names_alignment {
-        finding.help.push("Julia pads large arrays to 64 bytes. Run again with --align 8 to stop at the write.".into());
+    if was_seen_late && finding.kind == Kind::BufferOverflow && checks.align >= 16 && !draft.suggests_align {
+        draft.hints.push("Julia pads large arrays to 64 bytes. Run again with --align 8 to stop at the write.".into());
     }
     if was_seen_late || finding.stacks.access.first().is_some_and(is_julia) {
-        finding.help.push("if @inbounds hides the index, julia --check-bounds=yes checks it again.".into());
+        draft.hints.push("if @inbounds hides the index, julia --check-bounds=yes checks it again.".into());
     }
 }

@@ -1,11 +1,11 @@
-//! Julia's half in the supervisor: checks code before it is patched, and words findings in Julia's terms.
+//! Julia's half in the supervisor: words findings in Julia's terms.
 
 mod explain;
-mod prologue;
 
-use seamsan_report::{Finding, Frame};
+use seamsan_report::Frame;
 
 use crate::cli::Checks;
+use crate::findings::Draft;
 use crate::runtime::Runtime;
 
 pub struct Julia;
@@ -35,13 +35,6 @@ impl Runtime for Julia {
         "julia"
     }
 
-    /// The only request is for a function's first instructions, moved to another address.
-    fn answer(&self, mut request: &[u8]) -> Option<Vec<u8>> {
-        let fill = |buffer: &mut [u8]| std::io::Read::read_exact(&mut request, buffer).is_ok();
-        let (code, address, length, destination): (Vec<u8>, u64, usize, u64) = seamsan_wire::decode(fill).ok()?;
-        prologue::relocate(&code, address, length, destination)
-    }
-
     fn is_internal(&self, frame: &Frame) -> bool {
         is_julia(frame) && is_named(frame, &[UNNAMED])
             || is_in_base(frame, &["client.jl", "loading.jl"])
@@ -49,7 +42,7 @@ impl Runtime for Julia {
                 && is_named(frame, &["eval", "include", "IncludeInto", "invokelatest", "#invokelatest#2"])
     }
 
-    fn is_passage(&self, frame: &Frame) -> bool {
+    fn is_wrapper(&self, frame: &Frame) -> bool {
         is_in_runtime(frame) || is_julia(frame) && is_named(frame, &[UNNAMED]) || is_in_base(frame, &["libc.jl"])
     }
 
@@ -57,7 +50,7 @@ impl Runtime for Julia {
         is_julia(frame) && is_named(frame, &["__init__"]) || is_in_base(frame, &["loading.jl"])
     }
 
-    fn explain(&self, finding: &mut Finding, checks: &Checks) {
-        explain::explain(finding, checks);
+    fn explain(&self, draft: &mut Draft, checks: &Checks) {
+        explain::explain(draft, checks);
     }
 }

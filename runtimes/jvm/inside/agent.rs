@@ -1,10 +1,11 @@
 //! The agent's start, and the events by which it follows the JVM.
 
+use seamsan_host::{modules, os, run, thread};
+
 use super::jni::{Env, Object, Vm};
 use super::jvmti::{Capability, Event, Jvmti, MethodId};
 use super::launch::{self, without_java_frames};
 use super::{borrowed, classes, gradle, hotspot, jdk, leaks, off_heap, rewriting, stress, trace, waiting};
-use crate::{modules, os, supervisor, thread};
 
 const OLDEST_VERSION: u32 = 17;
 const NEWEST_VERSION: u32 = 25;
@@ -74,7 +75,7 @@ extern "C" fn on_init(_: usize, env: Env, thread: Object) {
     });
     rewriting::start(env);
     if borrowed::replace_jni_functions().is_none() {
-        supervisor::unwatched("strings and arrays that JNI code borrowed were not checked for leaks");
+        run::unwatched("strings and arrays that JNI code borrowed were not checked for leaks");
     }
 }
 
@@ -100,7 +101,7 @@ extern "C" fn on_class_loaded(_: usize, _: Env, _: Object, class: Object) {
 }
 
 extern "C" fn on_class_prepared(_: usize, env: Env, _: Object, class: Object) {
-    if let Some(class) = thread::current().in_checker(|| env.with_locals(8, || classes::record(env, class))) {
+    if let Some(class) = thread::in_checker(|| env.with_locals(8, || classes::record(env, class))) {
         rewriting::notice_class(class);
         gradle::notice_class(class);
     }
@@ -109,7 +110,7 @@ extern "C" fn on_class_prepared(_: usize, env: Env, _: Object, class: Object) {
 extern "C" fn on_bind(_: usize, _: usize, _: Object, method: MethodId, function: usize, bound: &mut usize) {
     let replacement = match modules::at(function).is_some_and(jdk::owns) {
         true => replace_jdk_native(method, function),
-        false if crate::stacks::is_ours(function) => None,
+        false if modules::is_seamsan(function) => None,
         false => {
             expect_native_code();
             stress::wrap(*bound)

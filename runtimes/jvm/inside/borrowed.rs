@@ -3,15 +3,13 @@
 
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use seamsan_host::calls::{Caller, call_address};
+use seamsan_host::heap::{self, Call, DEFAULT_ALIGN, Family, Role};
+use seamsan_host::modules::Whose;
+use seamsan_host::{stacks, thread, with_caller};
+
 use super::jni::{Env, Object, call_slot};
 use super::jvmti::Jvmti;
-use crate::allocator::families::{Family, Role};
-use crate::allocator::{Call, DEFAULT_ALIGN};
-use crate::hooks::next::call_address;
-use crate::hooks::shims::with_caller;
-use crate::modules::Whose;
-use crate::stacks::{Caller, Rule};
-use crate::thread;
 
 // Slots in JNI's table. Each of the last four starts a run of eight, one for each primitive type.
 const STRING_LENGTH: usize = 164;
@@ -76,13 +74,13 @@ fn original(slot: usize, env: Env, object: Object, third: usize, mode: i32) -> u
 }
 
 fn is_from_jdk(caller: Caller) -> bool {
-    Rule::at(caller.cursor().pc).whose() == Whose::Machinery
+    stacks::whose_code_at(caller.cursor().pc) == Whose::Internal
 }
 
 /// Anything else is the JVM's, or no block at all, which shows when the JVM frees it.
 fn is_lent_here(address: usize) -> bool {
     let is_ours = |family| [&UTF, &CHARS, &ELEMENTS].iter().any(|ours| ours.number() == family);
-    seamsan_heap::find(address).is_some_and(|block| is_ours(block.family))
+    heap::find(address).is_some_and(|block| is_ours(block.family))
 }
 
 /// Moves the JVM's copy of a string, whose size `measure` gives, into a block of this family.
@@ -96,7 +94,7 @@ fn lend_string(
     if is_from_jdk(caller) {
         return original(get, env, string, is_copy, 0);
     }
-    let theirs = thread::current().in_checker(|| original(get, env, string, is_copy, 0));
+    let theirs = thread::in_checker(|| original(get, env, string, is_copy, 0));
     if theirs == 0 {
         return 0;
     }
@@ -107,7 +105,7 @@ fn lend_string(
     }
     // SAFETY: both blocks have this size.
     unsafe { core::ptr::copy_nonoverlapping(theirs as *const u8, ours as *mut u8, size) };
-    thread::current().in_checker(|| original(get + 1, env, string, theirs, 0));
+    thread::in_checker(|| original(get + 1, env, string, theirs, 0));
     ours
 }
 
@@ -172,7 +170,7 @@ extern "C" fn on_release_elements<const TYPE: usize>(env: Env, array: Object, co
         original(RELEASE_ELEMENTS + TYPE, env, array, copy, mode);
         return;
     }
-    let block = seamsan_heap::find(copy).filter(|block| block.is_live() && block.start == copy);
+    let block = heap::find(copy).filter(|block| block.is_live() && block.start == copy);
     if block.is_some() && mode != JNI_ABORT {
         // A release is allowed while an exception is pending, but these calls are not.
         env.without_exception(|| copy_region(SET_REGION + TYPE, env, array, env.array_length(array), copy));

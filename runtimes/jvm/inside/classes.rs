@@ -5,16 +5,14 @@ use alloc::{boxed::Box, format, string::String, vec::Vec};
 use core::sync::atomic::Ordering::{Acquire, Release};
 
 use once_cell::race::OnceBox;
-use seamsan_heap::layout::SCRATCH;
-use seamsan_wire::ownership::Origin;
-use seamsan_wire::{ManagedFrame, counter};
+use seamsan_host::ManagedFrame;
+use seamsan_host::run::{self, Origin};
+use seamsan_host::tables::{Kept, Table};
 
 use super::jni::{Env, Field, Object};
 use super::jvmti::Jvmti;
 use super::request::{NATIVE_METHOD, Request};
 use super::{ask, launch, source_map};
-use crate::stacks::depot::{self, Table};
-use crate::supervisor;
 
 pub struct Class {
     /// Such as `java/lang/String`.
@@ -27,8 +25,6 @@ pub struct Class {
     own_source: OnceBox<Option<Vec<u8>>>,
 }
 
-/// Aligned so that its place in the private heap fits the depot's 32 bits.
-#[repr(align(16))]
 struct Method {
     class: &'static Class,
     name: Box<[u8]>,
@@ -36,7 +32,11 @@ struct Method {
     lines: Box<[(u16, u16)]>,
 }
 
-/// A method's place in the private heap, above a bytecode index.
+static METHODS: Kept<Method> = Kept::new();
+/// For each `jmethodID`, its method's number. A large program has a few times this many.
+static NUMBERS: Table<{ 1 << 15 }> = Table::new();
+
+/// A method's number, above a bytecode index.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Frame(u64);
 
@@ -81,16 +81,16 @@ fn location(env: Env, class: Object) -> Option<Vec<u8>> {
 
 /// Classes in a folder of the project are own. A jar there is as likely a dependency, so it must be named.
 fn is_own_binary(name: &[u8], location: Option<Vec<u8>>) -> bool {
-    let settings = supervisor::settings();
+    let settings = run::settings();
     let is_package = |own: &[u8]| {
         let package = own.iter().map(|&byte| if byte == b'.' { b'/' } else { byte });
         name.get(own.len()) == Some(&b'/') && package.eq(name[..own.len()].iter().copied())
     };
     let named = settings.own.iter().enumerate().filter(|(_, own)| is_package(own));
-    let is_named = named.inspect(|(index, _)| supervisor::count(counter::OWN_SEEN + index, 1)).count() > 0;
+    let is_named = named.inspect(|(index, _)| run::note_named(*index)).count() > 0;
     let is_own_location = |path: Vec<u8>| {
-        supervisor::origin_of_source(&path) == Origin::Own
-            && (path.ends_with(b"/") || seamsan_wire::ownership::matching_names(&path, settings).next().is_some())
+        run::origin_of_source(&path) == Origin::Own
+            && (path.ends_with(b"/") || run::matching_names(&path, settings).next().is_some())
     };
     location.is_some_and(is_own_location) || is_named
 }
@@ -118,9 +118,8 @@ pub fn record(env: Env, class: Object) -> Option<&'static Class> {
     }));
     for id in methods {
         let lines = jvmti.lines(id).iter().map(|line| (line.start as u16, line.number as u16)).collect();
-        let method = Box::into_raw(Box::new(Method { class, name: jvmti.method_name(id)?, lines }));
-        let place = u32::try_from((method as usize - SCRATCH.start) / align_of::<Method>()).ok()?;
-        depot::value(Table::RuntimeObjects, id.number() as u64)?.store(place, Release);
+        let number = METHODS.add(Method { class, name: jvmti.method_name(id)?, lines })?;
+        NUMBERS.value(id.number() as u64)?.store(number, Release);
     }
     Some(class)
 }
@@ -141,11 +140,11 @@ fn package_of(class_name: &[u8]) -> &[u8] {
 
 /// A class file names only its source's base name, so the supervisor looks for that among the own folders.
 fn find_own_source(package: &[u8], file: &[u8]) -> Option<Vec<u8>> {
-    let settings = supervisor::settings();
+    let settings = run::settings();
     let folders = [&settings.directory].into_iter().chain(settings.own.iter().filter(|name| name.starts_with(b"/")));
     let find =
         |folder: &Vec<u8>| ask(&Request::Source { folder: folder.clone(), package: package.into(), file: file.into() });
-    folders.filter_map(find).find(|path| supervisor::origin_of_source(path) == Origin::Own)
+    folders.filter_map(find).find(|path| run::origin_of_source(path) == Origin::Own)
 }
 
 impl Class {
@@ -162,23 +161,21 @@ impl Class {
 impl Frame {
     /// `index` is negative if it is unknown. None for a method whose class was not recorded.
     pub fn new(method: usize, index: i64, is_native: bool) -> Option<Self> {
-        let place = depot::value(Table::RuntimeObjects, method as u64)?.load(Acquire);
+        let number = NUMBERS.value(method as u64)?.load(Acquire);
         let index = if is_native { IN_NATIVE_METHOD } else { u16::try_from(index).unwrap_or(UNKNOWN_INDEX) };
-        (method != 0 && place != 0).then_some(Self(u64::from(place) << 16 | u64::from(index)))
+        Self::from_bits(u64::from(number) << 16 | u64::from(index)).filter(|_| method != 0)
     }
 
     pub fn bits(self) -> u64 {
         self.0
     }
 
-    /// The core hands back only what [`Self::bits`] gave it.
-    pub(super) fn from_bits(bits: u64) -> Self {
-        Self(bits)
+    pub fn from_bits(bits: u64) -> Option<Self> {
+        METHODS.get((bits >> 16) as u32).map(|_| Self(bits))
     }
 
     fn method(self) -> &'static Method {
-        // SAFETY: every frame holds the place of a method that `record` left allocated.
-        unsafe { &*((SCRATCH.start + (self.0 >> 16) as usize * align_of::<Method>()) as *const Method) }
+        METHODS.get((self.0 >> 16) as u32).expect("every frame is made by `from_bits`")
     }
 
     pub fn class(self) -> &'static Class {

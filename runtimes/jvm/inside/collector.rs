@@ -5,12 +5,13 @@
 
 use alloc::{format, vec::Vec};
 
+use seamsan_host::os;
+
 use super::classes::Frame;
 use super::hotspot::JavaThread;
 use super::jni::{Env, Object};
 use super::jvmti::Jvmti;
 use super::trace;
-use crate::os;
 
 const DEPTH: usize = 64;
 /// Enough to see `ReferenceQueue.remove` below the frames in which it waits.

@@ -4,11 +4,11 @@ use alloc::{boxed::Box, vec::Vec};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
+use seamsan_host::run;
 
 use super::classes::Class;
 use super::options;
 use super::request::{GradleProcess, Request};
-use crate::supervisor;
 
 const DAEMON: &[u8] = b"org.gradle.launcher.daemon.bootstrap.GradleDaemon";
 const TEST_WORKER: &[u8] = b"worker.org.gradle.process.internal.worker.GradleWorkerMain 'Gradle Test Executor";
@@ -57,10 +57,10 @@ pub fn on_end() {
     let Some(client) = CLIENT.get() else { return };
     if client.has_used_daemon.load(Relaxed) && count(GradleProcess::Daemon, false) == 0 {
         // It gives its children the client's environment, and so the run's two variables.
-        supervisor::unwatched("a Gradle daemon that was already running, apart from the processes that it started");
+        run::unwatched("a Gradle daemon that was already running, apart from the processes that it started");
     }
     if client.wants_tests && count(GradleProcess::TestWorker, false) == client.earlier_workers {
-        supervisor::unwatched(
+        run::unwatched(
             "Gradle ran no tests under seamsan. It skips those that are up to date or cached: \
             use `--no-daemon --no-build-cache cleanTest test`",
         );

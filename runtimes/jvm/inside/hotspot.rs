@@ -5,22 +5,20 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
-use seamsan_heap::memory::{peek, read_array};
+use seamsan_host::calls::call_address;
+use seamsan_host::memory::{self, Live, peek, read_array};
+use seamsan_host::modules::Module;
+use seamsan_host::os::Generation;
+use seamsan_host::stacks::Cursor;
 
-use super::super::JVM;
 use super::jdk::{self, Code};
 use super::jni::Env;
-use crate::hooks::next::call_address;
-use crate::modules::Module;
-use crate::stacks::Cursor;
-use crate::{epoch, os, thread};
+use super::{ACTIVATION, arch};
 
 /// Values of `JavaThreadState`.
 const IN_NATIVE: u32 = 4;
 const IN_JAVA: u32 = 8;
 const BLOCKED: u32 = 10;
-/// How far below an entry frame's frame pointer the address of its `JavaCallWrapper` lies.
-const CALL_WRAPPER_SLOT: usize = 48;
 
 struct Layout {
     library: Range<usize>,
@@ -29,7 +27,7 @@ struct Layout {
     call_stub_return: usize,
     call_trace: usize,
     has_pending_references: usize,
-    epoch: u32,
+    generation: Generation,
     // Offsets in a `JavaThread`.
     env: usize,
     state: usize,
@@ -54,7 +52,7 @@ fn field(module: &Module, types: &[&str], name: &str) -> Option<usize> {
     let column = |name: &str| exported(&alloc::format!("Entry{name}Offset"));
     let (type_name, field_name) = (column("TypeName")?, column("FieldName")?);
     let is = |text: usize, wanted: &str| {
-        read_array(text) == [wanted.as_bytes()[0]] && os::string_at(text) == wanted.as_bytes()
+        read_array(text) == [wanted.as_bytes()[0]] && memory::string_at(text) == wanted.as_bytes()
     };
     let entries = (exported("s")?..).step_by(exported("EntryArrayStride")?.max(1));
     let entry = entries.take_while(|entry| peek(entry + type_name) != 0).find(|entry| {
@@ -91,7 +89,7 @@ pub fn learn_layout(module: &Module, env: Env, java_thread: usize) -> Option<()>
         call_stub_return: peek(of("StubRoutines", "_call_stub_return_address")?),
         call_trace: module.export("AsyncGetCallTrace")?,
         has_pending_references: module.export("JVM_HasReferencePendingList")?,
-        epoch: epoch::first(),
+        generation: Generation::current(),
         env: env.address().checked_sub(java_thread).filter(|&offset| offset < 1 << 14)?,
         state: of_thread("_thread_state")?,
         last_java_sp: anchor + of("JavaFrameAnchor", "_last_Java_sp")?,
@@ -110,7 +108,7 @@ pub fn end() {
 
 /// The child of a `fork` has none of the JVM's threads.
 pub fn is_running() -> bool {
-    LAYOUT.get().is_some_and(|layout| !HAS_ENDED.load(Relaxed) && layout.epoch == epoch::first())
+    LAYOUT.get().is_some_and(|layout| !HAS_ENDED.load(Relaxed) && layout.generation == Generation::current())
 }
 
 pub fn is_generated_code(address: usize) -> bool {
@@ -120,17 +118,7 @@ pub fn is_generated_code(address: usize) -> bool {
 /// `SafeFetch` loads from any address, and the JVM's signal handler resumes at code that returns its second argument.
 /// It has no symbol that is sure to be there, so it is known by those instructions.
 pub fn is_safe_fetch(address: usize) -> bool {
-    const FORMS: [&[u8]; 4] = [
-        // In the library: `mov eax, [rdi]; ret; mov eax, esi; ret`, and the same for a word.
-        &[0x8B, 0x07, 0xC3, 0x89, 0xF0, 0xC3],
-        &[0x48, 0x8B, 0x07, 0xC3, 0x48, 0x89, 0xF0, 0xC3],
-        // Generated, by early updates of Java 17: `mov esi, [rdi]; mov rax, rsi; ret`, and the same for a word.
-        &[0x8B, 0x37, 0x48, 0x8B, 0xC6, 0xC3],
-        &[0x48, 0x8B, 0x37, 0x48, 0x8B, 0xC6, 0xC3],
-    ];
-    let code: [u8; 8] = read_array(address);
-    FORMS.iter().any(|form| code.starts_with(form))
-        && (is_generated_code(address) || jdk::code_at(address) == Code::Jdk)
+    arch::is_safe_fetch(read_array(address)) && (is_generated_code(address) || jdk::code_at(address) == Code::Jdk)
 }
 
 pub fn java_heap() -> Option<Range<usize>> {
@@ -139,7 +127,7 @@ pub fn java_heap() -> Option<Range<usize>> {
 
 /// Asking the JVM for a thread's `JNIEnv` may allocate, so each thread keeps its own from its start to its end.
 pub fn remember_env(env: Option<Env>) {
-    thread::current().runtime_words[JVM].set(env.map_or(0, Env::address));
+    ACTIVATION.thread_word().inspect(|word| word.set(env.map_or(0, Env::address)));
 }
 
 /// The calling thread, as the JVM knows it.
@@ -158,7 +146,7 @@ impl JavaThread {
     /// Once the JVM has ended it must not be called, and the thread may be gone, but its fields can still be tried.
     #[inline]
     pub fn even_after_end() -> Option<Self> {
-        let env = Some(thread::existing()?.runtime_words[JVM].get()).filter(|&env| env != 0)?;
+        let env = Some(ACTIVATION.existing_thread_word()?.get()).filter(|&env| env != 0)?;
         LAYOUT.get().map(|layout| Self { address: env - layout.env, layout })
     }
 
@@ -197,13 +185,7 @@ impl JavaThread {
     /// `AsyncGetCallTrace`, which neither locks nor allocates. It fills in a bytecode index and a method for each
     /// frame, and returns their number. `top` matters only while the thread runs Java code.
     pub fn call_trace(self, top: Option<Cursor>, frames: &mut [[usize; 2]]) -> Option<usize> {
-        // SAFETY: zeros are a valid context.
-        let mut context: libc::ucontext_t = unsafe { core::mem::zeroed() };
-        if let Some(Cursor { pc, sp, bp }) = top {
-            for (register, value) in [(libc::REG_RIP, pc), (libc::REG_RSP, sp), (libc::REG_RBP, bp)] {
-                context.uc_mcontext.gregs[register as usize] = value as i64;
-            }
-        }
+        let context = top.unwrap_or(Cursor { pc: 0, sp: 0, fp: 0 }).as_context();
         let mut trace = [self.address + self.layout.env, 0, frames.as_mut_ptr() as usize];
         // SAFETY: the trace is laid out as the function expects, for the calling thread and with this much room.
         unsafe {
@@ -215,13 +197,6 @@ impl JavaThread {
     /// The frame in the JVM's library that called the Java code at this stack pointer.
     pub fn native_caller(self, sp: usize) -> Option<Cursor> {
         let base = peek(self.address + self.layout.stack_base);
-        let slots = (sp & !7..base).step_by(8).take(1 << 16);
-        slots.filter(|&slot| peek(slot) == self.layout.call_stub_return).find_map(|slot| {
-            // The called method saved the stub's frame pointer. A word left by an earlier call fails these checks.
-            let bp = Some(peek(slot - 8)).filter(|bp| (slot..base).contains(bp))?;
-            let is_entry =
-                (bp..base).contains(&peek(bp - CALL_WRAPPER_SLOT)) && self.layout.library.contains(&peek(bp + 8));
-            is_entry.then(|| Cursor { pc: peek(bp + 8), sp: bp + 16, bp: peek(bp) })
-        })
+        arch::native_caller(Live, sp..base, self.layout.call_stub_return, &self.layout.library)
     }
 }

@@ -2,9 +2,7 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use seamsan_wire::ownership::is_system_library;
-
-use crate::modules::{self, Module, Whose};
+use seamsan_host::modules::{self, Module, Whose, is_system_library};
 
 pub const JVM_LIBRARY: &[u8] = b"libjvm.so";
 
@@ -50,7 +48,7 @@ pub enum Code {
 pub fn code_at(address: usize) -> Code {
     match modules::known_at(address) {
         Some(module) if owns(module) => Code::Jdk,
-        Some(module) if is_system_library(module.file_name()) || crate::stacks::is_ours(address) => Code::System,
+        Some(module) if is_system_library(module.file_name()) || modules::is_seamsan(address) => Code::System,
         _ => Code::Program,
     }
 }

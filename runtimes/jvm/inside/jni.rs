@@ -3,10 +3,8 @@
 use alloc::{string::String, vec::Vec};
 use core::ffi::CStr;
 
-use seamsan_heap::memory::peek;
-
-use crate::hooks::next::call_address;
-use crate::os;
+use seamsan_host::calls::call_address;
+use seamsan_host::memory::{self, peek};
 
 /// The calling thread's `JNIEnv`. Only the JVM makes these.
 #[derive(Clone, Copy)]
@@ -206,7 +204,7 @@ impl Env {
         let mut text = alloc::vec![0u8; self.call(168, [string.0]) as u32 as usize + 1];
         self.call(221, [string.0, 0, self.call(164, [string.0]), text.as_mut_ptr() as usize]);
         self.has_exception();
-        os::string_at(text.as_ptr() as usize)
+        memory::string_at(text.as_ptr() as usize)
     }
 
     pub fn array_length(self, array: Object) -> usize {

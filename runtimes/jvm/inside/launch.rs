@@ -6,13 +6,14 @@ use core::ffi::CStr;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
-use seamsan_heap::memory::read_array;
+use seamsan_host::calls::call_address;
+use seamsan_host::memory::{self, read_array};
+use seamsan_host::modules::Module;
+use seamsan_host::patch::{self, JUMP_LENGTH};
+use seamsan_host::run;
 
 use super::jni::{Env, Object};
-use super::{super::JVM, gradle, hotspot, jdk, options};
-use crate::hooks::next::call_address;
-use crate::modules::{Module, patch::JUMP_LENGTH};
-use crate::{os, runtime, supervisor};
+use super::{ACTIVATION, Jvm, gradle, hotspot, jdk, options};
 
 /// The JVM looks for `Agent_OnLoad_seamsan` in the process before it looks for a file.
 const AGENT_OPTION: &CStr = c"-agentlib:seamsan";
@@ -38,13 +39,14 @@ static DIVERTED: OnceBox<Diverted> = OnceBox::new();
 static ADDED_OPTIONS: OnceBox<Vec<&CStr>> = OnceBox::new();
 
 pub fn without_java_frames(reason: &str) {
-    supervisor::unwatched(&format!("a JVM got native stacks only, and no --gc-stress: {reason}"));
+    run::unwatched(&format!("a JVM got native stacks only, and no --gc-stress: {reason}"));
 }
 
 /// The function is patched, not exported from here: a program that looks for it must not find it without a JVM.
 pub fn intercept(module: &'static Module) {
     let Some(function) = module.export("JNI_CreateJavaVM") else { return };
-    runtime::activate(JVM);
+    ACTIVATION.activate(&Jvm);
+    run::note_collector();
     jdk::notice_jvm(module);
     if !hotspot::recognises(module) {
         return without_java_frames("it is not HotSpot");
@@ -54,7 +56,7 @@ pub fn intercept(module: &'static Module) {
     }
     let is_first = DIVERTED.set(Box::new(Diverted { module, function, first_bytes: read_array(function) })).is_ok();
     // SAFETY: no JVM runs, so the function does not. It is far longer than the jump, and `create` stands in for it.
-    if !is_first || !unsafe { module.divert(function, create as *const () as usize) } {
+    if !is_first || !unsafe { patch::divert(module, function, create as *const () as usize) } {
         without_java_frames("its start could not be intercepted");
     }
 }
@@ -71,11 +73,11 @@ fn is_running(module: &Module) -> bool {
 extern "C" fn create(vm: usize, env: usize, given: &Arguments) -> i32 {
     let Diverted { module, function, first_bytes } = DIVERTED.get().expect("it is set before the jump is written");
     // SAFETY: the only caller has left these bytes, since a process creates one JVM.
-    let restored = unsafe { module.overwrite(*function, first_bytes) };
+    let restored = unsafe { patch::overwrite(module, *function, first_bytes) };
     assert!(restored, "the same pages were changed before");
     // SAFETY: JNI requires this many options at the pointer.
     let mut options: Vec<_> = (0..given.count as isize).map(|index| unsafe { *given.options.offset(index) }).collect();
-    let texts: Vec<_> = options.iter().map(|option| os::string_at(option[0])).collect();
+    let texts: Vec<_> = options.iter().map(|option| memory::string_at(option[0])).collect();
     gradle::notice_options(&texts);
     match options::needed_for_agent(texts, hotspot::version(module).unwrap_or(0)) {
         Err(reason) => without_java_frames(reason),

@@ -7,18 +7,16 @@ use alloc::{format, vec::Vec};
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use seamsan_heap::Block;
+use seamsan_host::heap::{self, Block};
+use seamsan_host::memory::ADDRESS_MASK;
+use seamsan_host::os::Lock;
+use seamsan_host::{run, stacks, thread};
 
 use super::jdk::{self, Code};
 use super::jvmti::Jvmti;
 use super::{hotspot, off_heap};
-use crate::lock::Lock;
-use crate::stacks::{self, Path};
-use crate::{allocator, supervisor, thread};
 
 const VISIT_OBJECTS: i32 = 0x100;
-/// Programs keep tags in the top 16 bits of pointers.
-const ADDRESS_MASK: usize = (1 << 48) - 1;
 
 static MAY_HOLD_HANDLES: AtomicBool = AtomicBool::new(false);
 static HAS_VIRTUAL_THREADS: AtomicBool = AtomicBool::new(false);
@@ -39,10 +37,7 @@ pub fn may_hold_handles() -> bool {
 
 /// Whether a walk would count for anything.
 pub fn is_worth_walking() -> bool {
-    supervisor::settings().check_leaks
-        && may_hold_handles()
-        && !HAS_VIRTUAL_THREADS.load(Relaxed)
-        && hotspot::is_running()
+    run::settings().check_leaks && may_hold_handles() && !HAS_VIRTUAL_THREADS.load(Relaxed) && hotspot::is_running()
 }
 
 /// Their stacks lie in the Java heap, and the walk does not see a `long` in those.
@@ -66,7 +61,7 @@ pub fn walk_java_heap() {
     let mut roots = Vec::new();
     // SAFETY: the callbacks have those signatures, and take the vector.
     let walk = || unsafe { Jvmti::get().follow_references(on_field as _, on_array as _, &mut roots) };
-    if let Some(((), mut kept)) = thread::current().in_checker(walk).zip(ROOTS.lock()) {
+    if let Some(((), mut kept)) = thread::in_checker(walk).zip(ROOTS.lock()) {
         *kept = Some(roots);
     }
 }
@@ -81,7 +76,7 @@ pub fn forget_walk() {
 }
 
 fn consider(word: usize, roots: &mut Vec<usize>) {
-    if allocator::is_ours(word & ADDRESS_MASK) {
+    if heap::is_ours(word & ADDRESS_MASK) {
         roots.push(word);
     }
 }
@@ -142,9 +137,9 @@ fn trusted_heap() -> Result<Range<usize>, &'static str> {
 pub fn walked_heap() -> Option<Range<usize>> {
     let admit = |reason: &&str| {
         // What a scan between tests misses, the last one finds.
-        if may_hold_handles() && (!hotspot::is_running() || thread::current().exit_stack.get() != 0) {
+        if may_hold_handles() && (!hotspot::is_running() || thread::has_called_exit()) {
             let loss = "a JVM's leak check was weakened, so a handle that only garbage held could be missed";
-            supervisor::unwatched(&format!("{loss}: {reason}"));
+            run::unwatched(&format!("{loss}: {reason}"));
         }
     };
     trusted_heap().inspect_err(admit).ok()
@@ -152,7 +147,6 @@ pub fn walked_heap() -> Option<Range<usize>> {
 
 /// The JVM hides pointers to its blocks in ways that no scan follows, and does not free them at its end.
 pub fn is_kept_by_jvm(block: &Block) -> bool {
-    let outermost_first = stacks::site_of(Path::from_id(block.alloc_stack)).nodes();
-    let callers = outermost_first.filter_map(|node| node.key().return_address()).map(|pc| jdk::code_at(pc - 1));
+    let callers = stacks::callers_of(block).map(|pc| jdk::code_at(pc - 1));
     off_heap::is_managed_by_jdk(block.family) || callers.filter(|&code| code != Code::System).last() == Some(Code::Jdk)
 }

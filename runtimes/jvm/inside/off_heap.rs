@@ -1,13 +1,13 @@
 //! Stands in for the three natives of `Unsafe` from which direct buffers and arenas also get their memory.
 
-use super::super::JVM;
+use seamsan_host::calls::Caller;
+use seamsan_host::heap::{Call, DEFAULT_ALIGN, Family, Role};
+use seamsan_host::stacks::OWN_LINES;
+use seamsan_host::with_caller;
+
 use super::classes::Frame;
 use super::hotspot::JavaThread;
-use super::{leaks, trace};
-use crate::allocator::families::{Family, Role};
-use crate::allocator::{Call, DEFAULT_ALIGN};
-use crate::hooks::shims::with_caller;
-use crate::stacks::{self, Caller, OWN_LINES};
+use super::{ACTIVATION, leaks, trace};
 
 const RELEASER: &str = "Unsafe.freeMemory";
 /// The Foreign Function API counts on this without asking for it.
@@ -64,7 +64,7 @@ fn call_from_java(caller: Caller) -> (Call, usize) {
     let is_programs = !core::ptr::eq(family, &JDK_BUFFER);
     let lines = trace::responsible_lines(&frames).take(if is_programs { OWN_LINES } else { 0 });
     let align = if core::ptr::eq(family, &ARENA) { ARENA_ALIGN } else { DEFAULT_ALIGN };
-    (Call::at(family, caller, stacks::token_of_lines(JVM, lines.map(Frame::bits))), align)
+    (Call::at(family, caller, ACTIVATION.token_of_lines(lines.map(Frame::bits))), align)
 }
 
 extern "C" fn on_allocate(_env: usize, _unsafe: usize, size: usize, caller: Caller) -> usize {

@@ -3,10 +3,7 @@
 use alloc::{vec, vec::Vec};
 use core::ffi::CStr;
 
-use seamsan_heap::sys;
-
-use crate::hooks::environment;
-use crate::os;
+use seamsan_host::os;
 
 type Word = Vec<u8>;
 
@@ -33,7 +30,7 @@ const LINKED_ARCHIVES: [(&str, &str, &CStr); 2] =
 
 /// What must be added to the given options for an agent to work, or why it can't.
 pub fn needed_for_agent(given: Vec<Word>, version: u32) -> Result<Option<&'static CStr>, &'static str> {
-    let variable = |name| with_files(words(&environment::value(environment::current(), name).unwrap_or_default()));
+    let variable = |name| with_files(words(&os::variable(name).unwrap_or_default()));
     let overriding = variable("_JAVA_OPTIONS");
     let all = [variable("JAVA_TOOL_OPTIONS"), with_files(given), overriding.clone()].concat();
     let flags = last(&all, "-XX:Flags=").map(flags_in).unwrap_or_default();
@@ -73,14 +70,7 @@ fn flags_in(path: &[u8]) -> Vec<Word> {
 
 /// Empty for anything but a plain file: what is read from a pipe would be lost to the JVM.
 fn read(path: &[u8]) -> Vec<u8> {
-    let name = os::terminated(path);
-    // SAFETY: zeros are a valid `stat`, which the kernel fills in. The name is terminated.
-    let mode = unsafe {
-        let mut status: libc::stat = core::mem::zeroed();
-        let arguments = [libc::AT_FDCWD as usize, name.as_ptr() as usize, &raw mut status as usize, 0];
-        sys::call(libc::SYS_newfstatat, arguments).map(|_| status.st_mode & libc::S_IFMT)
-    };
-    if mode == Ok(libc::S_IFREG) { os::read_file(path).unwrap_or_default() } else { Vec::new() }
+    if os::is_plain_file(path) { os::read_file(path).unwrap_or_default() } else { Vec::new() }
 }
 
 /// Splits at white space as HotSpot does: either kind of quote protects it, and there are no escapes.

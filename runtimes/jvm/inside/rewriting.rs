@@ -4,12 +4,13 @@ use alloc::format;
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use seamsan_host::{heap, memory, run, thread};
+
 use super::classes::{self, Class};
 use super::jni::{Env, Object};
 use super::junit;
 use super::jvmti::{Event, Jvmti};
 use super::request::{Edit, JUNIT_NODE, JUNIT_NOTIFIER, JUNIT_RUNNER, Request};
-use crate::{allocator, os, supervisor, thread};
 
 const UNSAFE: &CStr = c"jdk/internal/misc/Unsafe";
 const ARENA_ALLOCATOR: &[u8] = b"jdk/internal/foreign/SegmentFactories";
@@ -25,7 +26,7 @@ pub fn start(env: Env) {
     if env.class(UNSAFE).and_then(|class| jvmti.retransform(class)).is_none() {
         report_failure(Edit::ExactUnsafeSizes, UNSAFE.to_bytes());
     }
-    jvmti.set_enabled(Event::ClassFileLoad, supervisor::settings().gc_stress);
+    jvmti.set_enabled(Event::ClassFileLoad, run::settings().gc_stress);
 }
 
 /// Some class of the Foreign Function API's is prepared before its allocator is loaded.
@@ -42,12 +43,12 @@ pub fn notice_loading(class: Object) {
     if HAS_JUNIT.load(Relaxed) || jvmti.is_boot_class(class) {
         return;
     }
-    let signature = thread::current().in_checker(|| jvmti.class_signature(class)).unwrap_or_default();
+    let signature = thread::in_checker(|| jvmti.class_signature(class)).unwrap_or_default();
     if signature.split(|&byte| byte == b'/').any(|part| part.starts_with(b"junit")) {
         jvmti.set_enabled(Event::ClassFileLoad, true);
         HAS_JUNIT.store(true, Relaxed);
         if junit_edit(&signature[1..signature.len() - 1]).is_some() {
-            supervisor::unwatched(junit::NOT_FOLLOWED);
+            run::unwatched(junit::NOT_FOLLOWED);
         }
     }
 }
@@ -64,14 +65,14 @@ fn junit_edit(name: &[u8]) -> Option<Edit> {
 fn edit_for(name: &[u8], loader: Object) -> Option<Edit> {
     if let Some(edit) = junit_edit(name) {
         // Tests' classes may allocate before the first test begins.
-        allocator::expect_to_go_on();
+        heap::expect_to_go_on();
         return Some(edit);
     }
     match name {
         _ if name == UNSAFE.to_bytes() => Some(Edit::ExactUnsafeSizes),
         ARENA_ALLOCATOR => Some(Edit::ExactArenaSizes),
         STRING_READER => Some(Edit::ExactStringReads),
-        _ if !supervisor::settings().gc_stress => None,
+        _ if !run::settings().gc_stress => None,
         DOWNCALL_CHECKER => Some(Edit::AnnounceDowncalls),
         // The JDK relies on more than the specification promises.
         _ if loader.is_null() || classes::has_jdk_name(name) => None,
@@ -80,7 +81,7 @@ fn edit_for(name: &[u8], loader: Object) -> Option<Edit> {
 }
 
 fn report_failure(edit: Edit, class: &[u8]) {
-    supervisor::unwatched(&match edit {
+    run::unwatched(&match edit {
         Edit::ExactUnsafeSizes | Edit::ExactArenaSizes => "Java's off-heap sizes were rounded up to 8 bytes".into(),
         Edit::ExactStringReads => "MemorySegment.getString may read past a terminator, and be reported for it".into(),
         Edit::AnnounceDowncalls => "--gc-stress did not collect at calls through the Foreign Function API".into(),
@@ -101,7 +102,7 @@ pub extern "C" fn on_class_file(
     new_length: &mut i32,
     new_bytes: &mut usize,
 ) {
-    let name = if name.is_null() { b"a class without a name".into() } else { os::string_at(name as usize) };
+    let name = if name.is_null() { b"a class without a name".into() } else { memory::string_at(name as usize) };
     let Some(edit) = edit_for(&name, loader).filter(|_| length > 0) else { return };
     // SAFETY: the JVM passes this many bytes.
     let class = unsafe { core::slice::from_raw_parts(bytes, length as usize) }.to_vec();

@@ -2,15 +2,15 @@
 
 use alloc::vec::Vec;
 
-use seamsan_heap::memory::peek;
+use seamsan_host::memory::Live;
+use seamsan_host::sampling::{self, Allowance, Budget};
+use seamsan_host::stacks::{self, Anchor, Cursor, ManagedStack};
+use seamsan_host::tables::hash;
 
 use super::classes::Frame;
 use super::hotspot::{self, JavaThread};
 use super::jdk::{self, Code};
-use super::{leaks, trace};
-use crate::allocator::policy::{Purse, clock};
-use crate::runtime::{Anchor, ManagedStack};
-use crate::stacks::{Cursor, depot};
+use super::{arch, leaks, trace};
 
 const BLOCK_DEPTH: usize = 96;
 const INCIDENT_DEPTH: usize = 512;
@@ -18,17 +18,16 @@ const MAX_NATIVE_RUN: usize = 128;
 
 /// A Java line costs microseconds to find. So a native call gets it for a burst of blocks, and after that for as many
 /// as the clock pays for.
-const LOOKUPS_IN_BURST: u64 = 4096;
-const TICKS_PER_LOOKUP: u64 = 128;
-static LOOKUPS: [Purse; 1 << 12] = [const { Purse::new(LOOKUPS_IN_BURST, TICKS_PER_LOOKUP) }; _];
+const LOOKUP: Allowance = Allowance { savings: 4 << 10, interval: 128 };
+static LOOKUPS: [Budget; 1 << 12] = [const { Budget::new() }; _];
 
 #[inline]
 pub fn position() -> Option<Frame> {
     let thread = JavaThread::even_after_end().filter(|thread| thread.is_in_native())?;
     let exit = thread.exit_from_java()?;
     leaks::notice_activity();
-    let lookups = &LOOKUPS[depot::hash(exit) as usize % LOOKUPS.len()];
-    if !hotspot::is_running() || !lookups.spend(clock::now()) {
+    let lookups = &LOOKUPS[hash(exit) as usize % LOOKUPS.len()];
+    if !hotspot::is_running() || !lookups.spend(LOOKUP, sampling::now()) {
         return None;
     }
     let frames = trace::up_to_own_code(|depth| trace::without_waiting(thread, None, depth))?;
@@ -76,7 +75,7 @@ struct NativeRun {
 impl NativeRun {
     fn starting_at(start: Cursor) -> Self {
         let mut run = Self { innermost: Code::System, has_program_code: false, java: None };
-        for frame in start.frames().take(MAX_NATIVE_RUN) {
+        for frame in stacks::frames(start).take(MAX_NATIVE_RUN) {
             let code = jdk::code_at(frame.pc - 1);
             if run.innermost == Code::System {
                 run.innermost = code;
@@ -105,12 +104,7 @@ fn program_caller(thread: JavaThread, mut java_sp: usize) -> Option<(Cursor, Nat
 
 /// A stub that copies or fills can't be walked from, but its caller can.
 fn in_java_code(thread: JavaThread, top: Cursor, depth: usize) -> Vec<Frame> {
-    let Cursor { pc, sp, bp } = top;
-    let candidates = [
-        Cursor { pc: pc - 1, sp, bp },
-        Cursor { pc: peek(bp.wrapping_add(8)).wrapping_sub(1), sp: bp.wrapping_add(16), bp: peek(bp) },
-        Cursor { pc: peek(sp).wrapping_sub(1), sp: sp + 8, bp },
-    ];
+    let candidates = arch::possible_tops(Live, top);
     let walk = |top| trace::without_waiting(thread, Some(top), depth).filter(|frames| !frames.is_empty());
     candidates.into_iter().filter(|top| hotspot::is_generated_code(top.pc)).find_map(walk).unwrap_or_default()
 }

@@ -3,12 +3,13 @@
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU32, Ordering::SeqCst, fence};
 
+use seamsan_host::stacks::Cursor;
+use seamsan_host::{os, thread};
+
 use super::classes::Frame;
 use super::hotspot::{self, JavaThread};
 use super::jni::Object;
 use super::jvmti::{Jvmti, RawFrame};
-use crate::stacks::Cursor;
-use crate::{os, thread};
 
 /// What `AsyncGetCallTrace` has in place of a native method's bytecode index.
 const NATIVE_METHOD: i32 = -3;
@@ -30,7 +31,7 @@ pub fn whole(thread: JavaThread, depth: usize) -> Vec<Frame> {
     quick.unwrap_or_else(|| {
         CALLS_INTO_JVM.fetch_add(1, SeqCst);
         let ask = || frames_of(&Jvmti::get().stack(Object::default(), depth));
-        let frames = if hotspot::is_running() { thread::current().in_checker(ask) } else { Vec::new() };
+        let frames = if hotspot::is_running() { thread::in_checker(ask) } else { Vec::new() };
         CALLS_INTO_JVM.fetch_sub(1, SeqCst);
         frames
     })

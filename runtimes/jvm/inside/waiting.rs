@@ -6,14 +6,12 @@
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use seamsan_heap::sys;
+use seamsan_host::os::{self, Lock};
+use seamsan_host::{next, thread};
 
 use super::classes::Frame;
 use super::jvmti::Jvmti;
 use super::{collector, hotspot, trace};
-use crate::hooks::next::next;
-use crate::lock::Lock;
-use crate::{os, thread};
 
 const DEPTH: usize = 512;
 /// The JVM may never answer, if it waits for the thread that asks.
@@ -32,19 +30,13 @@ fn change_state(from: u32, to: u32) -> bool {
     STATE.compare_exchange(from, to, SeqCst, SeqCst).is_ok()
 }
 
-fn futex(operation: i32, value: u32) {
-    let operation = (operation | libc::FUTEX_PRIVATE_FLAG) as usize;
-    // SAFETY: the only pointer is to a static, which the kernel does not write.
-    let _ = unsafe { sys::call(libc::SYS_futex, [STATE.as_ptr() as usize, operation, value as usize, 0]) };
-}
-
 pub fn start_helper() {
     if !change_state(UNSTARTED, IDLE) {
         return;
     }
     let mut helper = 0usize;
     // SAFETY: the function is a thread's start routine, which ignores its argument, and nothing joins the thread.
-    thread::current().in_checker(|| unsafe {
+    thread::in_checker(|| unsafe {
         match next!(pthread_create).call([&raw mut helper as usize, 0, answer as *const () as usize, 0]) as i32 {
             0 => _ = next!(pthread_detach).call([helper]),
             _ => STATE.store(ENDED, SeqCst),
@@ -55,7 +47,7 @@ pub fn start_helper() {
 /// It must not keep a process alive whose own threads have all ended.
 pub fn end_helper() {
     STATE.store(ENDED, SeqCst);
-    futex(libc::FUTEX_WAKE, 1);
+    os::wake_all(&STATE);
 }
 
 pub fn frames() -> Vec<Frame> {
@@ -63,7 +55,7 @@ pub fn frames() -> Vec<Frame> {
     if !hotspot::is_running() || is_in_jvm || !change_state(IDLE, ASKED) {
         return Vec::new();
     }
-    futex(libc::FUTEX_WAKE, 1);
+    os::wake_all(&STATE);
     (0..PATIENCE_MILLISECONDS).take_while(|_| STATE.load(SeqCst) == ASKED).for_each(|_| os::sleep(1000));
     let answer = ANSWER.lock().filter(|_| STATE.load(SeqCst) == IDLE);
     answer.map(|frames| frames.clone()).unwrap_or_default()
@@ -72,9 +64,9 @@ pub fn frames() -> Vec<Frame> {
 extern "C" fn answer(_: usize) -> usize {
     loop {
         match STATE.load(SeqCst) {
-            IDLE => futex(libc::FUTEX_WAIT, IDLE),
+            IDLE => os::wait_while(&STATE, IDLE),
             ASKED => {
-                let frames = thread::current().in_checker(|| Jvmti::get().vm.attached(|_| only_caller()));
+                let frames = thread::in_checker(|| Jvmti::get().vm.attached(|_| only_caller()));
                 if let Some(mut answer) = ANSWER.lock() {
                     *answer = frames.flatten().unwrap_or_default();
                 }

@@ -3,8 +3,8 @@
 use seamsan_report::{Finding, Frame, Kind};
 
 use super::{is_native_method, java_method};
-use crate::findings::advice::{has_own_native_code, may_come_from_collector};
-use crate::findings::library;
+use crate::findings::advice::has_own_native_code;
+use crate::findings::{Actor, Draft, Freer, library};
 
 const FENCE: &str = "an object can be collected after its last use, even while one of its methods runs, and a native \
     address does not keep it alive. Put the call in try { ... } finally { Reference.reachabilityFence(owner); }.";
@@ -15,40 +15,33 @@ const AFTER_CLOSE: &str =
     "close() freed this memory. Use the object, and any view or address taken from it, only before that.";
 const CLOSE: &str = "call close() on the Java object that holds this memory, best with try-with-resources.";
 
-pub fn in_java_terms(finding: &mut Finding, gc_stress: bool) {
+pub fn in_java_terms(draft: &mut Draft, gc_stress: bool) {
+    let finding = &draft.finding;
     let access = &finding.stacks.access;
     let is_by_java = access.iter().find(|frame| !frame.internal).is_some_and(|frame| java_method(frame).is_some());
     let is_in_native_call = is_in_native_call(access);
-    if is_by_java
-        && let Some(rest) = ["the runtime ", "compiled code "].iter().find_map(|who| finding.message.strip_prefix(who))
-    {
+    if is_by_java && matches!(draft.actor, Actor::Runtime | Actor::Generated) {
         let is_tail_call = access.iter().find(|frame| !frame.internal).is_some_and(is_native_method);
-        finding.message = format!("{} {rest}", if is_tail_call { "native code" } else { "Java code" });
+        draft.actor = Actor::Named(if is_tail_call { "native code" } else { "Java code" });
     }
     match (finding.kind, finding.stacks.free.iter().find_map(reaper)) {
         (Kind::UseAfterFree, Some(reaper)) => {
-            let cause = format!("by {reaper}, after its owner had become unreachable");
-            match finding.message.ends_with("freed") {
-                true => finding.message += &format!(" {cause}"),
-                false => finding.message += &format!(", which was freed {cause}"),
-            }
-            finding.help.retain(|help| !help.starts_with("keep the block's owner alive"));
-            finding.help.insert(0, FENCE.into());
-            finding.help.extend((!gc_stress).then(|| REPEAT.into()));
+            (draft.freer, draft.cause) = (Freer::Cleanup(reaper), Some(FENCE.into()));
+            draft.hints.extend((!gc_stress).then(|| REPEAT.into()));
         }
         (Kind::DoubleFree, first) => {
             if let Some(reaper) = first.or_else(|| access.iter().find_map(reaper)) {
                 let help =
                     format!("{reaper} made one of the two frees. Let close() run the same action, at most once.");
-                finding.help.insert(0, help);
+                draft.hints.splice(..0, draft.cause.replace(help));
             }
         }
         (Kind::UseAfterFree, None) if is_closed(&finding.stacks.free) && finding.access.is_some() => {
-            finding.help.splice(..finding.help.len().min(1), [AFTER_CLOSE.into()]);
+            draft.cause = Some(AFTER_CLOSE.into());
         }
-        (Kind::Leak, _) if finding.is_error() && is_held_by_object(finding) => finding.help = vec![leak_help(finding)],
-        (Kind::Crash, _) if is_in_native_call && !gc_stress && may_come_from_collector(finding) => {
-            finding.help.push(MAY_BE_RACE.into());
+        (Kind::Leak, _) if finding.is_error() && is_held_by_object(finding) => draft.cause = Some(leak_help(finding)),
+        (Kind::Crash, _) if is_in_native_call && !gc_stress && draft.is_wild_access => {
+            draft.hints.push(MAY_BE_RACE.into());
         }
         _ => {}
     }

@@ -8,9 +8,10 @@ mod sources;
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use seamsan_report::{Finding, Frame};
+use seamsan_report::Frame;
 
 use crate::cli::Checks;
+use crate::findings::Draft;
 use request::Request;
 
 pub struct Jvm;
@@ -67,7 +68,7 @@ impl crate::runtime::Runtime for Jvm {
         is_in(frame, &BRIDGES) && !is_in(frame, &["sun.misc.Unsafe."])
     }
 
-    fn is_passage(&self, frame: &Frame) -> bool {
+    fn is_wrapper(&self, frame: &Frame) -> bool {
         is_in(frame, &BRIDGES) || is_native_method(frame)
     }
 
@@ -75,7 +76,7 @@ impl crate::runtime::Runtime for Jvm {
         is_in(frame, &SET_UP) || java_method(frame).is_some_and(|method| method.ends_with(".<clinit>"))
     }
 
-    fn explain(&self, finding: &mut Finding, checks: &Checks) {
-        explain::in_java_terms(finding, checks.gc_stress);
+    fn explain(&self, draft: &mut Draft, checks: &Checks) {
+        explain::in_java_terms(draft, checks.gc_stress);
     }
 }

@@ -2,19 +2,17 @@
 //! the address is forgotten when the object is freed.
 
 use alloc::{string::String, vec::Vec};
-use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use seamsan_heap::memory::{self, peek, read_array};
-use seamsan_wire::ManagedFrame;
-use seamsan_wire::ownership::Origin;
+use seamsan_host::memory::{self, peek, read_array};
+use seamsan_host::run::{self, Origin};
+use seamsan_host::tables::{self, Table};
+use seamsan_host::{ManagedFrame, holding_one, os, stacks};
 
 use super::interpreter::{self, Interpreter};
 use super::layout::{BYTES_DATA, Layout, OBJECT_SIZE, OBJECT_TYPE, STRING_STATE, TYPE_DEALLOC};
 use super::lines;
-use crate::hooks::shims::holding_one;
-use crate::stacks::Text;
-use crate::stacks::depot::{self, Table};
-use crate::supervisor;
+use super::walker::Author;
 
 /// A frame's number is its code's text above its instruction, counted from one.
 const UNIT_BITS: u32 = 24;
@@ -22,40 +20,20 @@ const UNIT_BITS: u32 = 24;
 const IPYTHON_CELL: &[u8] = b"<ipython-input-";
 const SET_UP_FILES: [&[u8]; 2] = [b"/importlib/_bootstrap.py", b"/numba/core/compiler_lock.py"];
 
-/// Whose code it is. This is the first byte of the text; the rest is the encoded [`Source`].
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Author {
-    Library,
-    User,
-    /// An importer or a compiler, which works for no line above it.
-    SetUp,
-    /// What calls a test runner's hooks. No line above it matters, and there are many.
-    Runner,
-}
-
-impl Author {
-    pub const ALL: [Self; 4] = [Self::Library, Self::User, Self::SetUp, Self::Runner];
-}
-
-/// The file, the name, the first line and the line table.
+/// The file, the name, the first line and the line table. A code object's text is its [`Author`], and then this.
 type Source = (Vec<u8>, Vec<u8>, i32, Vec<u8>);
 
 static DEALLOC: AtomicUsize = AtomicUsize::new(0);
-static DEATHS: AtomicU64 = AtomicU64::new(0);
+/// For each live code object, the number of its text. A large program has run about this many.
+static TEXTS: Table<{ 1 << 15 }> = Table::new();
 
 holding_one!(fn on_dealloc => |code| {
-    if let Some(text @ 1..) = depot::value(Table::RuntimeObjects, code as u64).map(|text| text.swap(0, Relaxed)) {
+    if let Some(text @ 1..) = TEXTS.value(code as u64).map(|text| text.swap(0, Relaxed)) {
         super::owners::forget(code, author(u64::from(text) << UNIT_BITS));
-        DEATHS.fetch_add(1, Relaxed);
-        interpreter::get().inspect(|interpreter| crate::stacks::forget_cached_sites(interpreter.layout.tokens_of(code)));
+        interpreter::get().inspect(|interpreter| stacks::code_has_changed(interpreter.layout.walker().tokens_of(code)));
     }
     DEALLOC.load(Relaxed)
 });
-
-/// How many code objects have died whose frames had numbers.
-pub fn deaths() -> u64 {
-    DEATHS.load(Relaxed)
-}
 
 pub fn watch_deaths(interpreter: &Interpreter) {
     // SAFETY: the slot is a word of a static type, which is writable.
@@ -70,15 +48,15 @@ pub fn frame_number(interpreter: &Interpreter, code: usize, unit: isize) -> Opti
     if peek(code.wrapping_add(OBJECT_TYPE)) != interpreter.code_type {
         return None;
     }
-    let known = depot::value(Table::RuntimeObjects, code as u64)?;
+    let known = TEXTS.value(code as u64)?;
     if known.load(Relaxed) == 0 {
-        known.store(copy(interpreter.layout, code)?.id(), Relaxed);
+        known.store(copy(interpreter.layout, code)?, Relaxed);
     }
     Some(u64::from(known.load(Relaxed)) << UNIT_BITS | (unit.wrapping_add(1) as u64 % (1 << UNIT_BITS)))
 }
 
 #[cold]
-fn copy(layout: &Layout, code: usize) -> Option<Text> {
+fn copy(layout: &Layout, code: usize) -> Option<u32> {
     let (file, name) = (string(layout, peek(code + layout.filename)), string(layout, peek(code + layout.name)));
     let is_typed_in = name == b"<module>" && (file == b"<string>" || file == b"<stdin>")
         || file.starts_with(b"<python-input")
@@ -90,13 +68,13 @@ fn copy(layout: &Layout, code: usize) -> Option<Text> {
         _ if file.ends_with(b"/pluggy/_callers.py") => Author::Runner,
         _ if is_typed_in => Author::User,
         [b'<', ..] => Author::Library,
-        _ if supervisor::origin_of_source(&file) == Origin::Installed => Author::Library,
+        _ if run::origin_of_source(&file) == Origin::Installed => Author::Library,
         _ => Author::User,
     };
     let table = peek(code + layout.line_table.0);
     let table = contents(table + BYTES_DATA, peek(table + OBJECT_SIZE));
     let source: Source = (file, name, i32::from_ne_bytes(read_array(code + layout.first_line)), table);
-    Text::new(&[&[author as u8], &seamsan_wire::encode(&source)[..]].concat())
+    tables::keep_text(&[&[author as u8], &seamsan_host::encode(&source)[..]].concat())
 }
 
 fn contents(address: usize, length: usize) -> Vec<u8> {
@@ -129,16 +107,15 @@ fn string(layout: &Layout, object: usize) -> Vec<u8> {
 }
 
 fn text_of(frame: u64) -> &'static [u8] {
-    // SAFETY: the core hands back only numbers that `frame_number` made.
-    unsafe { Text::from_id((frame >> UNIT_BITS) as u32) }.bytes()
+    tables::text((frame >> UNIT_BITS) as u32)
 }
 
 pub fn author(frame: u64) -> Author {
-    Author::ALL[usize::from(text_of(frame)[0])]
+    text_of(frame).first().map_or(Author::Library, |&author| Author::ALL[usize::from(author)])
 }
 
 pub fn describe(layout: &Layout, frame: u64) -> Option<ManagedFrame> {
-    let (file, name, first_line, table): Source = seamsan_wire::decode_slice(&text_of(frame)[1..])?;
+    let (file, name, first_line, table): Source = seamsan_host::decode_slice(text_of(frame).get(1..)?)?;
     // From 3.13 on, a frame of this made-up code stands under each `__init__`.
     if file == b"__init__" {
         return None;
@@ -150,7 +127,7 @@ pub fn describe(layout: &Layout, frame: u64) -> Option<ManagedFrame> {
         own: file.starts_with(IPYTHON_CELL),
         language: "python".into(),
         function: String::from_utf8_lossy(&name).into_owned(),
-        file: Some(if file.starts_with(b"<") { file } else { crate::os::absolute(&file) }),
+        file: Some(if file.starts_with(b"<") { file } else { os::absolute(&file) }),
         line: line.and_then(|line| u32::try_from(line).ok()).filter(|&line| line > 0),
         ..ManagedFrame::default()
     })

@@ -6,12 +6,11 @@
 use alloc::boxed::Box;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use seamsan_heap::memory::{peek, read_array};
+use seamsan_host::memory::{peek, read_array};
+use seamsan_host::{heap, holding_one};
 
 use super::interpreter::Interpreter;
 use super::layout::{FLAG_READY, OBJECT_TYPE, TYPE_BYTES, TYPE_DEALLOC, TYPE_FLAGS};
-use crate::allocator;
-use crate::hooks::shims::holding_one;
 
 struct Listed {
     exact: AtomicUsize,
@@ -39,7 +38,7 @@ impl Listed {
         let kind = peek(object + OBJECT_TYPE);
         if kind != self.exact.load(Relaxed) {
             self.leave_subclass(kind);
-        } else if allocator::is_ours(object) {
+        } else if heap::is_ours(object) {
             let copy = Some(self.copy.load(Relaxed)).filter(|&copy| copy != 0).unwrap_or_else(|| self.make_copy());
             // SAFETY: the object is dying, so its type is this thread's to change.
             unsafe { *((object + OBJECT_TYPE) as *mut usize) = copy };

@@ -4,11 +4,11 @@ use alloc::{boxed::Box, format, string::String};
 use core::ops::Range;
 
 use once_cell::race::OnceBox;
+use seamsan_host::calls::call_address;
+use seamsan_host::modules::Module;
+use seamsan_host::{memory, patch, run};
 
 use super::layout::{LAYOUTS, Layout, TYPE_BYTES};
-use crate::hooks::next::call_address;
-use crate::modules::Module;
-use crate::{os, supervisor};
 
 pub struct Interpreter {
     pub module: &'static Module,
@@ -25,7 +25,6 @@ pub struct Interpreter {
     own_state: usize,
 }
 
-#[unsafe(link_section = ".data.hot")]
 static INTERPRETER: OnceBox<Interpreter> = OnceBox::new();
 
 #[inline(always)]
@@ -42,7 +41,7 @@ pub fn is_in(module: &Module) -> bool {
 /// None, with a notice, for an interpreter whose insides are not known.
 pub fn recognise(module: &'static Module) -> Option<&'static Interpreter> {
     // SAFETY: the function takes nothing, and may be called before the interpreter starts.
-    let banner = os::string_at(unsafe { call_address(module.export("Py_GetVersion")?, []) });
+    let banner = memory::string_at(unsafe { call_address(module.export("Py_GetVersion")?, []) });
     let banner = String::from_utf8_lossy(&banner);
     let version = banner.split(' ').next().unwrap_or_default();
     let is_free_threaded = banner.contains("free-threading");
@@ -54,12 +53,10 @@ pub fn recognise(module: &'static Module) -> Option<&'static Interpreter> {
     let interpreter = layout.and_then(|layout| Interpreter::new(module, layout));
     if interpreter.is_none_or(|interpreter| INTERPRETER.set(Box::new(interpreter)).is_err()) {
         let build = if is_free_threaded { "free-threaded " } else { "" };
-        supervisor::unwatched(&format!(
-            "{build}Python {version} has native stacks only, and its objects went unwatched"
-        ));
+        run::unwatched(&format!("{build}Python {version} has native stacks only, and its objects went unwatched"));
         return None;
     }
-    module.pin();
+    patch::pin(module);
     get()
 }
 

@@ -5,16 +5,12 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use once_cell::race::OnceNonZeroUsize;
-use seamsan_heap::memory::{self, peek, read_array};
-use seamsan_wire::{ManagedFrame, Message, Reply};
-
-use crate::allocator::families::{Family, Role};
-use crate::allocator::{self, Call};
-use crate::hooks::next::call_address;
-use crate::hooks::shims::with_caller;
-use crate::modules::{self, Module};
-use crate::stacks::{Caller, Step};
-use crate::supervisor;
+use seamsan_host::calls::{Caller, call_address};
+use seamsan_host::heap::{self, Call, Family, Role};
+use seamsan_host::memory::{self, Live, Memory, peek, read_array};
+use seamsan_host::modules::{self, Module};
+use seamsan_host::stacks::Step;
+use seamsan_host::{ManagedFrame, run, with_caller};
 
 pub fn is_compiler(module: &Module) -> bool {
     module.file_name().starts_with(b"libllvmlite")
@@ -34,7 +30,7 @@ fn image_at(address: usize) -> Option<Range<usize>> {
     };
     let descriptor =
         DESCRIPTOR.get_or_init(|| find().unwrap_or(1).try_into().unwrap_or(core::num::NonZeroUsize::MIN)).get();
-    let entries = seamsan_heap::memory::list(peek(descriptor + 16), 0);
+    let entries = Live.list(peek(descriptor + 16), 0);
     let images = entries.take(1 << 20).map(|entry| peek(entry + 16)..peek(entry + 16).saturating_add(peek(entry + 24)));
     images.into_iter().find(|image| has_section_at(image.start, address))
 }
@@ -50,14 +46,11 @@ type FrameSize = (u32, u8);
 
 /// The frames at an address, and the size of its function's frame. The supervisor reads the image.
 fn locate(address: usize) -> Option<(Vec<ManagedFrame>, Option<FrameSize>)> {
-    let image = image_at(address).filter(|image| image.len() < seamsan_wire::MAX_MESSAGE / 2)?;
+    let image = image_at(address).filter(|image| image.len() < run::MAX_MESSAGE / 2)?;
     let mut bytes = vec![0; image.len()];
     memory::read(image.start, &mut bytes).then_some(())?;
-    let request = seamsan_wire::encode(&(address as u64, bytes));
-    match supervisor::ask(&Message::Runtime { name: "python".into(), request })? {
-        Reply::Runtime(answer) => seamsan_wire::decode_slice(&answer?),
-        _ => None,
-    }
+    let request = seamsan_host::encode(&(address as u64, bytes));
+    seamsan_host::decode_slice(&run::ask("python", request)?)
 }
 
 pub fn describe(address: usize) -> Option<Vec<ManagedFrame>> {
@@ -66,7 +59,7 @@ pub fn describe(address: usize) -> Option<Vec<ManagedFrame>> {
 
 /// A function that can't throw has no unwind table.
 pub fn step(address: usize) -> Option<Step> {
-    locate(address)?.1.map(|(words, saved_bp)| Step::FromSp { words, saved_bp })
+    locate(address)?.1.map(|(words, saved_fp)| Step::FromSp { words, saved_fp })
 }
 
 static ARRAY: Family = Family::new("Numba", "Numba's runtime", "a Numba array", Role::Buffer);
@@ -86,7 +79,7 @@ pub fn register() {
 
 /// Numba's own function puts the data in the middle of a larger block, where a short overrun hits nothing.
 extern "C" fn on_allocate(size: usize, align: u32, caller: Caller) -> usize {
-    let data = Call::new(&ARRAY, caller).allocate(size, allocator::promised_align(align as usize));
+    let data = Call::new(&ARRAY, caller).allocate(size, heap::promised_align(align as usize));
     if data == 0 {
         return 0;
     }

@@ -5,18 +5,13 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
-use seamsan_heap::layout::{GUARDED, page_ceil, page_floor};
-use seamsan_heap::sys;
+use seamsan_host::calls::Caller;
+use seamsan_host::heap::{self, Call, DEFAULT_ALIGN, Family, Role};
+use seamsan_host::modules::{self, Module};
+use seamsan_host::patch::{self, JUMP_LENGTH};
+use seamsan_host::{os, run, with_caller};
 
 use super::pymalloc::{Allocator, allocator};
-use crate::allocator::families::{Family, Role};
-use crate::allocator::{Call, DEFAULT_ALIGN};
-use crate::hooks::environment;
-use crate::hooks::shims::with_caller;
-use crate::modules::patch::JUMP_LENGTH;
-use crate::modules::{self, Module};
-use crate::stacks::Caller;
-use crate::supervisor;
 
 /// Extensions give NumPy blocks from `malloc` to own, and take its blocks over.
 static DATA: Family = Family::new("NumPy", "NumPy's free", "a NumPy buffer", Role::Buffer).mixing_with_malloc();
@@ -34,10 +29,10 @@ pub fn is_in(module: &Module) -> bool {
 /// The module must not have been initialised.
 pub fn open(module: &Module) {
     if !replace_handler(module) && !open_without_handler(module) {
-        supervisor::unwatched("NumPy's cache of buffers under 1 KiB went unwatched, because this build has no symbols");
+        run::unwatched("NumPy's cache of buffers under 1 KiB went unwatched, because this build has no symbols");
     }
     if !divert(module, "npy_free_cache_dim", modules::loaded().find_map(|module| module.export("PyMem_RawFree"))) {
-        supervisor::unwatched("NumPy's cache of shapes and strides went unwatched, because this build has no symbols");
+        run::unwatched("NumPy's cache of shapes and strides went unwatched, because this build has no symbols");
     }
 }
 
@@ -56,7 +51,7 @@ pub fn buffer_makers() -> &'static [Range<usize>] {
 fn divert(module: &Module, function: &str, target: Option<usize>) -> bool {
     let function = module.private_symbol(function).filter(|function| function.len() >= JUMP_LENGTH);
     // SAFETY: the function has not run yet. Its first argument is the block, which is all that the target takes.
-    function.zip(target).is_some_and(|(function, target)| unsafe { module.divert(function.start, target) })
+    function.zip(target).is_some_and(|(function, target)| unsafe { patch::divert(module, function.start, target) })
 }
 
 #[inline(always)]
@@ -68,14 +63,13 @@ fn call(_context: usize, caller: Caller) -> Call {
 #[inline(always)]
 fn with_huge_pages(address: usize, size: usize) -> usize {
     #[cold]
-    fn advise(pages: Range<usize>) {
-        if environment::value(environment::current(), "NUMPY_MADVISE_HUGEPAGE").is_none_or(|choice| choice != b"0") {
-            // SAFETY: this advice drops nothing.
-            let _ = unsafe { sys::advise(pages, libc::MADV_HUGEPAGE) };
+    fn ask(address: usize, size: usize) {
+        if os::variable("NUMPY_MADVISE_HUGEPAGE").is_none_or(|choice| choice != b"0") {
+            heap::ask_for_huge_pages(address, size);
         }
     }
-    if size >= 4 << 20 && GUARDED.contains(&address) {
-        advise(page_floor(address)..page_ceil(address + size));
+    if size >= 4 << 20 {
+        ask(address, size);
     }
     address
 }

@@ -3,18 +3,16 @@
 use alloc::string::String;
 use core::ops::Range;
 
-use seamsan_heap::Block;
-use seamsan_heap::memory::{peek, read_array};
+use seamsan_host::heap::{self, Block, Family, MALLOC, Role};
+use seamsan_host::memory::{self, ADDRESS_LIMIT, peek, read_array};
+use seamsan_host::modules::{self, Module};
+use seamsan_host::stacks::{self, Authors};
 
 use super::interpreter::Interpreter;
 use super::layout::{
     DEBUG_HEADER, FLAG_HAS_GC, FLAGS_MANAGED, GC_LINKS, INT_DIGITS, MANAGED_POINTERS, OBJECT_TYPE, TYPE_FLAGS,
     TYPE_NAME,
 };
-use crate::allocator::families::{Family, MALLOC, Role};
-use crate::modules::{self, Module};
-use crate::stacks::{self, Authors, Path};
-use crate::{allocator, os};
 
 #[derive(Clone, Copy)]
 pub struct Object {
@@ -62,10 +60,10 @@ impl Interpreter {
             module.segment_at(address).is_some_and(|(range, flags)| is_data(*flags) && address + TYPE_FLAGS < range.end)
         };
         match address {
-            _ if !address.is_multiple_of(8) || !(1 << 16..1 << 47).contains(&address) => false,
+            _ if !address.is_multiple_of(8) || !(1 << 16..ADDRESS_LIMIT).contains(&address) => false,
             _ if self.data.contains(&address) => true,
-            _ if allocator::is_ours(address) => {
-                seamsan_heap::live_block_at(address).is_some_and(|block| block.holds(address, TYPE_FLAGS))
+            _ if heap::is_ours(address) => {
+                heap::live_block_at(address).is_some_and(|block| block.holds(address, TYPE_FLAGS))
             }
             _ => is_copy(address) || modules::known_at(address).is_some_and(is_in_data_of),
         }
@@ -87,12 +85,11 @@ impl Interpreter {
     /// Whether the interpreter took a block from `malloc` for its own books. Some it loses, as tracemalloc does, and no
     /// program can help that.
     pub fn is_own_record(&self, block: &Block) -> bool {
-        let site = stacks::site_of(Path::from_id(block.alloc_stack));
-        let innermost = || site.nodes().filter_map(|node| node.key().return_address()).last();
+        let innermost = || stacks::callers_of(block).last();
         let has_no_caller = |Authors { own_native, library, .. }| !own_native && !library;
         block.family == MALLOC.number()
             && innermost().is_some_and(|pc| self.module.range.contains(&pc))
-            && has_no_caller(Authors::of(site))
+            && has_no_caller(stacks::authors_of(block))
     }
 
     /// Immortal objects are never freed, and the frames of daemon threads are abandoned when the interpreter ends.
@@ -111,12 +108,12 @@ fn after_debug_headers(block: &Block) -> usize {
 
 /// The private types that `free_lists` gives to dying objects.
 fn is_copy(address: usize) -> bool {
-    seamsan_heap::layout::SCRATCH.contains(&address)
+    heap::is_scratch(address)
 }
 
 impl Object {
     pub fn description(self) -> String {
-        let name = os::string_at(peek(self.kind + TYPE_NAME));
+        let name = memory::string_at(peek(self.kind + TYPE_NAME));
         let article = if name.first().is_some_and(|first| b"aeioAEIO".contains(first)) { "an" } else { "a" };
         [article, " `", &String::from_utf8_lossy(&name), "` object"].concat()
     }

@@ -2,25 +2,20 @@
 
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use seamsan_heap::memory::peek;
+use seamsan_host::memory::Live;
+use seamsan_host::stacks::{TOKEN_CODE_BITS, mix};
+use seamsan_host::{heap, sampling};
 
-use super::code::{self, Author};
-use super::interpreter;
-use super::layout::{Instruction, Layout};
-use crate::allocator::{self, policy::clock};
-use crate::stacks::mix;
+use super::layout::Instruction;
+use super::walker::{Author, Walker};
+use super::{code, interpreter};
 
-/// Stops a walk through memory that is no longer frames.
-const MAX_STEPS: usize = 1024;
-/// The low bits of a code object's address, which hold a tag in a frame from 3.14 on, and the author in the table.
-const LOW_BITS: usize = 3;
 /// The site cache tells by these low bits of a token which code it belongs to, so the owners stay out of them.
-const POSITION_BITS: u32 = crate::stacks::TOKEN_CODE_BITS;
+const POSITION_BITS: u32 = TOKEN_CODE_BITS;
 
-/// The code objects that were met lately, each with its author.
+/// The code objects that were met lately, each with its author in the low bits.
 static AUTHORS: [AtomicUsize; 8192] = [const { AtomicUsize::new(0) }; _];
 /// Other code may come to lie where own code lay, and its lines must not pass for the old ones.
-#[unsafe(link_section = ".data.hot")]
 static OWN_DEATHS: AtomicU64 = AtomicU64::new(0);
 
 /// Each is a hash of a running frame, above how many bytes below it its owner lies, or one of the next two values.
@@ -46,7 +41,7 @@ pub fn forget(code: usize, author: Author) {
 #[cold]
 fn learn(frame: usize, code: usize) -> Author {
     let Some(interpreter) = interpreter::get() else { return Author::Runner };
-    if interpreter.layout.is_shim(frame) {
+    if interpreter.layout.walker().is_shim(frame) {
         // Its code is static, or lives as long as the interpreter.
         entry(code).store(code | Author::Library as usize, Relaxed);
         return Author::Library;
@@ -62,47 +57,30 @@ fn other_author(known: usize, frame: usize, code: usize) -> Author {
     Author::ALL.get(known).copied().unwrap_or_else(|| learn(frame, code))
 }
 
-impl Layout {
+impl Walker<'_, Live> {
     #[inline(always)]
-    fn author(&self, frame: usize) -> Author {
-        let code = peek(frame.wrapping_add(self.code)) & !LOW_BITS;
+    fn author(self, frame: usize) -> Author {
+        let code = self.code(frame);
         match entry(code).load(Relaxed) ^ code {
             0 => Author::Library,
             known => other_author(known, frame, code),
         }
     }
 
-    /// Visits the own frames above the running one until `limit` are found, that one included. If there is none and
-    /// the thread is setting something up, it visits None.
     #[inline(always)]
-    pub fn for_owners(&self, running: usize, limit: usize, mut visit: impl FnMut(Option<usize>)) {
-        let mut found = match self.author(running) {
-            Author::Library => 0,
-            Author::User => 1,
-            Author::SetUp => return visit(None),
-            Author::Runner => return,
-        };
-        let mut frame = running;
-        for _ in 0..MAX_STEPS {
-            if found == limit {
-                return;
-            }
-            frame = peek(frame.wrapping_add(self.previous));
-            match if frame == 0 { Author::Runner } else { self.author(frame) } {
-                Author::Library => {}
-                Author::User => {
-                    visit(Some(frame));
-                    found += 1;
-                }
-                Author::SetUp if found == 0 => return visit(None),
-                Author::SetUp | Author::Runner => return,
-            }
-        }
+    pub fn visit_owners(self, running: usize, limit: usize, visit: impl FnMut(Option<usize>)) {
+        self.for_owners(
+            running,
+            limit,
+            #[inline(always)]
+            |frame| self.author(frame),
+            visit,
+        );
     }
 
     /// Stands for the position and its owners, for as long as the running code object lives.
     #[inline(always)]
-    pub fn token(&self, state: usize, own_lines: usize) -> u64 {
+    pub fn token(self, state: usize, own_lines: usize) -> u64 {
         let running = self.running(state);
         if running == 0 {
             return 0;
@@ -117,7 +95,7 @@ impl Layout {
             }
         };
         if let Some(first) = first.filter(|_| own_lines > 1) {
-            self.for_owners(first, own_lines, |frame| owners = self.with_owner(owners, frame));
+            self.visit_owners(first, own_lines, |frame| owners = self.with_owner(owners, frame));
         }
         self.token_of(running) ^ owners >> (POSITION_BITS + 1) << POSITION_BITS
     }
@@ -125,40 +103,40 @@ impl Layout {
     /// A walk at each allocation would cost more than the rest of it. So where frames lie on a stack of their own, as from
     /// 3.11 on, a frame is taken for the same if its address, its code and its caller's place were so lately.
     #[inline(always)]
-    fn distance_to_owner(&self, running: usize) -> usize {
-        if !matches!(self.instruction, Instruction::Pointer { .. }) {
+    fn distance_to_owner(self, running: usize) -> usize {
+        if !matches!(self.layout.instruction, Instruction::Pointer { .. }) {
             return self.walk_to_owner(running);
         }
-        let caller = Some(peek(running + self.previous)).filter(|&caller| caller != 0).unwrap_or(running);
-        let identity = peek(running + self.code) as u64 ^ (running as u64).rotate_left(24);
-        let hash = mix(self.token_of(caller), identity ^ clock::now() >> DISTANCE_LIFE_BITS);
+        let caller = Some(self.caller(running)).filter(|&caller| caller != 0).unwrap_or(running);
+        let identity = self.code(running) as u64 ^ (running as u64).rotate_left(24);
+        let hash = mix(self.token_of(caller), identity ^ sampling::now() >> DISTANCE_LIFE_BITS);
         let known = &DISTANCES[(hash >> (64 - DISTANCES.len().ilog2())) as usize];
         let distance = known.load(Relaxed) ^ hash << DISTANCE_BITS;
         if distance >> DISTANCE_BITS == 0 { distance as usize } else { self.learn_distance(running, known, hash) }
     }
 
     #[inline(never)]
-    fn learn_distance(&self, running: usize, known: &AtomicU64, hash: u64) -> usize {
+    fn learn_distance(self, running: usize, known: &AtomicU64, hash: u64) -> usize {
         let distance = self.walk_to_owner(running);
         // A generator's frame, or one in another chunk of the stack, may be gone by the next time.
-        if distance <= SETS_UP || distance < CHUNK && !allocator::is_ours(running) {
+        if distance <= SETS_UP || distance < CHUNK && !heap::is_ours(running) {
             known.store(hash << DISTANCE_BITS | distance as u64, Relaxed);
         }
         distance
     }
 
     #[inline(always)]
-    fn walk_to_owner(&self, running: usize) -> usize {
+    fn walk_to_owner(self, running: usize) -> usize {
         if self.author(running) == Author::User {
             return 0;
         }
         let mut distance = NO_OWNER;
-        self.for_owners(running, 1, |frame| distance = frame.map_or(SETS_UP, |frame| running.wrapping_sub(frame)));
+        self.visit_owners(running, 1, |frame| distance = frame.map_or(SETS_UP, |frame| running.wrapping_sub(frame)));
         distance
     }
 
     #[inline(always)]
-    fn with_owner(&self, owners: u64, frame: Option<usize>) -> u64 {
+    fn with_owner(self, owners: u64, frame: Option<usize>) -> u64 {
         mix(owners ^ OWN_DEATHS.load(Relaxed).rotate_right(16), frame.map_or(1, |frame| self.token_of(frame)))
     }
 }

@@ -3,26 +3,20 @@
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use once_cell::race::OnceBool;
+use seamsan_host::calls::{Caller, call_address};
+use seamsan_host::heap::{Call, DEFAULT_ALIGN, Family, Role};
+use seamsan_host::{os, run, with_caller};
 
 use super::interpreter::{self, Interpreter};
 use super::layout::LAYOUTS;
-use crate::allocator::families::{Family, Role};
-use crate::allocator::{Call, DEFAULT_ALIGN};
-use crate::hooks::environment;
-use crate::hooks::next::call_address;
-use crate::hooks::shims::with_caller;
-use crate::stacks::Caller;
-use crate::supervisor;
 
 const MEM_DOMAIN: usize = 1;
 const OBJECT_DOMAIN: usize = 2;
 /// The interpreter keeps tags in the low bits of pointers to its objects.
 const WORD: usize = 8;
 
-#[unsafe(link_section = ".data.hot")]
 static MEM: Family =
     Family::new("PyMem_Malloc", "PyMem_Free", "a block of Python's memory", Role::Object).aligned_to(WORD);
-#[unsafe(link_section = ".data.hot")]
 pub static OBJECT: Family =
     Family::new("PyObject_Malloc", "PyObject_Free", "a block of Python's object memory", Role::Object).aligned_to(WORD);
 
@@ -31,7 +25,6 @@ static MAP_ARENA: AtomicUsize = AtomicUsize::new(0);
 static OWN_MALLOC: AtomicUsize = AtomicUsize::new(0);
 
 /// The function that gives the state of the thread which holds the GIL.
-#[unsafe(link_section = ".data.hot")]
 static RUNNING_STATE: AtomicUsize = AtomicUsize::new(0);
 
 /// `VERSION` is a place in [`LAYOUTS`]. Each has its own copy of the hooks, with its offsets as constants.
@@ -39,7 +32,7 @@ static RUNNING_STATE: AtomicUsize = AtomicUsize::new(0);
 fn call<const VERSION: usize>(family: usize, caller: Caller) -> Call {
     // SAFETY: the function only reads a variable, at any time. `open` made the context the address of a family.
     let (state, family) = unsafe { (call_address(RUNNING_STATE.load(Relaxed), []), &*(family as *const Family)) };
-    Call::for_object(family, caller, const { &LAYOUTS[VERSION] }.token(state, 1))
+    Call::for_object(family, caller, const { &LAYOUTS[VERSION] }.walker().token(state, 1))
 }
 
 /// A `PyMemAllocatorEx`: a context, then malloc, calloc, realloc and free, which each take that context first.
@@ -49,7 +42,7 @@ pub type Allocator = [usize; 5];
 /// `$prepare` sees the address and size of each block from its malloc, and returns the address.
 macro_rules! allocator {
     ($call:expr) => {
-        $crate::runtimes::python::pymalloc::allocator!($call, |address, _| address)
+        $crate::pymalloc::allocator!($call, |address, _| address)
     };
     ($call:expr, $prepare:expr) => {{
         extern "C" fn on_malloc(context: usize, size: usize, caller: Caller) -> usize {
@@ -81,7 +74,7 @@ pub(super) use allocator;
 pub fn open(interpreter: &Interpreter) {
     let names = ["PyThreadState_GetUnchecked", "_PyThreadState_UncheckedGet"];
     let Some(running_state) = names.iter().find_map(|name| interpreter.module.export(name)) else {
-        return supervisor::unwatched("Python's small objects went unwatched, because it lacks a function");
+        return run::unwatched("Python's small objects went unwatched, because it lacks a function");
     };
     RUNNING_STATE.store(running_state, Relaxed);
     let by_version: [Allocator; LAYOUTS.len()] = [
@@ -139,8 +132,8 @@ extern "C" fn on_map_arena(context: usize, size: usize, caller: Caller) -> usize
 
 /// The environment can still choose mimalloc, which stays closed.
 pub fn note_if_replaced(interpreter: &Interpreter) {
-    let choice = environment::value(environment::current(), "PYTHONMALLOC");
+    let choice = os::variable("PYTHONMALLOC");
     if interpreter.layout.minor >= 13 && choice.is_some_and(|choice| choice.starts_with(b"mimalloc")) {
-        supervisor::unwatched("Python's objects went unwatched, because PYTHONMALLOC chose mimalloc");
+        run::unwatched("Python's objects went unwatched, because PYTHONMALLOC chose mimalloc");
     }
 }

@@ -2,9 +2,10 @@
 
 use alloc::{format, string::String};
 
+use seamsan_host::{memory, os, run};
+
 use super::interpreter::Interpreter;
 use super::numba;
-use crate::{os, supervisor};
 
 const AFTER_IMPORT: &str = include_str!("snippets/after_import.py");
 const NUMBA: &str = include_str!("snippets/open_numba.py");
@@ -25,22 +26,21 @@ pub fn before_lookup(interpreter: &Interpreter, symbol: &[u8]) {
         _ => return,
     };
     let notice = note_failure as *const () as usize;
-    if !run(interpreter, [AFTER_IMPORT, source, &format!("after_import({package:?}, {notice}, open_pools{arguments})")])
-    {
+    if !execute(
+        interpreter,
+        [AFTER_IMPORT, source, &format!("after_import({package:?}, {notice}, open_pools{arguments})")],
+    ) {
         note_failure(os::terminated(package.as_bytes()).as_ptr() as usize);
     }
 }
 
 extern "C" fn note_failure(package: usize) {
-    let package = os::string_at(package);
-    supervisor::unwatched(&format!(
-        "the pools of this version of {} went unwatched",
-        String::from_utf8_lossy(&package)
-    ));
+    let package = memory::string_at(package);
+    run::unwatched(&format!("the pools of this version of {} went unwatched", String::from_utf8_lossy(&package)));
 }
 
 /// Runs the sources in a namespace of their own.
-fn run(interpreter: &Interpreter, sources: [&str; 3]) -> bool {
+fn execute(interpreter: &Interpreter, sources: [&str; 3]) -> bool {
     const FILE_INPUT: usize = 257;
     // SAFETY: the importer holds the GIL while it looks up a module's entry point, which the first call confirms.
     // Each function gets what the C API asks for, and every new reference is dropped.

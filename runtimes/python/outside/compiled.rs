@@ -4,14 +4,11 @@
 use std::ops::Range;
 
 use gimli::{EndianSlice, LittleEndian};
-use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Register};
 use object::{Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget, SymbolKind};
 use seamsan_wire::ManagedFrame;
 
+use crate::arch::{FrameSize, frame_size};
 use crate::symbols::dwarf;
-
-/// The words that a function has on the stack, and which of them holds the caller's frame pointer.
-type FrameSize = (u32, u8);
 
 /// The frames at an address, and the size of its function's frame there.
 pub fn locate(image: &[u8], address: u64) -> Option<(Vec<ManagedFrame>, Option<FrameSize>)> {
@@ -68,28 +65,6 @@ fn relocated(file: &object::File, section: &object::Section) -> Option<Vec<u8>> 
         bytes.get_mut(offset as usize..)?.get_mut(..length)?.copy_from_slice(&value.to_le_bytes()[..length]);
     }
     Some(bytes)
-}
-
-/// Adds up what the code before an address has put on the stack, up to the first call or return after that.
-fn frame_size(code: &[u8]) -> Option<FrameSize> {
-    let (mut words, mut bp_word) = (1u32, None);
-    for instruction in Decoder::new(64, code, DecoderOptions::NONE) {
-        let on_stack_pointer = instruction.op0_register() == Register::RSP;
-        match instruction.code() {
-            Code::Push_r64 => {
-                words += 1;
-                bp_word = bp_word.or((instruction.op0_register() == Register::RBP).then_some(words));
-            }
-            Code::Sub_rm64_imm8 | Code::Sub_rm64_imm32 if on_stack_pointer => {
-                words = words.checked_add(u32::try_from(instruction.immediate(1) / 8).ok()?)?;
-            }
-            // A function that realigns its stack keeps a frame pointer, which the unwinder follows by itself.
-            Code::And_rm64_imm8 | Code::And_rm64_imm32 if on_stack_pointer => return None,
-            _ if words > 1 && instruction.flow_control() != FlowControl::Next => break,
-            _ => {}
-        }
-    }
-    Some((words, bp_word.and_then(|word| u8::try_from(word).ok()).unwrap_or(0)))
 }
 
 /// `_ZN8__main__5tallyB2v1...` is `tally`: the parts of a nested name, up to the first tag.

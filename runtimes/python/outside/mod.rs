@@ -4,12 +4,12 @@ mod compiled;
 
 use std::path::Path;
 
-use seamsan_report::{Block, Finding, Frame, Kind, Severity};
+use seamsan_report::{Block, Finding, Frame, Kind, Operation, Severity};
 
 use crate::cli::Checks;
 use crate::findings::advice::{has_own_native_code, implicit_free, where_to_report};
-use crate::findings::library;
-use crate::runtime::Runtime;
+use crate::findings::{Actor, Draft, library};
+use crate::runtime::{Excuse, Runtime};
 
 pub struct Python;
 
@@ -78,10 +78,21 @@ impl Runtime for Python {
             || file_has(frame, &["<frozen importlib", "/importlib/", "/numba/core/", "/llvmlite/", "<seamsan>"])
     }
 
-    fn explain(&self, finding: &mut Finding, _: &Checks) {
+    /// Any program with a daemon thread can meet this race. The thread only tests a flag, and never runs Python again.
+    fn excuse(&self, finding: &Finding) -> Option<Excuse> {
+        let reader = finding.stacks.access.iter().find(|frame| !frame.inlined)?.function.as_deref()?;
+        let mut freers = finding.stacks.free.iter().filter_map(|frame| frame.function.as_deref());
+        let is_read = finding.kind == Kind::UseAfterFree && finding.access.as_ref()?.operation == Operation::Read;
+        (is_read && reader == "drop_gil" && freers.any(|name| name == "_PyThreadState_DeleteList")).then_some(Excuse {
+            reason: "CPython 3.13 frees a daemon thread's state at exit while that thread is still releasing the GIL",
+            source: "https://github.com/python/cpython/issues/124878",
+        })
+    }
+
+    fn explain(&self, draft: &mut Draft, _: &Checks) {
+        let finding = &mut draft.finding;
         let Some(block) = &mut finding.block else { return };
         if let Some(contents) = contents(block, &finding.stacks.alloc) {
-            finding.message = finding.message.replace(&block.description, contents);
             block.description = contents.into();
         }
         let (is_object, is_numpy) = (block.description.ends_with("` object"), block.description == "a NumPy buffer");
@@ -89,7 +100,9 @@ impl Runtime for Python {
         if !stacks.alloc.iter().chain(&stacks.free).any(is_python) {
             return;
         }
-        finding.message = finding.message.replacen("the runtime ", "the interpreter ", 1);
+        if draft.actor == Actor::Runtime {
+            draft.actor = Actor::Named("the interpreter");
+        }
         let through_ffi = stacks.access.iter().take_while(|frame| !is_python(frame)).any(is_foreign_call);
         // Then Python called `free`, or a function that does, and owned nothing.
         let was_freed_by_call = block.allocator == "malloc"
@@ -105,8 +118,7 @@ impl Runtime for Python {
             && is_library_user
             && let Some(help) = library_leak_help(&stacks.alloc, is_object || is_numpy)
         {
-            finding.help = vec![help];
-            return;
+            return draft.advise_only(help);
         }
         let library_of = |stack| (is_library_user && is_object).then(|| library::innermost(stack)).flatten();
         let (reader, freer) = (library_of(&stacks.access), library_of(&stacks.free));
@@ -143,8 +155,8 @@ impl Runtime for Python {
             }
             _ => return,
         };
-        finding.help.splice(..finding.help.len().min(1), [help.into()]);
-        finding.help.extend(freer.filter(|_| reader.is_none()).map(|library| where_to_report(&library)));
+        draft.cause = Some(help.into());
+        draft.hints.extend(freer.filter(|_| reader.is_none()).map(|library| where_to_report(&library)));
     }
 }
 

@@ -18,7 +18,7 @@ BUGS = {
     "numpy_shape": ("use-after-free", "that was already freed"),
     "arrow": ("use-after-free", "a heap block"),
     "onnx_arena": ("use-after-free", "a heap block"),
-    "numba_array": ("buffer-overflow", "just past the end of a Numba array of 48 bytes"),
+    "numba_array": ("buffer-overflow", "just past the end of a Numba array of 64 bytes"),
     "numba_kernel": ("buffer-overflow", "compiled code wrote 8 bytes just past the end of a NumPy buffer"),
     "in_greenlet": ("use-after-free", "a NumPy buffer"),
 }

@@ -9,10 +9,11 @@ use core::sync::atomic::{
     Ordering::{AcqRel, Acquire, Relaxed},
 };
 
+use seamsan_platform::sys;
+
 use super::spans::{self, Record, SPAN, Span};
 use super::{MAPPINGS, Shortage};
 use crate::layout::{GUARDED, PAGE};
-use crate::sys;
 
 /// As in glibc, which returns larger blocks to the kernel.
 const MAX_SPARE: usize = 32 << 20;
@@ -129,7 +130,7 @@ pub fn release(span: &'static Span, pages: Range<usize>) {
         replace(victim(), 0);
     }
     let entry = empty_entry().unwrap_or_else(victim);
-    replace(entry, (((new.range.start - GUARDED.start) / SPAN) << 32) | (length / PAGE));
+    replace(entry, (((new.range().start - GUARDED.start) / SPAN) << 32) | (length / PAGE));
 }
 
 fn replace(entry: &AtomicUsize, spare: usize) {
@@ -140,7 +141,7 @@ fn replace(entry: &AtomicUsize, spare: usize) {
 
 fn discard(span: &'static Span) {
     // SAFETY: the span holds no live block.
-    unsafe { sys::unmap(span.range.clone()) };
+    unsafe { sys::unmap(span.range()) };
     retire(span);
 }
 

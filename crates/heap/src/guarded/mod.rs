@@ -2,21 +2,19 @@
 //! all four tebibytes have been. A bad access faults at its instruction. Canaries cover the rest of the pages.
 
 mod batches;
-mod keepsakes;
+mod copies;
 mod large;
-mod mover;
-mod recycling;
 mod small;
 mod spans;
 
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
+use seamsan_platform::{memory, sys};
+
 use crate::block::{CANARY, CANARY_WORD};
 use crate::layout::{PAGE, page_ceil, page_floor};
-use crate::{Allocation, Birth, Block, Damage, StackId, memory, sys};
-pub use mover::is_own_descriptor;
-pub use recycling::forked;
+use crate::{Allocation, Birth, Block, Damage, StackId};
 pub use spans::is_forgotten;
 pub(crate) use spans::{drain_touched, touch};
 
@@ -28,8 +26,8 @@ pub(crate) const CANARY_BYTES: usize = 64;
 pub struct Options {
     pub guard_before: bool,
     pub use_mprotect: bool,
-    /// Open and fill the pages of the next small blocks in batches, and recycle those of freed ones. That takes
-    /// `process_madvise`, for which a strict seccomp filter may end the process, and in time a file descriptor.
+    /// Open and fill the pages of the next small blocks in batches. That takes `process_madvise`, for which a strict
+    /// seccomp filter may end the process.
     pub opens_ahead: bool,
     pub max_small_blocks: usize,
     pub max_mappings: usize,
@@ -39,7 +37,6 @@ static GUARD_BEFORE: AtomicBool = AtomicBool::new(false);
 static USE_MPROTECT: AtomicBool = AtomicBool::new(false);
 static KEEP_CONTENTS: AtomicBool = AtomicBool::new(false);
 static SMALL_BLOCKS: Budget = Budget::new();
-static WAITING_PAGES: Budget = Budget::new();
 static MAPPINGS: Budget = Budget::new();
 
 /// Until this is called the budgets are zero and nothing can be guarded.
@@ -48,11 +45,10 @@ pub fn configure(options: Options) {
     USE_MPROTECT.store(options.use_mprotect, Relaxed);
     batches::allow(options.opens_ahead && !options.use_mprotect);
     SMALL_BLOCKS.limit.store(options.max_small_blocks, Relaxed);
-    WAITING_PAGES.limit.store(options.max_small_blocks / 2, Relaxed);
     MAPPINGS.limit.store(options.max_mappings, Relaxed);
 }
 
-/// From now on what recently freed blocks held is kept, so that [`open`] can put it back.
+/// From now on what recently freed blocks held is kept, so that [`allow_access`] can put it back.
 pub fn keep_freed_contents() {
     KEEP_CONTENTS.store(true, Relaxed);
 }
@@ -103,13 +99,8 @@ pub fn allocate(size: usize, align: usize, birth: Birth) -> Result<Allocation, S
     // SAFETY: each range lies in the block's pages, which were just made writable.
     let fill = |range: Range<usize>, byte| unsafe { core::ptr::write_bytes(range.start as *mut u8, byte, range.len()) };
     canaries(start, size).into_iter().for_each(|canary| fill(canary, CANARY));
-    // Pointers in a recycled page would hide leaks.
-    let is_cleared = !zeroed && size <= PAGE;
-    if is_cleared {
-        fill(start..start + size, 0);
-    }
     record.set_live(start, size, birth);
-    Ok(Allocation { start, zeroed: zeroed || is_cleared })
+    Ok(Allocation { start, zeroed })
 }
 
 pub fn pages_of(block: &Block) -> Range<usize> {
@@ -128,7 +119,7 @@ pub fn free(block: &Block, stack: StackId) -> bool {
         return false;
     }
     if KEEP_CONTENTS.load(Relaxed) {
-        keepsakes::keep(block);
+        copies::keep(block);
     }
     if span.is_large() {
         large::release(span, pages_of(block));
@@ -213,16 +204,21 @@ fn is_canary_word(address: usize, end: usize) -> bool {
 }
 
 /// Lets the program go on after a fault at `address`: opens that page, and a freed block's with what they held.
-pub fn open(address: usize) -> bool {
+/// False for an address outside this tier.
+pub fn allow_access(address: usize) -> bool {
+    if !crate::layout::GUARDED.contains(&address) {
+        return false;
+    }
     let freed = find(address).filter(|block| !block.is_live() && pages_of(block).contains(&address));
     let pages = freed.as_ref().map_or(page_floor(address)..page_floor(address) + PAGE, pages_of);
-    // SAFETY: the pages belong to no live block, and this only adds access.
+    // SAFETY: the pages are this tier's, and this only adds access.
     let opened = unsafe {
         let _ = sys::advise(pages.clone(), sys::MADV_GUARD_REMOVE);
         sys::protect(pages.clone(), sys::READ_WRITE).or_else(|_| sys::map_at(pages, sys::READ_WRITE, 0)).is_ok()
     };
     if let Some(block) = freed.filter(|_| opened) {
-        keepsakes::restore(&block);
+        // SAFETY: its pages are writable now, and their addresses are not used again.
+        unsafe { copies::restore(&block) };
     }
     opened
 }

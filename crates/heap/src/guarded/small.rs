@@ -6,11 +6,11 @@ use core::sync::atomic::{
     Ordering::{AcqRel, Acquire, Relaxed},
 };
 
-use super::batches::{self, Batches};
+use seamsan_platform::sys;
+
 use super::spans::{self, Record, SPAN, Span};
-use super::{GUARD_BEFORE, MAPPINGS, SMALL_BLOCKS, Shortage, USE_MPROTECT, mover, recycling};
+use super::{GUARD_BEFORE, MAPPINGS, SMALL_BLOCKS, Shortage, USE_MPROTECT, batches};
 use crate::layout::PAGE;
-use crate::sys;
 
 pub const MAX_PAGES: usize = 32;
 
@@ -29,23 +29,14 @@ pub fn take(length: usize) -> Result<(usize, &'static Record, bool), Shortage> {
     if !MAPPINGS.has(MAPPINGS.limit.load(Relaxed) / 4) {
         return Err(Shortage::Mappings);
     }
-    let is_batched = length == PAGE && batches::are_allowed();
-    let recycled = is_batched.then(recycling::take).flatten().and_then(with_span);
-    let batched = || is_batched.then(|| batched_slot(&batches::FILLED)).flatten();
-    let (span, first) = recycled.or_else(batched).or_else(|| open(length)).ok_or(Shortage::Refused)?;
+    let batched = (length == PAGE && batches::are_allowed()).then(|| batches::take().or_else(open_batch)).flatten();
+    let batched = batched.and_then(|page| Some((spans::at(page)?, page)));
+    let (span, first) = batched.or_else(|| open(length)).ok_or(Shortage::Refused)?;
     SMALL_BLOCKS.spend(1);
     if span.uses_mprotect {
         MAPPINGS.spend(MAPPINGS_PER_MPROTECT);
     }
-    Ok((first, span.record_at(first), recycled.is_none()))
-}
-
-fn with_span(page: usize) -> Option<(&'static Span, usize)> {
-    Some((spans::at(page)?, page))
-}
-
-fn batched_slot(batches: &Batches) -> Option<(&'static Span, usize)> {
-    batches.take().or_else(|| open_batch(batches)).and_then(with_span)
+    Ok((first, span.record_at(first), true))
 }
 
 fn open(length: usize) -> Option<(&'static Span, usize)> {
@@ -67,14 +58,15 @@ fn open(length: usize) -> Option<(&'static Span, usize)> {
 }
 
 /// Returns the first page of a new batch.
-fn open_batch(batches: &Batches) -> Option<usize> {
+fn open_batch() -> Option<usize> {
     let (span, slots) = next_slots(PAGE, batches::LENGTH)?;
     let pages = span.slot_start(slots.start)..span.slot_start(slots.end);
     // SAFETY: the slots are this thread's, and lie as a batch's do.
-    let is_on_offer = !span.uses_mprotect && unsafe { batches.open(pages.start, slots.len()) };
+    let is_on_offer = !span.uses_mprotect && unsafe { batches::open(pages.start, slots.len()) };
     if !is_on_offer {
         if !span.uses_mprotect {
-            close(span, pages.clone());
+            // SAFETY: the slots are this thread's, and hold no block.
+            unsafe { close(span, pages.clone()) };
         }
         finish(span, slots.len());
     }
@@ -94,7 +86,7 @@ fn next_slots(room: usize, wanted: usize) -> Option<(&'static Span, Range<usize>
             Err(state) => state,
         };
         let span = map_closed(stride, slots)?;
-        if open.compare_exchange(full, span.range.start, AcqRel, Acquire).is_err() {
+        if open.compare_exchange(full, span.range().start, AcqRel, Acquire).is_err() {
             finish(span, slots);
         }
     }
@@ -103,7 +95,7 @@ fn next_slots(room: usize, wanted: usize) -> Option<(&'static Span, Range<usize>
 fn map_closed(stride: usize, slots: usize) -> Option<&'static Span> {
     let span = spans::claim(SPAN, stride, slots, USE_MPROTECT.load(Relaxed))?;
     MAPPINGS.spend(1);
-    let range = span.range.clone();
+    let range = span.range();
     // SAFETY: the span was just claimed, and no block lies in it. It is mapped closed first because `mlockall` would
     // fill an open one, and is unlocked because locked pages take no guards.
     let closed = unsafe {
@@ -113,9 +105,6 @@ fn map_closed(stride: usize, slots: usize) -> Option<&'static Span> {
             }
             let _ = sys::call(libc::SYS_munlock, [range.start, range.len()]);
             sys::protect(range.clone(), sys::READ_WRITE)?;
-            if stride == batches::STRIDE {
-                mover::admit(range.clone());
-            }
             sys::advise(range, sys::MADV_GUARD_INSTALL)
         })
     };
@@ -125,8 +114,10 @@ fn map_closed(stride: usize, slots: usize) -> Option<&'static Span> {
     closed.ok().map(|()| span)
 }
 
-fn close(span: &Span, pages: Range<usize>) {
-    // SAFETY: no live block lies in these pages. If the program has locked them, they take no guard and are replaced.
+/// # Safety
+/// No live block may lie in the pages.
+unsafe fn close(span: &Span, pages: Range<usize>) {
+    // SAFETY: as the caller promised. If the program has locked them, they take no guard and are replaced.
     unsafe {
         if span.uses_mprotect || sys::advise(pages.clone(), sys::MADV_GUARD_INSTALL).is_err() {
             let _ = sys::map_over(pages, libc::PROT_NONE);
@@ -135,11 +126,8 @@ fn close(span: &Span, pages: Range<usize>) {
 }
 
 pub fn release(span: &'static Span, pages: Range<usize>) {
-    if pages.len() == PAGE && batches::are_allowed() {
-        // SAFETY: the page's block is freed.
-        unsafe { recycling::give(pages.start, || batched_slot(&batches::HOLLOW)) };
-    }
-    close(span, pages);
+    // SAFETY: their block is freed.
+    unsafe { close(span, pages) };
     SMALL_BLOCKS.refund(1);
     if span.uses_mprotect {
         MAPPINGS.refund(MAPPINGS_PER_MPROTECT);
@@ -150,7 +138,7 @@ pub fn release(span: &'static Span, pages: Range<usize>) {
 fn finish(span: &'static Span, slots: usize) {
     if span.finish_slots(slots) {
         // SAFETY: every block of the span is freed.
-        unsafe { sys::unmap(span.range.clone()) };
+        unsafe { sys::unmap(span.range()) };
         MAPPINGS.refund(1);
         spans::retire(span);
     }

@@ -1,4 +1,4 @@
-//! The guarded range is handed out in spans of 2 MiB, the reach of one page table. A span whose blocks are all freed
+//! The guarded range is handed out in spans as long as the reach of one page table. A span whose blocks are all freed
 //! is unmapped, which returns its page table and its mappings; its records are kept for a while longer.
 
 use alloc::boxed::Box;
@@ -9,17 +9,20 @@ use core::sync::atomic::{
     Ordering::{AcqRel, Acquire, Relaxed, Release},
 };
 
+use seamsan_platform::arch::{ADDRESS_LIMIT, HUGE_PAGE};
+
 use crate::block::STACK_BITS;
 use crate::layout::{GUARDED, PAGE};
-use crate::{Birth, Block, Family, MAX_STACK, StackId, touched};
+use crate::{Birth, Block, Family, MAX_EPOCH, MAX_STACK, Marks, StackId, touched};
 
-pub const SPAN: usize = 2 << 20;
+pub const SPAN: usize = HUGE_PAGE;
 const FRACTION_BITS: u32 = 24;
 const COUNT: usize = (GUARDED.end - GUARDED.start) / SPAN;
 
 static TABLE: [AtomicPtr<Span>; COUNT] = [const { AtomicPtr::new(null_mut()) }; _];
 /// How many table entries have been passed, over all rounds.
 static CURSOR: AtomicUsize = AtomicUsize::new(0);
+/// The records of half a million small blocks are kept, and of this many large ones.
 static SMALL_HISTORY: History<2048> = History::new();
 static LARGE_HISTORY: History<16384> = History::new();
 
@@ -38,15 +41,6 @@ impl Record {
         self.size.store(size, Relaxed);
         self.epoch.store(birth.epoch, Relaxed);
         self.birth.store(birth.packed(), Release);
-    }
-
-    /// Until its block is born, a record can hold the address of another slot.
-    pub fn set_link(&self, slot: usize) {
-        self.start.store(slot, Relaxed);
-    }
-
-    pub fn link(&self) -> usize {
-        self.start.load(Relaxed)
     }
 
     pub fn set_epoch(&self, epoch: u32) {
@@ -72,15 +66,19 @@ impl Record {
             family: (birth >> STACK_BITS) as Family,
             alloc_stack: birth % MAX_STACK,
             free_stack: (death != 0).then_some(death),
-            epoch: self.epoch.load(Relaxed),
+            epoch: self.epoch.load(Relaxed) % MAX_EPOCH,
+            marks: Marks::of(self.epoch.load(Relaxed)),
             guarded: true,
         })
     }
 }
 
 /// A guard page, then slots of equal size that each end in a guard page; or several spans' room for one large block.
+///
+/// It is never freed, since the look-up of a long dangling pointer may still be reading it. It is used again instead.
 pub struct Span {
-    pub range: Range<usize>,
+    start: AtomicUsize,
+    end: AtomicUsize,
     stride: usize,
     /// A fraction, to spare a division.
     slots_per_page: usize,
@@ -88,15 +86,21 @@ pub struct Span {
     pub records: Box<[Record]>,
     /// Slots that are live or not handed out yet.
     remaining: AtomicUsize,
+    /// The next on its list of unused spans.
+    below: AtomicUsize,
 }
 
 impl Span {
+    pub fn range(&self) -> Range<usize> {
+        self.start.load(Relaxed)..self.end.load(Relaxed)
+    }
+
     pub fn is_large(&self) -> bool {
         self.records.len() == 1
     }
 
     pub fn slot_start(&self, index: usize) -> usize {
-        self.range.start + PAGE + index * self.stride
+        self.range().start + PAGE + index * self.stride
     }
 
     #[inline(always)]
@@ -116,14 +120,14 @@ impl Span {
     }
 
     fn entries(&self) -> &'static [AtomicPtr<Span>] {
-        &TABLE[(self.range.start - GUARDED.start) / SPAN..(self.range.end - GUARDED.start) / SPAN]
+        let [start, end] = [self.range().start, self.range().end].map(|address| (address - GUARDED.start) / SPAN);
+        TABLE.get(start..end).unwrap_or_default()
     }
 }
 
 #[inline(always)]
 fn load(entry: &AtomicPtr<Span>) -> Option<&'static Span> {
-    // SAFETY: an entry points to a span until that leaves the history, thousands of spans after its last block was
-    // freed. Only the look-up of a pointer that has dangled that long can race with it.
+    // SAFETY: an entry is null or points to a span, and those are never freed.
     unsafe { entry.load(Acquire).as_ref() }
 }
 
@@ -139,7 +143,9 @@ pub fn is_forgotten(address: usize) -> bool {
 
 pub fn all() -> impl Iterator<Item = &'static Span> {
     let used = &TABLE[..CURSOR.load(Acquire).min(COUNT)];
-    used.iter().filter_map(|entry| load(entry).filter(|span| core::ptr::eq(entry, &span.entries()[0])))
+    used.iter().filter_map(|entry| {
+        load(entry).filter(|span| span.entries().first().is_some_and(|first| core::ptr::eq(entry, first)))
+    })
 }
 
 static TOUCHED: touched::List = touched::List::new();
@@ -164,15 +170,43 @@ pub fn claim(length: usize, stride: usize, slots: usize, uses_mprotect: bool) ->
         .map(|_| CURSOR.fetch_add(count, AcqRel) % COUNT)
         .find(|&first| TABLE.get(first..first + count).is_some_and(|entries| entries.iter().all(is_free)))?;
     let start = GUARDED.start + first * SPAN;
-    let span = Box::leak(Box::new(Span {
-        range: start..start + count * SPAN,
-        stride,
-        slots_per_page: (PAGE << FRACTION_BITS).checked_div(stride).map_or(0, |fraction| fraction + 1),
-        uses_mprotect,
-        records: (0..slots.max(1)).map(|_| Record::default()).collect(),
-        remaining: AtomicUsize::new(slots),
-    }));
-    span.entries().iter().for_each(|entry| entry.store(span, Release));
+    let span = take_unused(stride, uses_mprotect).unwrap_or_else(|| {
+        Box::leak(Box::new(Span {
+            start: AtomicUsize::new(start),
+            end: AtomicUsize::new(start),
+            stride,
+            slots_per_page: (PAGE << FRACTION_BITS).checked_div(stride).map_or(0, |fraction| fraction + 1),
+            uses_mprotect,
+            records: (0..slots.max(1)).map(|_| Record::default()).collect(),
+            remaining: AtomicUsize::new(0),
+            below: AtomicUsize::new(0),
+        }))
+    });
+    span.start.store(start, Relaxed);
+    span.end.store(start + count * SPAN, Relaxed);
+    span.remaining.store(slots, Relaxed);
+    span.entries().iter().for_each(|entry| entry.store(core::ptr::from_ref(span).cast_mut(), Release));
+    Some(span)
+}
+
+/// The top of the list for spans of one shape, under a count of changes that keeps a stale value from comparing equal.
+fn unused(stride: usize, uses_mprotect: bool) -> &'static AtomicUsize {
+    static LISTS: [[AtomicUsize; 2]; super::small::MAX_PAGES + 2] = [const { [const { AtomicUsize::new(0) }; _] }; _];
+    &LISTS[stride / PAGE][usize::from(uses_mprotect)]
+}
+
+fn recounted(top: usize, span: usize) -> usize {
+    (top | (ADDRESS_LIMIT - 1)).wrapping_add(1) | span
+}
+
+fn take_unused(stride: usize, uses_mprotect: bool) -> Option<&'static Span> {
+    let span_in = |top: usize| load(&AtomicPtr::new((top % ADDRESS_LIMIT) as *mut Span));
+    let pop = |top| Some(recounted(top, span_in(top)?.below.load(Relaxed)));
+    let span = span_in(unused(stride, uses_mprotect).fetch_update(AcqRel, Acquire, pop).ok()?)?;
+    for record in &span.records {
+        record.birth.store(0, Relaxed);
+        record.death.store(0, Relaxed);
+    }
     Some(span)
 }
 
@@ -183,14 +217,14 @@ pub fn retire(span: &'static Span) {
     span.remaining.store(RETIRED, Release);
     let pointer = core::ptr::from_ref(span).cast_mut();
     let oldest = if span.is_large() { LARGE_HISTORY.swap(pointer) } else { SMALL_HISTORY.swap(pointer) };
-    if oldest.is_null() {
-        return;
-    }
-    // SAFETY: the span came from `Box::leak`, and the history held it once.
-    let forgotten = unsafe { Box::from_raw(oldest) };
+    let Some(forgotten) = load(&AtomicPtr::new(oldest)) else { return };
     for entry in forgotten.entries() {
         let _ = entry.compare_exchange(oldest, null_mut(), AcqRel, Acquire);
     }
+    let _ = unused(forgotten.stride, forgotten.uses_mprotect).fetch_update(AcqRel, Acquire, |top| {
+        forgotten.below.store(top % ADDRESS_LIMIT, Relaxed);
+        Some(recounted(top, oldest as usize))
+    });
 }
 
 struct History<const N: usize> {

@@ -1,51 +1,81 @@
 //! The bytes that the pool writes into slots in order to find them changed: canaries and poison.
 
-use core::arch::x86_64::{
-    __m128i, _mm_and_si128, _mm_cmpeq_epi8, _mm_loadu_si128, _mm_movemask_epi8, _mm_set1_epi8, _mm_set1_epi64x,
-    _mm_storeu_si128,
-};
 use core::ops::Range;
 
-use super::{REDZONE, Slot, keeps_contents, seal};
+use seamsan_platform::arch::{POISON_BITS, Pair};
+use seamsan_platform::memory;
+
+use super::{REDZONE, Slot, keeps_contents, tagging};
 use crate::block::{CANARY, CANARY_WORD};
 use crate::classes::{CLASSES, MAX_POISONED};
 use crate::layout::POOLED;
-use crate::{Block, Damage, memory};
+use crate::{Block, Damage};
 
-/// With these bits a block's address lies in the kernel's half, so following it faults. As a float it is a NaN.
-const POISON_BITS: usize = 0xFFFF_8000_0000_0000;
+impl Slot {
+    /// # Safety
+    /// The word must lie in the slot or in the redzone before it, which are mapped.
+    #[inline(always)]
+    pub(super) unsafe fn load(self, address: usize) -> u64 {
+        debug_assert!((self.start() - REDZONE..=self.end() - 8).contains(&address));
+        // SAFETY: as the caller promised.
+        unsafe { (address as *const u64).read_unaligned() }
+    }
 
-#[inline(always)]
-pub(super) fn load(address: usize) -> u64 {
-    // SAFETY: callers pass addresses in or just before a slot, which is mapped for good.
-    unsafe { (address as *const u64).read_unaligned() }
-}
+    /// # Safety
+    /// As for [`Slot::load`], and the word must be no part of a live block.
+    #[inline(always)]
+    pub(super) unsafe fn store(self, address: usize, word: u64) {
+        debug_assert!((self.start() - REDZONE..=self.end() - 8).contains(&address));
+        // SAFETY: as the caller promised.
+        unsafe { (address as *mut u64).write_unaligned(word) }
+    }
 
-#[inline(always)]
-pub(super) fn store(address: usize, word: u64) {
-    // SAFETY: as in `load`. Callers write only to redzones, and to slots that the program does not own.
-    unsafe { (address as *mut u64).write_unaligned(word) }
+    #[inline(always)]
+    fn write_near_edge(self) {
+        // SAFETY: this is the redzone before the slot.
+        unsafe { self.store(self.start() - REDZONE, CANARY_WORD) }
+    }
+
+    #[inline(always)]
+    fn write_far_edge(self) {
+        // SAFETY: this is the slot's redzone.
+        unsafe { self.store(self.end() - REDZONE, CANARY_WORD) }
+    }
+
+    /// Writes the canary at an offset behind the block, or as far on as the slot has room.
+    #[inline(always)]
+    fn write_canary(self, offset: usize) {
+        // SAFETY: the word lies in the slot. No block reaches into its redzone.
+        unsafe { self.store(self.start() + offset.min(self.size() - REDZONE), CANARY_WORD) }
+    }
+
+    /// The word at an offset, or the last one.
+    #[inline(always)]
+    fn word_at(self, offset: usize) -> u64 {
+        // SAFETY: the word lies in the slot.
+        unsafe { self.load(self.start() + offset.min(self.size() - REDZONE)) }
+    }
 }
 
 /// For a slot's first block. The redzone before it may hold a neighbour's overflow, which must stay.
 #[inline(always)]
 pub(super) fn write_new_edges(slot: Slot) {
     if slot.previous().is_unused() {
-        store(slot.start() - REDZONE, CANARY_WORD);
+        slot.write_near_edge();
     }
-    store(slot.end() - REDZONE, CANARY_WORD);
+    slot.write_far_edge();
 }
 
 /// Whether a new block can be put in a free slot without erasing an underflow of the next one.
 #[inline(always)]
 pub(super) fn is_far_edge_clear(slot: Slot, is_unused: bool) -> bool {
-    is_unused && !slot.sibling(slot.index() + 1).is_live() || load(slot.end() - REDZONE) == CANARY_WORD
+    is_unused && !slot.sibling(slot.index() + 1).is_live() || slot.word_at(usize::MAX) == CANARY_WORD
 }
 
 #[cold]
 pub(super) fn repair_far_edge(slot: Slot) -> Option<Damage> {
     let damage = damage_between(slot, slot.next());
-    store(slot.end() - REDZONE, CANARY_WORD);
+    slot.write_far_edge();
     damage
 }
 
@@ -58,24 +88,20 @@ fn tail_words(slot: Slot, size: usize) -> [usize; 2] {
 
 #[inline(always)]
 pub(super) fn write_tail(slot: Slot, size: usize) {
-    for address in tail_words(slot, size) {
-        store(address, CANARY_WORD);
-    }
-    // The smallest slot has room for a third, and `looks_live_up_to` counts on it.
-    store((slot.start() + size + 16).min(slot.end() - 8), CANARY_WORD);
+    // The smallest slot has room for a third word, and `looks_live_up_to` counts on it.
+    [0, 8, 16].into_iter().for_each(|further| slot.write_canary(size + further));
 }
 
 /// A slot that was chosen for its alignment may be much longer than its block.
 pub(super) fn write_long_tail(slot: Slot, size: usize) {
-    (slot.start() + size..slot.end().min(slot.start() + MAX_POISONED) - 8)
-        .step_by(8)
-        .for_each(|at| store(at, CANARY_WORD));
+    (size..slot.size().min(MAX_POISONED) - 8).step_by(8).for_each(|offset| slot.write_canary(offset));
 }
 
 #[inline(always)]
 pub(super) fn are_redzones_intact(slot: Slot, size: usize) -> bool {
-    let [first, second] = tail_words(slot, size);
-    (load(slot.start() - REDZONE) ^ CANARY_WORD) | (load(first) ^ CANARY_WORD) | (load(second) ^ CANARY_WORD) == 0
+    // SAFETY: this is the redzone before the slot.
+    let before = unsafe { slot.load(slot.start() - REDZONE) };
+    (before ^ CANARY_WORD) | (slot.word_at(size) ^ CANARY_WORD) | (slot.word_at(size + 8) ^ CANARY_WORD) == 0
 }
 
 /// The bytes that are not the canary. The program may have protected the page; then there are none.
@@ -113,8 +139,8 @@ pub(super) fn redzone_damage(slot: Slot) -> Option<Damage> {
 pub(super) fn repair_redzones(slot: Slot) -> Option<Damage> {
     let damage = redzone_damage(slot)?;
     for slot in [Some(slot), Slot::at(damage.block.start)].into_iter().flatten().filter(|slot| slot.is_live()) {
-        store(slot.start() - REDZONE, CANARY_WORD);
-        store(slot.end() - REDZONE, CANARY_WORD);
+        slot.write_near_edge();
+        slot.write_far_edge();
         write_tail(slot, slot.block_size());
     }
     Some(damage)
@@ -127,8 +153,8 @@ pub(super) fn looks_live_up_to(slot: Slot, end: usize) -> bool {
     slot.size() <= MAX_POISONED
         && end.wrapping_sub(1) < slot.size() - REDZONE
         && !keeps_contents()
-        && load(slot.start()) != poison_of(slot)
-        && load(slot.start() + end - 1) as u8 != CANARY
+        && slot.word_at(0) != poison_of(slot)
+        && slot.word_at(end - 1) as u8 != CANARY
 }
 
 fn poisoned_words(slot: Slot) -> impl Iterator<Item = usize> {
@@ -137,10 +163,10 @@ fn poisoned_words(slot: Slot) -> impl Iterator<Item = usize> {
 
 /// Covers the poisoned words in pairs. Pairs overlap so that small slots need no branch.
 #[inline(always)]
-fn for_poisoned_pairs(slot: Slot, mut visit: impl FnMut(*mut __m128i)) {
+fn for_poisoned_pairs(slot: Slot, mut visit: impl FnMut(usize)) {
     let pairs = &CLASSES[slot.class()].pairs;
     let (second, next_to_last, last) = (pairs[0].into(), pairs[1].into(), pairs[2].into());
-    let pair = |offset: usize| (slot.start() + offset) as *mut __m128i;
+    let pair = |offset: usize| slot.start() + offset;
     visit(pair(0));
     visit(pair(second));
     visit(pair(next_to_last));
@@ -158,29 +184,27 @@ fn poison_of(slot: Slot) -> u64 {
     (POISON_BITS | slot.start()) as u64
 }
 
-/// A block from before contents were kept may leave no room for a seal.
+/// A block from before contents were kept may leave no room for a checksum.
 #[inline(always)]
-pub(super) fn poison(slot: Slot, size: usize, seals: bool) {
-    if seals && seal::has_room(slot, size) {
-        seal::close(slot);
+pub(super) fn poison(slot: Slot, size: usize, keeps: bool) {
+    if keeps && tagging::has_room(slot, size) {
+        tagging::apply(slot);
     } else {
-        // SAFETY: every x86-64 processor has these instructions, and the pairs lie in a slot that nobody owns.
-        for_poisoned_pairs(slot, |pair| unsafe { _mm_storeu_si128(pair, _mm_set1_epi64x(poison_of(slot) as i64)) });
+        // SAFETY: the pairs lie in a slot that nobody owns.
+        for_poisoned_pairs(slot, |pair| unsafe { Pair::twice(poison_of(slot)).store(pair) });
     }
 }
 
 /// Whether a freed slot has the one kind of mark, unchanged.
 #[inline(always)]
-pub(super) fn is_intact_as(slot: Slot, sealed: bool) -> bool {
-    if sealed {
-        return seal::is_intact(slot);
+pub(super) fn is_intact_as(slot: Slot, tagged: bool) -> bool {
+    if tagged {
+        return tagging::is_intact(slot);
     }
-    // SAFETY: as in `poison`.
-    unsafe {
-        let (poison, mut same) = (_mm_set1_epi64x(poison_of(slot) as i64), _mm_set1_epi8(-1));
-        for_poisoned_pairs(slot, |pair| same = _mm_and_si128(same, _mm_cmpeq_epi8(_mm_loadu_si128(pair), poison)));
-        _mm_movemask_epi8(same) == 0xFFFF
-    }
+    let (poison, mut changes) = (Pair::twice(poison_of(slot)), Pair::twice(0));
+    // SAFETY: the pairs lie in a slot, which is mapped.
+    for_poisoned_pairs(slot, |pair| changes = changes.or(unsafe { Pair::load(pair) }.xor(poison)));
+    changes.is_zero()
 }
 
 pub(super) fn is_poison_intact(slot: Slot) -> bool {
@@ -188,14 +212,14 @@ pub(super) fn is_poison_intact(slot: Slot) -> bool {
 }
 
 pub(super) fn poison_damage(slot: Slot) -> Option<Damage> {
-    if keeps_contents() && seal::seems_intact(slot) {
+    if keeps_contents() && tagging::seems_intact(slot) {
         return None;
     }
     let change_at = |word| memory::peek(word) as u64 ^ poison_of(slot);
     let word = poisoned_words(slot).find(|&word| change_at(word) != 0)?;
     // A checksum does not say where the write fell.
-    let was_sealed = keeps_contents() && poisoned_words(slot).all(|word| change_at(word) != 0);
-    let address = if was_sealed { word } else { word + change_at(word).trailing_zeros() as usize / 8 };
+    let was_tagged = keeps_contents() && poisoned_words(slot).all(|word| change_at(word) != 0);
+    let address = if was_tagged { word } else { word + change_at(word).trailing_zeros() as usize / 8 };
     // An overflow of the block before runs on into this one, and is the bug to report.
     let previous = slot.previous();
     let overflow = (address == slot.start() && previous.is_live()).then(|| damage_between(previous, None)).flatten();

@@ -8,34 +8,35 @@ mod cache;
 mod marks;
 mod record;
 mod resting;
-mod seal;
 mod shared;
 mod slot;
+mod tagging;
 mod trimming;
 
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use seamsan_platform::sys;
+
 use crate::classes::{self, CLASSES, MIN_SLOT, REDZONE, class_of};
 use crate::layout::{PAGE, page_ceil, page_floor};
-use crate::{Allocation, Birth, Block, Damage, Family, StackId, sys};
+use crate::{Allocation, Birth, Block, Damage, Family, StackId};
 pub use cache::Cache;
 pub use marks::poisoned_block;
 use record::Record;
-pub use seal::Sealed;
 pub use slot::Slot;
 pub(crate) use slot::{drain_touched, touch};
+pub use tagging::Tagged;
 
 /// Larger slots give their pages back when they are freed.
 const MAX_RESIDENT_SLOT: usize = 256 << 10;
 
-#[unsafe(link_section = ".data.hot")]
 static KEEP_CONTENTS: AtomicBool = AtomicBool::new(false);
 
-/// From now on freed blocks are [`Sealed`] and not poisoned. `low_program` is where the program lies if it is not
+/// From now on freed blocks are [`Tagged`] and not poisoned. `low_program` is where the program lies if it is not
 /// position-independent.
 pub fn keep_freed_contents(low_program: Range<usize>) {
-    seal::set_low_program(low_program);
+    tagging::set_low_program(low_program);
     KEEP_CONTENTS.store(true, Relaxed);
 }
 
@@ -46,8 +47,8 @@ pub fn keeps_contents() -> bool {
 
 /// The bytes that a slot needs besides its block: the redzone, and room for the checksum.
 #[inline(always)]
-fn overhead(seals: bool) -> usize {
-    REDZONE + REDZONE * usize::from(seals)
+fn overhead(keeps: bool) -> usize {
+    REDZONE + REDZONE * usize::from(keeps)
 }
 
 #[inline(always)]
@@ -105,26 +106,26 @@ pub fn allocate(
 pub fn try_allocate(cache: &mut Cache, size: usize, birth: Birth) -> Option<Allocation> {
     // Apart, so that it takes no registers from the other case.
     #[inline(never)]
-    fn with_seals(cache: &mut Cache, size: usize, record: Record) -> Option<Allocation> {
+    fn keeping_contents(cache: &mut Cache, size: usize, record: Record) -> Option<Allocation> {
         allocate_small(cache, size, record, true)
     }
     let record = Record::live(birth);
-    if keeps_contents() { with_seals(cache, size, record) } else { allocate_small(cache, size, record, false) }
+    if keeps_contents() { keeping_contents(cache, size, record) } else { allocate_small(cache, size, record, false) }
 }
 
 #[inline(always)]
-fn allocate_small(cache: &mut Cache, size: usize, record: Record, seals: bool) -> Option<Allocation> {
-    let class = classes::small_class_of(size.checked_add(overhead(seals))?)?;
+fn allocate_small(cache: &mut Cache, size: usize, record: Record, keeps: bool) -> Option<Allocation> {
+    let class = classes::small_class_of(size.checked_add(overhead(keeps))?)?;
     if let Some(index) = cache.oldest_rested(class) {
         let slot = Slot::small(class, index);
-        (marks::is_intact_as(slot, seals) && marks::is_far_edge_clear(slot, false)).then_some(())?;
+        (marks::is_intact_as(slot, keeps) && marks::is_far_edge_clear(slot, false)).then_some(())?;
         let allocation = occupy(slot, false, size, record);
         cache.take_oldest(slot);
         return Some(allocation);
     }
     let slot = Slot::small(class, cache.first_of_run(class)?);
     let zeroed = slot.is_unused();
-    ((zeroed || marks::is_intact_as(slot, seals)) && marks::is_far_edge_clear(slot, zeroed)).then_some(())?;
+    ((zeroed || marks::is_intact_as(slot, keeps)) && marks::is_far_edge_clear(slot, zeroed)).then_some(())?;
     cache.take_from_run(slot);
     Some(occupy(slot, zeroed, size, record))
 }
@@ -173,33 +174,33 @@ pub fn free(cache: Option<&mut Cache>, slot: Slot, stack: StackId, rest: Rest) {
 #[inline(always)]
 pub fn try_free(cache: &mut Cache, address: usize, family: Family, stack: StackId) -> bool {
     #[inline(never)]
-    fn with_seals(cache: &mut Cache, address: usize, family: Family, stack: StackId) -> bool {
+    fn keeping_contents(cache: &mut Cache, address: usize, family: Family, stack: StackId) -> bool {
         free_small(cache, address, family, stack, true)
     }
     if keeps_contents() {
-        with_seals(cache, address, family, stack)
+        keeping_contents(cache, address, family, stack)
     } else {
         free_small(cache, address, family, stack, false)
     }
 }
 
 #[inline(always)]
-fn free_small(cache: &mut Cache, address: usize, family: Family, stack: StackId, seals: bool) -> bool {
+fn free_small(cache: &mut Cache, address: usize, family: Family, stack: StackId, keeps: bool) -> bool {
     let Some(slot) = Slot::small_at(address).filter(|slot| slot.start() == address) else { return false };
     let record = slot.record();
     let is_usual =
         record.is_live_in(family) && marks::are_redzones_intact(slot, record.small_size()) && cache.has_room(slot);
     if is_usual {
         cache.queue(slot);
-        vacate(slot, record.freed(stack), seals);
+        vacate(slot, record.freed(stack), keeps);
     }
     is_usual
 }
 
 #[inline(always)]
-fn vacate(slot: Slot, freed: Record, seals: bool) {
+fn vacate(slot: Slot, freed: Record, keeps: bool) {
     slot.hide();
-    marks::poison(slot, slot.size_in(freed), seals);
+    marks::poison(slot, slot.size_in(freed), keeps);
     slot.set_record(freed);
 }
 

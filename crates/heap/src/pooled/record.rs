@@ -1,4 +1,4 @@
-//! What the pool knows of a slot's block, in one word. From the top: the epoch of a live block or the stack of its
+//! What the pool knows of a slot's block, in one word. From the top: the marks and epoch of a live block or the stack of its
 //! free, the stack of its allocation, whether it is live, its family, and its size if that is small.
 
 use crate::block::{FAMILY_BITS, STACK_BITS};
@@ -9,7 +9,7 @@ const FAMILY_SHIFT: u32 = MAX_SMALL_SLOT.ilog2();
 const LIVE: u64 = 1 << (FAMILY_SHIFT + FAMILY_BITS);
 const BIRTH_SHIFT: u32 = FAMILY_SHIFT + FAMILY_BITS + 1;
 const TOP_SHIFT: u32 = BIRTH_SHIFT + STACK_BITS;
-const _: () = assert!(TOP_SHIFT + STACK_BITS == u64::BITS && STACK_BITS == crate::EPOCH_BITS);
+const _: () = assert!(TOP_SHIFT + STACK_BITS == u64::BITS);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Record(pub u64);
@@ -66,6 +66,7 @@ impl Record {
         (!self.is_live()).then_some((self.0 >> TOP_SHIFT) as u32)
     }
 
+    /// With the marks.
     pub fn epoch(self) -> u32 {
         if self.is_live() { (self.0 >> TOP_SHIFT) as u32 } else { 0 }
     }

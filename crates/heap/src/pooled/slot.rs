@@ -6,15 +6,16 @@ use core::sync::atomic::{
     compiler_fence,
 };
 
+use seamsan_platform::arch::{CACHE_LINE, prefetch};
+
 use super::REDZONE;
 use super::record::Record;
 use crate::classes::{CLASSES, Class, RANGE_BITS, SMALL_COUNT, TABLE_SIZE};
-use crate::layout::POOLED;
-use crate::{Block, Family, Region, touched};
+use crate::layout::{PAGE, POOLED};
+use crate::{Block, Family, MAX_EPOCH, Marks, Region, touched};
 
-const CACHE_LINE: usize = 64;
 /// Huge pages would make the untouched parts of larger slots resident.
-const MAX_DENSE_SLOT: usize = 4096;
+const MAX_DENSE_SLOT: usize = PAGE;
 
 /// How many slots share a word of the bitmap.
 pub(super) const GROUP: u32 = 64;
@@ -59,17 +60,9 @@ pub(super) fn prefetch_group(class: usize, number: u32) {
     }
 }
 
-#[inline(always)]
-fn prefetch(address: usize) {
-    use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-    // SAFETY: every x86-64 processor has the instruction, and it never faults.
-    unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
-}
-
 /// For each class: its slots, records and groups.
 static REGIONS: [[Region; 3]; TABLE_SIZE] = [const { [const { Region::new() }; _] }; _];
 /// For each class, how many slots are mapped together with their records and groups.
-#[unsafe(link_section = ".data.hot")]
 static MAPPED: [AtomicU32; TABLE_SIZE] = [const { AtomicU32::new(0) }; _];
 
 /// Maps the first `count` slots of a class.
@@ -245,7 +238,8 @@ impl Slot {
             family: record.family(),
             alloc_stack: record.alloc_stack(),
             free_stack: record.free_stack(),
-            epoch: record.epoch(),
+            epoch: record.epoch() % MAX_EPOCH,
+            marks: Marks::of(record.epoch()),
             guarded: false,
         })
     }

@@ -7,13 +7,14 @@ use core::sync::atomic::{
     Ordering::{AcqRel, Acquire, Relaxed},
 };
 
+use seamsan_platform::sys;
+
 use super::record::Record;
 use super::shared::{self, Run};
 use super::slot::{GROUP, Slot};
 use super::{MAX_RESIDENT_SLOT, REDZONE, marks};
 use crate::classes::{self, CLASSES};
 use crate::layout::{page_ceil, page_floor};
-use crate::sys;
 
 /// Pages go back in stretches of at least this much, which is worth a system call.
 const STRETCH_BYTES: usize = 128 << 10;

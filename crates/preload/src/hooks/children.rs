@@ -1,27 +1,62 @@
-//! Forks that run no fork handlers, and what a parent knows of its children's ends.
+//! Forks, also those that run no fork handlers, and what a parent knows of its children's ends.
 
-use core::ffi::c_int;
+use core::ffi::{c_int, c_void};
 
-use seamsan_heap::memory::read_array;
+use seamsan_checks::{life, signals};
+use seamsan_platform::arch::{HeldCall, call_address};
+use seamsan_platform::memory::read_array;
+use seamsan_platform::signals::{NEVER_BLOCKED, bit, change_kernel_mask};
+use seamsan_platform::{next, os};
+use seamsan_process::run;
 use seamsan_wire::{Message, ProcessEvent};
 
-use super::next::next;
-use super::shims::{HeldCall, export_around, export_before};
+use super::exporting::{export_around, export_before};
+use super::start;
 use super::system_calls::{NO, check_call, writes};
-use crate::{os, process, signals, supervisor, thread};
+
+unsafe extern "C" {
+    fn __register_atfork(
+        prepare: extern "C" fn(),
+        parent: extern "C" fn(),
+        child: extern "C" fn(),
+        module: *const c_void,
+    ) -> i32;
+}
+
+pub fn watch_forks() {
+    // SAFETY: the functions live as long as the process.
+    unsafe { __register_atfork(before_fork, unblock_signals, after_fork_in_child, core::ptr::null()) };
+}
+
+/// A handler that ran in the child before it is known might never return.
+extern "C" fn before_fork() {
+    // The C library's own two signals stay unblocked, since this thread may yet wait for a lock.
+    let held_back = !(NEVER_BLOCKED | bit(32) | bit(33));
+    start::thread().mask_before_fork.set(change_kernel_mask(libc::SIG_BLOCK, held_back));
+    life::forking();
+}
+
+extern "C" fn unblock_signals() {
+    change_kernel_mask(libc::SIG_SETMASK, start::thread().mask_before_fork.get());
+}
+
+extern "C" fn after_fork_in_child() {
+    life::forked();
+    unblock_signals();
+}
 
 pub fn tell(pid: c_int, event: ProcessEvent) {
-    supervisor::ask(&Message::Other { sender: os::pid(), pid, event });
+    run::ask(&Message::Other { sender: os::pid(), pid, event });
 }
 
 /// `fork` makes a call that returns zero in the child.
 pub fn watching_fork(fork: impl FnOnce() -> usize) -> usize {
-    process::before_fork();
+    before_fork();
     let result = fork();
     if result as c_int == 0 {
-        process::after_fork_in_child()
+        after_fork_in_child()
     } else {
-        process::reopen_signals()
+        unblock_signals()
     }
     result
 }
@@ -38,10 +73,10 @@ extern "C" fn _Fork() -> usize {
 }
 
 extern "C" fn start_clone(stack_top: usize) -> c_int {
-    process::forked();
-    let (function, argument) = thread::current().cloned_start.get();
+    life::forked();
+    let (function, argument) = start::thread().cloned_start.get();
     // SAFETY: these are what the program gave to `clone`.
-    let status = unsafe { super::next::call_address(function, [argument]) } as c_int;
+    let status = unsafe { call_address(function, [argument]) } as c_int;
     super::exit::check_cloned_child(status, stack_top);
     status
 }
@@ -50,8 +85,8 @@ export_before! {
     clone | __clone => |call, _| {
         let [function, stack_top, flags, argument, ..] = call.arguments;
         if is_fork(flags) && function != 0 && stack_top != 0 {
-            thread::current().cloned_start.set((function, argument));
-            process::forking();
+            start::thread().cloned_start.set((function, argument));
+            life::forking();
             (call.arguments[0], call.arguments[3]) = (start_clone as *const () as usize, stack_top);
         }
     };
@@ -81,8 +116,8 @@ fn ask_for_status<const STATUS: usize>(call: &mut HeldCall, name: &'static str) 
 
 fn read_status<const STATUS: usize>(call: &mut HeldCall) {
     let status = || c_int::from_ne_bytes(read_array(call.arguments[STATUS]));
-    if call.rax as c_int > 0 && libc::WIFSIGNALED(status()) {
-        note_death(call.rax as c_int, libc::WTERMSIG(status()));
+    if call.result as c_int > 0 && libc::WIFSIGNALED(status()) {
+        note_death(call.result as c_int, libc::WTERMSIG(status()));
     }
 }
 
@@ -99,7 +134,7 @@ export_around! {
     waitid => |call, name| check_call(call, name, &const { [NO, NO, writes(size_of::<libc::siginfo_t>())] }), |call| {
         // SAFETY: the call has succeeded, so the argument is null or points to what it filled in for a child.
         unsafe {
-            let info = if call.rax as c_int == 0 { call.arguments[2] } else { 0 };
+            let info = if call.result as c_int == 0 { call.arguments[2] } else { 0 };
             let info = (info as *const libc::siginfo_t).as_ref();
             if let Some(info) = info.filter(|info| matches!(info.si_code, libc::CLD_KILLED | libc::CLD_DUMPED)) {
                 note_death(info.si_pid(), info.si_status());

@@ -3,20 +3,19 @@
 use alloc::{format, vec::Vec};
 use core::ffi::c_int;
 
-use seamsan_heap::memory::{peek, read_array};
+use seamsan_platform::memory::{self, peek, read_array};
+use seamsan_platform::{environment, holding, next, os, with_listed_arguments};
+use seamsan_process::run::children::Environment;
 
-use super::environment::{self, Environment};
+use super::exporting::export_around;
 use super::launch::Launch;
-use super::next::next;
-use super::shims::{export_around, holding};
 use super::system_calls::{Argument, NO, TEXT, TEXTS, check_call, writes};
-use crate::os;
 
 /// Exports each function as a check of its arguments, and a jump to its stand-in.
 macro_rules! export_checked {
     ($($name:ident $arguments:expr => $target:path;)*) => {$(
         holding!(#[unsafe(no_mangle)] pub fn $name => |call| {
-            crate::modules::early::relocate_if_early();
+            seamsan_platform::loader::early::relocate_if_early();
             check_call(call, stringify!($name), &const { $arguments });
             $target as *const () as usize
         });
@@ -49,18 +48,18 @@ fn descriptor_path(descriptor: c_int) -> Vec<u8> {
 }
 
 fn search_path(folder: &[u8], name: usize) -> Option<Vec<u8>> {
-    let name = os::string_at(name);
+    let name = memory::string_at(name);
     if name.contains(&b'/') {
         return Some(in_folder(folder, name));
     }
-    let path = environment::value(environment::current(), "PATH").unwrap_or_else(|| b"/bin:/usr/bin".to_vec());
+    let path = environment::variable("PATH").unwrap_or_else(|| b"/bin:/usr/bin".to_vec());
     let candidate =
         |entry: &[u8]| in_folder(folder, [if entry.is_empty() { b"." } else { entry }, b"/", &name].concat());
     path.split(|&byte| byte == b':').map(candidate).find(|candidate| os::is_executable(candidate))
 }
 
 pub extern "C" fn on_execve(path: usize, arguments: usize, environment: usize) -> c_int {
-    let launch = Launch { path: Some(os::string_at(path)), arguments, environment };
+    let launch = Launch { path: Some(memory::string_at(path)), arguments, environment };
     // SAFETY: the program's own call is passed on, with an environment that outlives it.
     launch.replace(|new| unsafe { next!(execve).call([path, arguments, new]) })
 }
@@ -78,7 +77,7 @@ extern "C" fn on_fexecve(file: c_int, arguments: usize, environment: usize) -> c
 }
 
 pub extern "C" fn on_execveat(folder: c_int, name: usize, arguments: usize, environment: usize, flags: usize) -> c_int {
-    let path = match os::string_at(name) {
+    let path = match memory::string_at(name) {
         path if folder == libc::AT_FDCWD => path,
         path if path.is_empty() => descriptor_path(folder),
         path => in_folder(&descriptor_path(folder), path),
@@ -98,36 +97,13 @@ extern "C" fn on_execvp(name: usize, arguments: usize) -> c_int {
 }
 
 extern "C" fn execve_listed(path: usize, arguments: usize) -> c_int {
-    let after_list = arguments + (os::pointers_at(arguments).count() + 1) * 8;
+    let after_list = arguments + (memory::pointers_at(arguments).count() + 1) * 8;
     on_execve(path, arguments, peek(after_list))
 }
 
-/// The forms that take a list. Pushing its first five items in front of the rest makes it an array.
-macro_rules! listed {
-    ($($name:ident => $target:path;)*) => {$(
-        #[unsafe(naked)]
-        unsafe extern "C" fn $name() {
-            core::arch::naked_asm!(
-                "pop r11",
-                "push r9; push r8; push rcx; push rdx; push rsi",
-                "mov rsi, rsp",
-                "push r11",
-                "call {}",
-                "pop r11",
-                "add rsp, 40",
-                "push r11",
-                "ret",
-                sym $target,
-            )
-        }
-    )*};
-}
-
-listed! {
-    on_execl => on_execv;
-    on_execlp => on_execvp;
-    on_execle => execve_listed;
-}
+with_listed_arguments!(fn on_execl => on_execv);
+with_listed_arguments!(fn on_execlp => on_execvp);
+with_listed_arguments!(fn on_execle => execve_listed);
 
 /// The folder in which a spawn's actions leave the child, or nothing if they stay in this one.
 fn folder_after(actions: usize) -> Vec<u8> {
@@ -141,7 +117,7 @@ fn folder_after(actions: usize) -> Vec<u8> {
     let (mut folder, mut opened) = (Vec::new(), Vec::<(c_int, Vec<u8>)>::new());
     for index in 0..if actions == 0 { 0 } else { number(actions + 4) as usize } {
         let action = peek(actions + 8) + index * ACTION_SIZE;
-        let (descriptor, text_at) = (number(action + 8), |offset| os::string_at(peek(action + offset)));
+        let (descriptor, text_at) = (number(action + 8), |offset| memory::string_at(peek(action + offset)));
         let its_path = || {
             let known = opened.iter().rfind(|(number, _)| *number == descriptor);
             known.map_or_else(|| descriptor_path(descriptor), |(_, path)| path.clone())
@@ -174,7 +150,7 @@ macro_rules! spawners {
 }
 
 spawners! {
-    on_posix_spawn for posix_spawn finds |folder: &[u8], path| Some(in_folder(folder, os::string_at(path)));
+    on_posix_spawn for posix_spawn finds |folder: &[u8], path| Some(in_folder(folder, memory::string_at(path)));
     on_posix_spawnp for posix_spawnp finds search_path;
 }
 

@@ -4,11 +4,13 @@
 use alloc::vec::Vec;
 use core::ffi::c_int;
 
+use seamsan_checks::{life, signals};
+use seamsan_platform::{environment, memory, os, seccomp};
+use seamsan_process::run::children::{Environment, names_other_run};
+use seamsan_process::{modules, run};
 use seamsan_wire::{Message, ProcessEvent, Reply, counter};
 
-use super::children;
-use super::environment::{self, Environment};
-use crate::{modules, os, process, seccomp, signals, supervisor, thread};
+use super::{children, start};
 
 pub struct Launch {
     /// None if the program can't be found.
@@ -31,7 +33,7 @@ impl Launch {
         // After `vfork`, what is still allocated here would stay so in the parent.
         drop(self);
         let result = signals::handing_over(|| start(environment.as_ref().map_or(original, Environment::address)));
-        supervisor::ask(&Message::ExecFailed);
+        run::ask(&Message::ExecFailed);
         result as c_int
     }
 
@@ -57,15 +59,15 @@ impl Launch {
         if self.only_inspects(path) {
             return with_library(false, false);
         }
-        if process::owns_memory() {
-            thread::current().count_blocks();
+        if life::owns_memory() {
+            start::thread().count_blocks();
         }
         // A program that joins another run never reports to this one.
-        let is_ours = !environment::names_other_run(self.environment);
+        let is_ours = !names_other_run(self.environment);
         let (hindrance, replaces) = (hindrance().map(Into::into), replaces && is_ours);
-        let reply = supervisor::ask(&Message::Exec { program: os::absolute(path), replaces, hindrance });
+        let reply = run::ask(&Message::Exec { program: os::absolute(path), replaces, hindrance });
         if reply.is_none() {
-            supervisor::count(counter::UNREACHABLE_PROGRAMS, 1);
+            run::count(counter::UNREACHABLE_PROGRAMS, 1);
         }
         let is_watched = matches!(reply, Some(Reply::Preload(true)));
         with_library(is_watched, is_watched && is_ours)
@@ -78,7 +80,7 @@ impl Launch {
         let is_question = |word: Vec<u8>| QUESTIONS.iter().any(|question| word.starts_with(question));
         environment::value(self.environment, "LD_TRACE_LOADED_OBJECTS").is_some()
             || (name.starts_with(b"ld-linux") || name == b"ld.so")
-                && os::pointers_at(self.arguments).nth(1).map(os::string_at).is_some_and(is_question)
+                && memory::pointers_at(self.arguments).nth(1).map(memory::string_at).is_some_and(is_question)
     }
 }
 
@@ -86,5 +88,5 @@ fn hindrance() -> Option<&'static str> {
     if seccomp::would_kill_library() {
         return Some("it inherits a seccomp filter that forbids system calls which seamsan needs");
     }
-    (!supervisor::is_open_to_children()).then_some("it can't open seamsan's files, as after a change of user or root")
+    (!run::is_open_to_children()).then_some("it can't open seamsan's files, as after a change of user or root")
 }

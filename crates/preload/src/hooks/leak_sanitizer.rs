@@ -2,12 +2,14 @@
 
 use alloc::string::String;
 
+use seamsan_checks::declared;
+use seamsan_platform::arch::call_address;
+use seamsan_platform::memory;
+use seamsan_process::modules::{self, Whose};
+use seamsan_process::run;
 use seamsan_wire::Message;
 
-use super::next::call_address;
-use crate::leaks::declared;
-use crate::modules::{self, Whose};
-use crate::{os, supervisor};
+use super::start;
 
 /// The result of a function that the program defines for the checker to call. An executable seldom exports it.
 fn ask_program(name: &str) -> Option<usize> {
@@ -21,10 +23,10 @@ fn ask_program(name: &str) -> Option<usize> {
 /// To be called before the leak scan at exit.
 pub fn take_declarations() {
     if let Some(rules) = ask_program("__lsan_default_suppressions").filter(|&rules| rules != 0) {
-        supervisor::ask(&Message::LeakRules(String::from_utf8_lossy(&os::string_at(rules)).into_owned()));
+        run::ask(&Message::LeakRules(String::from_utf8_lossy(&memory::string_at(rules)).into_owned()));
     }
     if ask_program("__lsan_is_turned_off").is_some_and(|is_off| is_off as i32 != 0) {
-        supervisor::unwatched("leaks went unchecked in a process: its __lsan_is_turned_off said so");
+        run::unwatched("leaks went unchecked in a process: its __lsan_is_turned_off said so");
         seamsan_heap::for_each_block(|block| declared::ignore_block(block.start));
     }
 }
@@ -36,6 +38,7 @@ extern "C" fn __lsan_ignore_object(address: usize) {
 
 #[unsafe(no_mangle)]
 extern "C" fn __lsan_disable() {
+    start::thread();
     declared::disable();
 }
 
@@ -46,6 +49,7 @@ extern "C" fn __lsan_enable() {
 
 #[unsafe(no_mangle)]
 extern "C" fn __lsan_register_root_region(start: usize, length: usize) {
+    start::thread();
     declared::add_root(start..start.saturating_add(length));
 }
 

@@ -4,27 +4,29 @@
 use alloc::{format, string::String};
 use core::ffi::c_int;
 
+use seamsan_platform::arch::Caller;
+use seamsan_platform::loader::early;
+use seamsan_platform::{holding, memory, next, os};
+use seamsan_process::{modules, run};
+
 use super::cxx::rivals;
-use super::next::next;
-use super::once;
-use super::shims::{export_before, holding};
-use crate::modules::{self, early};
-use crate::stacks::Caller;
-use crate::{os, runtimes, supervisor, thread};
+use super::exporting::export_before;
+use super::start;
+use crate::plugins::{self, PLUGINS};
 
 holding!(#[unsafe(no_mangle)] pub fn dlsym => |call| {
-    if early::is_early() || thread::current().is_in_checker() {
+    if early::is_early() || start::thread().is_in_checker() {
         return next!(dlsym).address();
     }
-    os::keeping_errno(modules::announce_ready);
-    let replacement = runtimes::ALL.iter().find_map(|runtime| runtime.replace_lookup(call.arguments[0], call.arguments[1]));
+    os::keeping_errno(|| plugins::announce_modules(start::thread()));
+    let replacement = PLUGINS.iter().find_map(|plugin| plugin.replace_lookup(call.arguments[1]));
     replacement.unwrap_or_else(|| next!(dlsym).address())
 });
 
 #[unsafe(no_mangle)]
 extern "C" fn dlclose(handle: usize) -> c_int {
     // A finished initialiser's control word is forgotten while it can still be read.
-    once::module_in_progress(thread::current());
+    start::thread().recorder.initialising_module();
     modules::refresh();
     // SAFETY: the program's own call is passed on.
     let result = unsafe { next!(dlclose).call([handle]) };
@@ -36,9 +38,9 @@ export_before! {
     // A new namespace gets a C library of its own, and none that was preloaded.
     dlmopen => |call, _| {
         if call.arguments[0] as libc::Lmid_t != libc::LM_ID_BASE && call.arguments[1] != 0 {
-            let name = os::string_at(call.arguments[1]);
+            let name = memory::string_at(call.arguments[1]);
             let name = String::from_utf8_lossy(&name);
-            supervisor::unwatched(&format!("{name} was not checked: dlmopen gave it a C library of its own"));
+            run::unwatched(&format!("{name} was not checked: dlmopen gave it a C library of its own"));
         }
     };
 }

@@ -5,16 +5,17 @@ use core::ffi::c_int;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use seamsan_heap::layout::EVERYTHING;
-use seamsan_heap::sys::{self, Errno};
+use seamsan_platform::identity::Generation;
+use seamsan_platform::sys::{self, Errno};
+use seamsan_platform::{loader, next, os};
 
-use super::next::next;
-use crate::{modules, os, process, thread};
+use super::start;
 
-/// The [`process::generation`] that asked for future mappings to be locked, or zero. A child does not inherit that.
+/// The [`Generation`] that asked for future mappings to be locked, or zero. A child does not inherit that.
 static LOCKS_FUTURE: AtomicU32 = AtomicU32::new(0);
 
 pub fn locks_new_mappings() -> bool {
-    LOCKS_FUTURE.load(Relaxed) != 0 && LOCKS_FUTURE.load(Relaxed) == process::generation()
+    LOCKS_FUTURE.load(Relaxed) != 0 && LOCKS_FUTURE.load(Relaxed) == Generation::current().number()
 }
 
 fn lock_all(flags: c_int) -> Result<(), Errno> {
@@ -32,7 +33,7 @@ fn lock_all(flags: c_int) -> Result<(), Errno> {
         mapping.permissions[0] == b'r'
             && !is_kernels
             && !EVERYTHING.contains(start)
-            && !modules::own_range().contains(start)
+            && !loader::own_range().contains(start)
     };
     let mappings = if flags & libc::MCL_CURRENT == 0 { Default::default() } else { os::mappings().unwrap_or_default() };
     for os::Mapping { range, .. } in mappings.into_iter().filter(is_programs) {
@@ -42,13 +43,13 @@ fn lock_all(flags: c_int) -> Result<(), Errno> {
             let _ = lock(range.start, range.len(), 0);
         }
     }
-    LOCKS_FUTURE.store(if flags & libc::MCL_FUTURE == 0 { 0 } else { process::generation() }, Relaxed);
+    LOCKS_FUTURE.store(if flags & libc::MCL_FUTURE == 0 { 0 } else { Generation::current().number() }, Relaxed);
     Ok(())
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn mlockall(flags: c_int) -> c_int {
-    thread::current().in_checker(|| lock_all(flags)).map_or_else(os::fail, |()| 0)
+    start::thread().in_checker(|| lock_all(flags)).map_or_else(os::fail, |()| 0)
 }
 
 #[unsafe(no_mangle)]

@@ -2,13 +2,15 @@
 
 use core::ffi::c_int;
 
+use seamsan_checks::allocator::Call;
+use seamsan_checks::families::MALLOC;
+use seamsan_checks::mode::DEFAULT_ALIGN;
 use seamsan_heap::layout::PAGE;
+use seamsan_platform::arch::Caller;
+use seamsan_platform::os;
 
-use super::shims::export_with_caller;
-use crate::allocator::families::MALLOC;
-use crate::allocator::{Call, DEFAULT_ALIGN};
-use crate::os;
-use crate::stacks::Caller;
+use super::exporting::export_with_caller;
+use super::start;
 
 export_with_caller! {
     malloc(1) => on_malloc;
@@ -33,12 +35,12 @@ export_with_caller! {
 }
 
 extern "C" fn on_malloc(size: usize, caller: Caller) -> usize {
-    Call::new(&MALLOC, caller).allocate(size, DEFAULT_ALIGN)
+    Call::on(start::thread(), &MALLOC, caller).allocate(size, DEFAULT_ALIGN)
 }
 
 extern "C" fn on_calloc(count: usize, size: usize, caller: Caller) -> usize {
     super::loader::notice_calloc(size, caller);
-    Call::new(&MALLOC, caller).allocate_zeroed(count.saturating_mul(size), DEFAULT_ALIGN)
+    Call::on(start::thread(), &MALLOC, caller).allocate_zeroed(count.saturating_mul(size), DEFAULT_ALIGN)
 }
 
 extern "C" fn on_realloc(address: usize, size: usize, caller: Caller) -> usize {
@@ -48,7 +50,7 @@ extern "C" fn on_realloc(address: usize, size: usize, caller: Caller) -> usize {
             on_free(address, caller);
             0
         }
-        _ => Call::new(&MALLOC, caller).reallocate(address, size, "realloc"),
+        _ => Call::on(start::thread(), &MALLOC, caller).reallocate(address, size, "realloc"),
     }
 }
 
@@ -58,7 +60,7 @@ extern "C" fn on_reallocarray(address: usize, count: usize, size: usize, caller:
 
 extern "C" fn on_free(address: usize, caller: Caller) {
     if address != 0 {
-        Call::new(&MALLOC, caller).free(address);
+        Call::on(start::thread(), &MALLOC, caller).free(address);
     }
 }
 
@@ -68,7 +70,7 @@ extern "C" fn on_memalign(align: usize, size: usize, caller: Caller) -> usize {
         return 0;
     };
     // Programs rely on glibc never aligning to less than 16.
-    Call::new(&MALLOC, caller).allocate(size, align.max(16))
+    Call::on(start::thread(), &MALLOC, caller).allocate(size, align.max(16))
 }
 
 extern "C" fn on_posix_memalign(result: &mut usize, align: usize, size: usize, caller: Caller) -> c_int {

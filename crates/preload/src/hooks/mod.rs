@@ -1,29 +1,30 @@
 //! The functions that this library exports in place of the C and C++ libraries' own.
 
-mod checker;
 mod children;
-pub mod cxx;
-pub mod environment;
+mod cxx;
 mod exec;
 pub mod exit;
+mod exporting;
 mod launch;
 mod leak_sanitizer;
-mod listings;
 mod loader;
 mod locking;
 mod malloc;
-pub mod mappings;
-pub mod next;
-pub mod once;
+mod mappings;
+mod once;
 mod ranges;
 mod redirect;
-pub mod shims;
-pub mod signals;
+mod signals;
+pub mod start;
 mod system_calls;
-pub mod test_runner;
+mod test_runner;
 mod unwinders;
+mod variables;
 
-pub fn start() {
+/// The fork handlers are registered first, and so run before the program's. The exit handlers run after all of its own.
+fn start() {
     cxx::rivals::start();
     redirect::libc_to_hooks();
+    children::watch_forks();
+    exit::watch_exits();
 }

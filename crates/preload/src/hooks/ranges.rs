@@ -1,12 +1,13 @@
 //! Checks the ranges that are given to memory, string and stream functions.
 
+use seamsan_checks::allocator::is_ours;
+use seamsan_checks::ranges::Checker;
 use seamsan_heap::is_range_fine;
+use seamsan_platform::arch::{Caller, HeldCall, call_address};
+use seamsan_platform::loader::{self, next::Next};
+use seamsan_platform::{hidden_aliases, next, original};
 
-use super::checker::Checker;
-use super::next::{Next, call_address, next, original};
-use super::shims::{HeldCall, export_before, export_with_caller};
-use crate::allocator::is_ours;
-use crate::stacks::{self, Caller};
+use super::exporting::{export_before, export_with_caller};
 
 /// Where a call goes of a function that this library's own code calls too. Those calls never go to another library's
 /// wrapper, which may not be ready, or may call back. So `direct` is set only if there is none.
@@ -16,7 +17,7 @@ fn destination(direct: &Next, next: &Next, original: &Next, caller: Caller) -> u
     if next == original {
         return direct.address();
     }
-    if stacks::is_ours(caller.cursor().pc) { original } else { next }
+    if loader::is_own(caller.cursor().pc) { original } else { next }
 }
 
 macro_rules! copies {
@@ -34,7 +35,6 @@ macro_rules! copies {
                 // SAFETY: the program's own call is passed on.
                 unsafe { call_address(next, [to, from, length]) }
             }
-            #[unsafe(link_section = ".data.hot")]
             static NEXT: Next = Next::new(stringify!($name));
             // Each step saves fewer registers than the next.
             #[inline(never)]
@@ -127,14 +127,7 @@ extern "C" fn on_strlen(address: usize, caller: Caller) -> usize {
 }
 
 // The compiler calls these for this library's own comparisons, which must not go to a wrapper either.
-core::arch::global_asm!(
-    ".globl memcmp, bcmp",
-    ".hidden memcmp, bcmp",
-    "memcmp:",
-    "bcmp:",
-    "jmp {}",
-    sym compare,
-);
+hidden_aliases!("memcmp", "bcmp" => compare);
 
 extern "C" fn compare(one: usize, other: usize, length: usize) -> usize {
     // SAFETY: the compiler's call is passed on.

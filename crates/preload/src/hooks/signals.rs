@@ -2,20 +2,21 @@
 
 use core::ffi::c_int;
 
+use seamsan_checks::life;
+use seamsan_checks::signals::{self, WATCHED, mask};
 use seamsan_heap::layout::PAGE;
-use seamsan_heap::sys;
+use seamsan_platform::loader::next::Next;
+use seamsan_platform::signals::{Action, NEVER_BLOCKED, change_kernel_mask};
+use seamsan_platform::{holding, next, original, os, sys};
 
-use super::next::{Next, next, original};
-use super::shims::holding;
-use crate::signals::{self, Action, NEVER_BLOCKED, WATCHED, mask};
-use crate::{os, process, thread};
+use super::start;
 
 /// These hooks stand in for the kernel, so another library that wraps the function, as libjsig does, must come before
 /// them. The export passes the call on to it, and the C library's symbol leads it to the hook.
 macro_rules! export_behind_wrappers {
     ($($name:ident => $hook:expr;)*) => {
         $(holding!(#[unsafe(no_mangle)] pub fn $name => |_| {
-            thread::current();
+            start::thread();
             let next = next!($name).address();
             if next == original!($name).address() { $hook as *const () as usize } else { next }
         });)*
@@ -42,24 +43,14 @@ export_behind_wrappers! {
 }
 
 fn is_watched(signal: c_int) -> bool {
-    thread::current();
-    WATCHED.contains(&signal) && process::owns_memory()
+    start::thread();
+    WATCHED.contains(&signal) && life::owns_memory()
 }
 
 /// The first 64 signals of a set, which are all that the kernel has.
 fn first_word(set: &mut libc::sigset_t) -> &mut u64 {
     // SAFETY: a set is an array of words.
     unsafe { &mut *core::ptr::from_mut(set).cast() }
-}
-
-/// Installs a signal's action again as it is, which makes the C library attach its return path.
-pub fn reinstall_through_libc(signal: c_int) {
-    let mut action = core::mem::MaybeUninit::<libc::sigaction>::zeroed();
-    // SAFETY: the structure is filled in by the first call and read by the second.
-    unsafe {
-        original!(sigaction).call([signal as usize, 0, action.as_mut_ptr() as usize]);
-        original!(sigaction).call([signal as usize, action.as_ptr() as usize, 0]);
-    }
 }
 
 unsafe extern "C" fn on_sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
@@ -75,7 +66,8 @@ unsafe extern "C" fn on_sigaction(signal: c_int, new: *const libc::sigaction, ol
     let before = signals::program_action(signal);
     if let Some(mut new) = new {
         let action = Action { handler: new.sa_sigaction, flags: new.sa_flags, mask: *first_word(&mut new.sa_mask) };
-        signals::set_program_action(signal, action);
+        // SAFETY: the program asks for it.
+        unsafe { signals::set_program_action(signal, action) };
     }
     // SAFETY: as above; zeros are a valid action.
     if let Some(old) = unsafe { old.as_mut() } {
@@ -93,7 +85,8 @@ fn set_handler(next: &Next, signal: c_int, handler: usize, flags: c_int) -> usiz
         return unsafe { next.call([signal as usize, handler]) };
     }
     let before = signals::program_action(signal).handler;
-    signals::set_program_action(signal, Action { handler, flags, mask: 0 });
+    // SAFETY: the program asks for it.
+    unsafe { signals::set_program_action(signal, Action { handler, flags, mask: 0 }) };
     before
 }
 
@@ -108,7 +101,7 @@ extern "C" fn on_sysv_signal(signal: c_int, handler: usize) -> usize {
 /// # Safety
 /// The pointers must be null or valid.
 unsafe fn change_mask(next: &Next, how: c_int, new: *const libc::sigset_t, old: *mut libc::sigset_t) -> c_int {
-    let believed = &thread::current().signals.mask;
+    let believed = &start::thread().signals.mask;
     // SAFETY: as the caller promised. The new set is copied first, since both may be the same. Zeros are a valid set.
     unsafe {
         let (mut new, mut before) = (new.as_ref().copied(), core::mem::zeroed::<libc::sigset_t>());
@@ -155,8 +148,8 @@ unsafe extern "C" fn pthread_sigmask(how: c_int, new: *const libc::sigset_t, old
 }
 
 unsafe extern "C" fn on_sigaltstack(new: *const libc::stack_t, old: *mut libc::stack_t) -> c_int {
-    // SAFETY: the program passes null or valid pointers.
-    match thread::current().signals.stack.swap_programs(unsafe { new.as_ref().copied() }) {
+    // SAFETY: the program passes null or valid pointers, and asks for the new stack.
+    match unsafe { start::thread().signals.stack.swap_programs(new.as_ref().copied()) } {
         Ok(before) => {
             // SAFETY: as above.
             unsafe { old.as_mut() }.into_iter().for_each(|old| *old = before);
@@ -183,23 +176,22 @@ struct Inheritance {
     argument: usize,
 }
 
-// A thread inherits its creator's mask whole, and opens the faults again before its routine starts.
+// A thread inherits its creator's mask whole, and unblocks the faults again before its routine starts.
 holding!(#[unsafe(no_mangle)] pub fn pthread_create => |_| {
     let next = next!(pthread_create).address();
     if mask::believed() == 0 { next } else { create_heir as *const () as usize }
 });
 
 extern "C" fn create_heir(thread: usize, attributes: usize, routine: usize, argument: usize) -> c_int {
-    let (protection, flags) = (sys::READ_WRITE as usize, (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS) as usize);
     // SAFETY: the page is new, and only a thread that was created uses it. The program's own call is passed on.
     unsafe {
-        let Ok(page) = sys::call(libc::SYS_mmap, [0, PAGE, protection, flags, !0]) else {
+        let Ok(page) = sys::map(PAGE, sys::READ_WRITE) else {
             return next!(pthread_create).call([thread, attributes, routine, argument]) as c_int;
         };
         (page as *mut Inheritance).write(Inheritance { routine, argument });
-        let mask = signals::change_kernel_mask(libc::SIG_BLOCK, mask::believed());
+        let mask = change_kernel_mask(libc::SIG_BLOCK, mask::believed());
         let result = next!(pthread_create).call([thread, attributes, start_heir as *const () as usize, page]) as c_int;
-        signals::change_kernel_mask(libc::SIG_SETMASK, mask);
+        change_kernel_mask(libc::SIG_SETMASK, mask);
         if result != 0 {
             sys::unmap(page..page + PAGE);
         }
@@ -212,7 +204,7 @@ holding!(fn start_heir => |call| {
     // SAFETY: `create_heir` filled the page, and left it to this thread.
     let Inheritance { routine, argument } = unsafe { (page as *const Inheritance).read() };
     call.arguments[0] = argument;
-    thread::current();
+    start::thread();
     // SAFETY: as above.
     unsafe { sys::unmap(page..page + PAGE) };
     routine

@@ -3,12 +3,14 @@
 use alloc::collections::BTreeMap;
 use core::ffi::CStr;
 
-use super::next::next;
-use super::shims::{HeldCall, holding};
-use crate::lock::Lock;
-use crate::modules::{self, LinkMap};
-use crate::stacks::jit;
-use crate::{os, thread};
+use seamsan_platform::arch::HeldCall;
+use seamsan_platform::loader::{self, LinkMap};
+use seamsan_platform::lock::Lock;
+use seamsan_platform::{holding, next, os};
+use seamsan_process::modules;
+use seamsan_process::stacks::jit;
+
+use super::start;
 
 const REGISTER: &CStr = c"__register_frame";
 
@@ -33,13 +35,14 @@ fn in_scope_of(caller: usize) -> Option<usize> {
             let handle = found(next!(dlopen).call([path, (libc::RTLD_LAZY | libc::RTLD_NOLOAD) as usize]))?;
             let address = next!(dlsym).call([handle, name]);
             next!(dlclose).call([handle]);
-            found(address).filter(|&address| !crate::stacks::is_ours(address))
+            found(address).filter(|&address| !loader::is_own(address))
         })
     }
 }
 
 fn register(call: &mut HeldCall) -> Option<usize> {
-    jit::register(call.arguments[0]);
+    // SAFETY: the unwinder asks the same of its caller.
+    unsafe { jit::register(call.arguments[0]) };
     let mut all = definitions(REGISTER.to_bytes());
     let first = all.next()?;
     let function = all.next().and_then(|_| in_scope_of(call.caller().cursor().pc)).unwrap_or(first);
@@ -50,14 +53,15 @@ fn register(call: &mut HeldCall) -> Option<usize> {
 
 fn deregister(table: usize) -> Option<usize> {
     const NAME: &str = "__deregister_frame";
-    jit::deregister(table);
+    // SAFETY: as in `register`.
+    unsafe { jit::deregister(table) };
     let unwinder = UNWINDERS.lock().and_then(|mut unwinders| modules::by_index(unwinders.remove(&table)?));
     let same = unwinder.filter(|module| module.is_loaded()).and_then(|module| module.export(NAME));
     same.or_else(|| definitions(NAME.as_bytes()).next())
 }
 
 holding!(#[unsafe(no_mangle)] pub fn __register_frame => |call| {
-    thread::current().in_checker(|| register(call)).unwrap_or(nothing as *const () as usize)
+    start::thread().in_checker(|| register(call)).unwrap_or(nothing as *const () as usize)
 });
 
 holding!(#[unsafe(no_mangle)] pub fn __deregister_frame => |call| {

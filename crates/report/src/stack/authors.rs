@@ -1,4 +1,4 @@
-//! Frames that the user did not write and need not read, though they are no runtime's machinery.
+//! Frames that the user did not write and need not read, though they are not internal to a runtime.
 //!
 //! These only change what is shown. The `own` and `internal` flags go into fingerprints, which users have stored.
 

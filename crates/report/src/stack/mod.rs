@@ -157,7 +157,7 @@ pub(crate) fn rows(frames: &[Frame], full: bool) -> Vec<Row<'_>> {
         if thread[0].waiting {
             rows.push(Row::Waiting);
         }
-        // Folding a stack that is all machinery would leave nothing to read.
+        // Folding a stack of internal frames alone would leave nothing to read.
         let has_substance =
             thread.iter().any(|frame| !frame.is_skippable() && !frame.is_test_runner() && !frame.is_standard_library());
         for run in thread.chunk_by(|a, b| a.is_users() == b.is_users()) {
@@ -173,18 +173,18 @@ pub(crate) fn rows(frames: &[Frame], full: bool) -> Vec<Row<'_>> {
     rows
 }
 
-/// Whatever has called a test runner is part of it, and so is the machinery through which it calls.
-fn start_of_runner(run: &[Frame], folds_machinery: bool) -> usize {
+/// Whatever has called a test runner is part of it, and so are the internal frames through which it calls.
+fn start_of_runner(run: &[Frame], folds_internals: bool) -> usize {
     let Some(first) = run.iter().position(Frame::is_test_runner) else { return run.len() };
-    let is_passage = |frame: &&Frame| folds_machinery && (frame.is_skippable() || frame.is_reflection());
-    first - run[..first].iter().rev().take_while(is_passage).count()
+    let is_wrapper = |frame: &&Frame| folds_internals && (frame.is_skippable() || frame.is_reflection());
+    first - run[..first].iter().rev().take_while(is_wrapper).count()
 }
 
-fn fold_others<'a>(frames: &'a [Frame], folds_machinery: bool, rows: &mut Vec<Row<'a>>) {
+fn fold_others<'a>(frames: &'a [Frame], folds_internals: bool, rows: &mut Vec<Row<'a>>) {
     // Of a standard library's frames, the one that the user's code called tells what that code was doing.
     let was_called = |frame: &Frame| frames.last().is_some_and(|last| ptr::eq(last, frame)) && !frame.starts_rust();
     let is_folded =
-        |frame: &Frame| folds_machinery && (frame.is_skippable() || frame.is_standard_library() && !was_called(frame));
+        |frame: &Frame| folds_internals && (frame.is_skippable() || frame.is_standard_library() && !was_called(frame));
     let add = |frames: &'a [Frame], rows: &mut Vec<Row<'a>>| {
         for run in frames.chunk_by(|a, b| is_folded(a) && is_folded(b)) {
             rows.push(if is_folded(&run[0]) { Row::Folded(Fold::Internal, run) } else { Row::Frame(&run[0]) });

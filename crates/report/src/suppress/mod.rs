@@ -2,7 +2,6 @@
 //!
 //! The first line of a rule tells its format, so one file may hold rules of all three.
 
-mod built_in;
 mod lsan;
 mod native;
 mod routines;
@@ -32,7 +31,7 @@ pub enum SuppressionError {
     Syntax { file: String, line: usize, cause: String },
 }
 
-/// The user's rules, and the built-in ones.
+/// The user's rules.
 #[derive(Debug, Default)]
 pub struct Suppressions {
     rules: Vec<Rule>,
@@ -80,7 +79,6 @@ impl Line<'_> {
 }
 
 impl Suppressions {
-    /// Only the built-in rules.
     pub fn new() -> Self {
         Self::default()
     }
@@ -106,7 +104,7 @@ impl Suppressions {
             let source = format!("{}:{}", rule.file, rule.line);
             first.get_or_insert(Suppressed { by: Suppressor::Rule, rule: rule.name.clone(), source });
         }
-        let Some(suppressed) = first.or_else(|| built_in::excuse(finding)) else { return false };
+        let Some(suppressed) = first else { return false };
         finding.severity = Severity::Note;
         finding.suppressed = Some(suppressed);
         true

@@ -143,21 +143,6 @@ fn valgrind_rules_that_cannot_apply_are_not_called_unused() {
 }
 
 #[test]
-fn openblas_may_load_a_vector_across_the_end_and_no_more() {
-    let verdict = |module, operation, offset| {
-        let mut finding = Finding { block: block(24), ..overflow() };
-        finding.stacks.access.insert(0, library("ddot_k", module));
-        finding.access = Some(Access { operation, address: 0, offset: Some(offset), size: Some(16) });
-        Suppressions::new().apply(&mut finding);
-        finding.suppressed.map(|it| it.by)
-    };
-    assert_eq!(verdict("libscipy_openblas64_.so", Operation::Read, 16), Some(Suppressor::BuiltIn));
-    assert_eq!(verdict("libopenblas.so.0", Operation::Read, 24), None);
-    assert_eq!(verdict("libopenblas.so.0", Operation::Write, 16), None);
-    assert_eq!(verdict("libother.so", Operation::Read, 16), None);
-}
-
-#[test]
 fn the_examples_in_the_docs_are_valid() {
     let page = include_str!("../../../../docs/suppressions.md");
     let examples: Vec<&str> = page.split("```text\n").skip(1).map(|it| it.split("```").next().unwrap()).collect();

@@ -1,21 +1,15 @@
-//! Fits a finding's advice to whoever wrote the code. The first help gives the cause, and a runtime may replace it.
+//! Fits a finding's advice to whoever wrote the code.
 
-use seamsan_report::{Finding, Frame, Kind, Stacks};
-
+use seamsan_report::{Frame, Kind, Stacks};
 use seamsan_wire::{Cause, Incident};
 
+use super::draft::Draft;
 use super::library;
 
 /// Whether the user has written any native code that takes part. If not, advice on C is of no use to them.
 pub fn has_own_native_code(stacks: &Stacks) -> bool {
     let mut frames = [&stacks.access, &stacks.detected, &stacks.free, &stacks.alloc].into_iter().flatten();
     frames.any(|frame| frame.is_users() && !frame.is_managed())
-}
-
-/// Whether the collector can be behind a crash, by freeing memory that is still in use.
-pub fn may_come_from_collector(finding: &Finding) -> bool {
-    let is_fault = ["(SIGSEGV)", "(SIGBUS)"].iter().any(|signal| finding.message.ends_with(signal));
-    finding.kind == Kind::Crash && is_fault && !finding.message.contains(super::crash::OUT_OF_STACK)
 }
 
 pub fn where_to_report(library: &str) -> String {
@@ -53,7 +47,8 @@ pub fn implicit_free(stacks: &Stacks) -> Option<&'static str> {
 }
 
 /// For an access, a free or a crash in a library.
-pub fn name_the_library(finding: &mut Finding) {
+pub fn name_the_library(draft: &mut Draft) {
+    let finding = &draft.finding;
     let stacks = &finding.stacks;
     let starts_in_own = |stack: &[Frame]| {
         let caller = stack.iter().find(|frame| !frame.internal && !frame.is_standard_library());
@@ -70,24 +65,24 @@ pub fn name_the_library(finding: &mut Finding) {
         let caller = |stack: &'_ [Frame]| stack.iter().find(|frame| frame.own).cloned();
         let is_private =
             library::outermost(&stacks.detected).is_some() && caller(&stacks.alloc) == caller(&stacks.detected);
-        finding.help.extend(library::outermost(&stacks.alloc).filter(|_| is_private).map(|it| where_to_report(&it)));
+        draft.hints.extend(library::outermost(&stacks.alloc).filter(|_| is_private).map(|it| where_to_report(&it)));
         return;
     }
     if !has_own_native_code(stacks) {
         match finding.kind {
             Kind::BufferOverflow | Kind::BufferUnderflow => {
-                finding.help = vec!["check the sizes, shapes and indexes that your call passes.".into()];
+                draft.advise_only("check the sizes, shapes and indexes that your call passes.");
             }
-            Kind::InvalidFree | Kind::MismatchedFree => finding.help.clear(),
-            Kind::DoubleFree => finding.help = vec!["check that your code closes or releases it only once.".into()],
+            Kind::InvalidFree | Kind::MismatchedFree => draft.cause = None,
+            Kind::DoubleFree => draft.advise_only("check that your code closes or releases it only once."),
             _ => {}
         }
     }
-    finding.help.push(where_to_report(&library));
+    draft.hints.push(where_to_report(&library));
 }
 
 /// seamsan's hooks run on the program's stack, and need more of it than the functions that they stand for.
-pub fn admit_small_stack(finding: &mut Finding, incident: &Incident) {
+pub fn admit_small_stack(draft: &mut Draft, incident: &Incident) {
     /// Less is too little for any stack, and more has room for the hooks.
     const SMALL_STACKS: std::ops::RangeInclusive<u64> = 2048..=32 << 10;
     const CURE: &str = "Give the coroutine, thread or signal handler a larger stack.";
@@ -98,15 +93,15 @@ pub fn admit_small_stack(finding: &mut Finding, incident: &Incident) {
             let help = format!(
                 "seamsan may be the cause: its checks need a few KiB of stack, and this stack ran out inside one. {CURE}"
             );
-            finding.help = vec![help];
+            draft.advise_only(help);
         }
         // A stack that is a heap block has no guard page at its lower end, so running out of it only leaves damage.
         Cause::Damage { .. }
-            if finding.kind == Kind::BufferUnderflow && incident.block.as_ref().is_some_and(is_small_stack) =>
+            if draft.finding.kind == Kind::BufferUnderflow && incident.block.as_ref().is_some_and(is_small_stack) =>
         {
             let help =
                 format!("if this block is a stack, seamsan may be the cause: its checks need a few KiB of it. {CURE}");
-            finding.help.push(help);
+            draft.hints.push(help);
         }
         _ => {}
     }

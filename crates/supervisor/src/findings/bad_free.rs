@@ -1,61 +1,75 @@
 //! Calls that free what they must not.
 
-use seamsan_report::{Access, Finding, Kind, Operation, Severity, grouped};
+use seamsan_report::{Access, Kind, Operation, Severity, grouped};
 use seamsan_wire::ownership::is_system_library;
 use seamsan_wire::{Block, Frame, FreeProblem, Incident, Stack};
 
 use super::bytes;
+use super::draft::{Actor, Draft, Event};
 use crate::elf::Elf;
 use crate::modules::Modules;
 
-pub fn describe(address: u64, function: &str, problem: FreeProblem, incident: &Incident, modules: &Modules) -> Finding {
+pub struct BadFree {
+    function: String,
+    problem: FreeProblem,
+    /// The block that the address lies in or near.
+    is_freed: bool,
+}
+
+pub fn draft(address: u64, function: &str, problem: FreeProblem, incident: &Incident, modules: &Modules) -> Draft {
     let block = incident.block.as_ref();
-    let (kind, given, help) = match (problem, block) {
-        (FreeProblem::AlreadyFreed, Some(block)) => (
-            Kind::DoubleFree,
-            format!("{} that was already freed", block.description),
-            "two owners each free this block. Decide on one, and clear the other's pointer.".into(),
-        ),
-        (FreeProblem::WrongFamily, Some(block)) => (
-            Kind::MismatchedFree,
-            format!("{} that came from {}", block.description, block.allocator),
-            format!("what {} allocates must go to {}.", block.allocator, block.releaser),
-        ),
-        (FreeProblem::Forgotten, _) => (
-            Kind::DoubleFree,
-            "a block that was freed too long ago for its stacks to be kept".into(),
-            "clear the pointer when the block is first freed.".into(),
-        ),
-        (_, Some(block)) => (Kind::InvalidFree, misplaced(address, block), misplaced_help(block)),
+    let (kind, cause) = match (problem, block) {
+        (FreeProblem::AlreadyFreed, Some(_)) => {
+            (Kind::DoubleFree, "two owners each free this block. Decide on one, and clear the other's pointer.".into())
+        }
+        (FreeProblem::WrongFamily, Some(block)) => {
+            (Kind::MismatchedFree, format!("what {} allocates must go to {}.", block.allocator, block.releaser))
+        }
+        (FreeProblem::Forgotten, _) => (Kind::DoubleFree, "clear the pointer when the block is first freed.".into()),
+        (_, Some(block)) => (Kind::InvalidFree, misplaced_help(block)),
         (_, None) => (
             Kind::InvalidFree,
-            "an address that is not in the heap".into(),
             "it may point to the stack, to static data or into another allocator's memory, or may never have been set."
                 .into(),
         ),
     };
+    let is_freed = block.is_some_and(|block| block.free.is_some());
+    let event = Event::BadFree(BadFree { function: function.into(), problem, is_freed });
+    let mut draft = Draft { cause: Some(cause), ..Draft::new(kind, event) };
     let offset = block.map(|block| address.wrapping_sub(block.address) as i64);
-    let access = Some(Access { operation: Operation::Free, address, offset, size: None });
-    let mut finding =
-        Finding { access, help: vec![help], ..Finding::new(kind, format!("{function} was given {given}")) };
+    draft.finding.access = Some(Access { operation: Operation::Free, address, offset, size: None });
     if kind == Kind::MismatchedFree
         && block.is_some_and(|block| may_be_private_operator(function, block, &incident.stack, modules))
     {
-        finding.severity = Severity::Note;
-        finding.help = vec![
-            "the module has its own operator new and delete on top of malloc, so this is probably correct.".into(),
-        ];
+        draft.finding.severity = Severity::Note;
+        draft.advise_only(
+            "the module has its own operator new and delete on top of malloc, so this is probably correct.",
+        );
     }
-    finding
+    draft
 }
 
-fn misplaced(address: u64, block: &Block) -> String {
+pub fn sentence(draft: &Draft, call: &BadFree) -> Option<String> {
+    let given = match (call.problem, &draft.finding.block) {
+        (FreeProblem::AlreadyFreed, Some(block)) => format!("{} that was already freed", block.description),
+        (FreeProblem::WrongFamily, Some(block)) => format!("{} that came from {}", block.description, block.allocator),
+        (FreeProblem::Forgotten, _) => "a block that was freed too long ago for its stacks to be kept".into(),
+        (_, Some(block)) => misplaced(draft.finding.access.as_ref()?.address, block, call.is_freed),
+        (_, None) => "an address that is not in the heap".into(),
+    };
+    Some(match draft.actor {
+        Actor::Collector(name) => format!("{name} freed {given}"),
+        _ => format!("{} was given {given}", call.function),
+    })
+}
+
+fn misplaced(address: u64, block: &seamsan_report::Block, is_freed: bool) -> String {
     let (distance, side) = match address.checked_sub(block.address) {
         None => (block.address - address, "before"),
         Some(offset) if offset < block.size => (offset, "inside"),
         Some(offset) => (offset - block.size, "after"),
     };
-    let state = if block.free.is_some() { " that was already freed" } else { "" };
+    let state = if is_freed { " that was already freed" } else { "" };
     format!("an address {} {side} {} of {}{state}", bytes(distance), block.description, bytes(block.size))
 }
 

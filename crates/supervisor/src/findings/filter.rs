@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use seamsan_report::{Baseline, Finding, Suppressions};
+use seamsan_report::{Baseline, Finding, Severity, Suppressed, Suppressions, Suppressor};
 
 use crate::cli::OutputOptions;
+use crate::runtime::Excuse;
+use crate::{pools, runtimes};
 
 pub struct Filter {
     suppressions: Suppressions,
@@ -45,7 +47,13 @@ impl Filter {
     }
 
     pub fn apply(&mut self, finding: &mut Finding) {
-        self.suppressions.apply(finding);
+        if !self.suppressions.apply(finding)
+            && let Some(Excuse { reason, source }) = built_in(finding)
+        {
+            finding.severity = Severity::Note;
+            finding.suppressed =
+                Some(Suppressed { by: Suppressor::BuiltIn, rule: reason.into(), source: source.into() });
+        }
         if let Some(baseline) = &mut self.baseline {
             baseline.apply(finding);
         }
@@ -54,4 +62,9 @@ impl Filter {
     pub fn unused_rules(&self) -> impl Iterator<Item = String> {
         self.suppressions.unused().map(ToString::to_string)
     }
+}
+
+fn built_in(finding: &Finding) -> Option<Excuse> {
+    let by_pool = pools::EXCUSES.iter().find_map(|excuse| excuse(finding));
+    by_pool.or_else(|| runtimes::ALL.iter().find_map(|runtime| runtime.excuse(finding)))
 }

@@ -1,9 +1,11 @@
 //! The words for lost blocks.
 
-use seamsan_report::{Finding, Frame, public_name};
+use seamsan_report::{Finding, Frame, Kind, public_name};
 use seamsan_wire::Block;
 
+use super::draft::{Draft, Event};
 use super::library;
+use crate::cli::Checks;
 
 /// Functions of the C library whose results do not go to `free`.
 const RELEASERS: [(&str, &str); 8] = [
@@ -25,12 +27,10 @@ fn give_to(releaser: &str) -> String {
     format!("give each to {releaser} when you are done with it.")
 }
 
-pub fn word_leak(finding: &mut Finding) {
-    finding.word_leak();
+pub fn word_leak(mut finding: Finding, checks: &Checks) -> Finding {
     // Naming a library takes time, which no correct run should pay.
-    if let Some(help) = finding.is_error().then(|| indirect_help(&finding.stacks.alloc)).flatten() {
-        finding.help = vec![help];
-    }
+    let cause = finding.is_error().then(|| indirect_help(&finding.stacks.alloc)).flatten().or(finding.help.pop());
+    Draft { finding, cause, ..Draft::new(Kind::Leak, Event::Leak) }.finish(checks)
 }
 
 /// For a block that own code has not taken from the heap itself.

@@ -79,7 +79,7 @@ fn blame(stack: &[Frame]) -> Blame {
     };
     match &stack[..own] {
         called if called.iter().any(is_setup) => Blame::Nobody,
-        called if called.iter().all(|frame| is_passage(frame, &stack[own])) => Blame::OwnCodeAllocated,
+        called if called.iter().all(|frame| is_wrapper(frame, &stack[own])) => Blame::OwnCodeAllocated,
         _ => Blame::OwnCodeCalled,
     }
 }
@@ -89,10 +89,10 @@ fn module_name(frame: &Frame) -> &[u8] {
 }
 
 /// `strdup`, a container's allocator and the like allocate for their caller.
-fn is_passage(frame: &Frame, own: &Frame) -> bool {
+fn is_wrapper(frame: &Frame, own: &Frame) -> bool {
     let is_standard_library =
         |file: &str| file.starts_with("/rustc/") || file.contains("/include/c++/") || file.contains("/rustlib/src/");
     is_system_library(module_name(frame))
         || frame.module == own.module && frame.file.as_deref().is_some_and(is_standard_library)
-        || runtimes::ALL.iter().any(|runtime| runtime.is_passage(frame))
+        || runtimes::ALL.iter().any(|runtime| runtime.is_wrapper(frame))
 }

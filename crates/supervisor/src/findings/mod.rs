@@ -4,8 +4,8 @@ mod access;
 pub mod advice;
 mod bad_free;
 mod crash;
+mod draft;
 mod filter;
-mod instruction;
 mod leak_words;
 mod leaks;
 pub mod library;
@@ -16,6 +16,8 @@ use seamsan_wire::{Cause, Incident, Place};
 use crate::cli::Checks;
 use crate::symbols::{Detail, Symbolizer};
 pub use crash::crash_signal_name;
+use draft::Event;
+pub use draft::{Actor, Draft, Freer};
 pub use filter::Filter;
 pub use leak_words::word_leak;
 pub use leaks::{LeakRules, from_leaks};
@@ -28,7 +30,7 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
     if let (Cause::Range { function, .. }, Some(caller)) = (&incident.cause, here.iter_mut().find(|it| !it.inlined)) {
         caller.callee = Some(function.clone());
     }
-    let (subject, routine) = (subject_of(&here), library_routine(&here));
+    let (mut actor, routine) = (actor_of(&here), library_routine(&here));
     here.extend(resolve(&incident.waiting).into_iter().map(|frame| Frame { waiting: true, ..frame }));
     let mut stacks = Stacks {
         alloc: block.map(|block| resolve(&block.alloc.frames)).unwrap_or_default(),
@@ -40,48 +42,48 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
     }
     *(if matches!(incident.cause, Cause::Damage { .. }) { &mut stacks.detected } else { &mut stacks.access }) = here;
 
-    let mut finding = match (&incident.cause, block) {
+    let mut draft = match (&incident.cause, block) {
         (Cause::Signal(signal), Some(block)) if matches!(signal.place, Place::Block) => {
-            access::from_fault(signal, block, subject, routine)
+            let draft = access::from_fault(signal, block, routine.is_some());
+            actor = routine.unwrap_or(actor);
+            draft
         }
         (Cause::Signal(signal), Some(block)) if matches!(signal.place, Place::Poison) => {
-            access::from_poison(block, subject, checks)
+            access::from_poison(block, checks)
         }
-        (Cause::Signal(signal), _) if matches!(signal.place, Place::Forgotten) => {
-            access::from_forgotten(signal, subject)
-        }
-        (Cause::Signal(signal), _) => crash::from_signal(signal, &stacks.access, subject, is_root, checks),
+        (Cause::Signal(signal), _) if matches!(signal.place, Place::Forgotten) => access::from_forgotten(signal),
+        (Cause::Signal(signal), _) => crash::from_signal(signal, &stacks.access, is_root, checks),
         (Cause::Range { function, address, length, write }, Some(block)) => {
-            access::from_range(function, *address, *length, *write, block)
+            actor = Actor::Function(function.clone());
+            access::from_range(*address, *length, *write, block)
         }
         (Cause::Damage { address }, Some(block)) => access::from_damage(*address, block, checks),
         (Cause::Free { address, function, problem }, _) => {
-            bad_free::describe(*address, function, *problem, incident, symbolizer.modules)
+            bad_free::draft(*address, function, *problem, incident, symbolizer.modules)
         }
-        (_, None) => Finding::new(Kind::Crash, "a process sent a report that makes no sense".into()),
+        (_, None) => Draft::new(Kind::Crash, Event::Senseless),
     };
     let lacks_own_line = |stack: Option<&seamsan_wire::Stack>, frames: &[Frame]| {
         stack.is_some_and(|stack| stack.short) && !frames.iter().any(|frame| frame.own)
     };
     let is_too_short = lacks_own_line(block.map(|block| &block.alloc), &stacks.alloc)
         || lacks_own_line(block.and_then(|block| block.free.as_ref()), &stacks.free);
-    if finding.kind == Kind::UseAfterFree
-        && finding.access.is_some()
+    if draft.finding.kind == Kind::UseAfterFree
+        && draft.finding.access.is_some()
         && !stacks.access.is_empty()
         && let Some(cause) = advice::implicit_free(&stacks)
     {
-        finding.help = vec![cause.into()];
+        draft.cause = Some(cause.into());
     }
-    finding.stacks = stacks;
-    advice::name_the_library(&mut finding);
+    (draft.actor, draft.finding.stacks, draft.finding.block) = (actor, stacks, block.map(block_of));
+    draft.finding.possible_consequence = incident.after_error;
+    advice::name_the_library(&mut draft);
     if is_too_short && !checks.thorough {
-        let help = "this block came from a busy site, so its stacks are short. --thorough records them whole.";
-        finding.help.push(help.into());
+        let hint = "this block came from a busy site, so its stacks are short. --thorough records them whole.";
+        draft.hints.push(hint.into());
     }
-    advice::admit_small_stack(&mut finding, incident);
-    finding.block = block.map(block_of);
-    finding.possible_consequence = incident.after_error;
-    finding
+    advice::admit_small_stack(&mut draft, incident);
+    draft.finish(checks)
 }
 
 fn block_of(block: &seamsan_wire::Block) -> Block {
@@ -90,27 +92,24 @@ fn block_of(block: &seamsan_wire::Block) -> Block {
 }
 
 /// The memory or string function of the C library in which a stack starts, as in `__strlen_avx2`.
-fn library_routine(stack: &[Frame]) -> Option<String> {
+fn library_routine(stack: &[Frame]) -> Option<Actor> {
     let frame = stack.first().filter(|frame| frame.is_c_library())?;
     // Without its debug information, only the call to it tells which one it is.
     let called = stack.iter().skip(1).find(|frame| !frame.inlined).and_then(|frame| frame.callee.as_deref());
     let name = frame.function.as_deref().or(called).map(public_name).filter(|name| is_string_routine(name));
-    Some(name.map_or("the C library".into(), |name| format!("{name}()")))
+    Some(name.map_or(Actor::Named("the C library"), |name| Actor::Function(name.into())))
 }
 
-/// Who made an access, as the subject of a sentence.
-fn subject_of(stack: &[Frame]) -> &'static str {
-    match stack.iter().find(|frame| !frame.internal) {
-        Some(frame) if frame.module.is_none() && stack.first() == Some(frame) => "compiled code",
-        Some(frame) => match frame.language.as_str() {
-            "c" => "C code",
-            "c++" => "C++ code",
-            "rust" => "Rust code",
-            "fortran" => "Fortran code",
-            _ if frame.module.is_none() => "the runtime",
-            _ => "native code",
-        },
-        None => "native code",
+fn actor_of(stack: &[Frame]) -> Actor {
+    let Some(frame) = stack.iter().find(|frame| !frame.internal) else { return Actor::Named("native code") };
+    match frame.language.as_str() {
+        _ if frame.module.is_none() && stack.first() == Some(frame) => Actor::Generated,
+        "c" => Actor::Named("C code"),
+        "c++" => Actor::Named("C++ code"),
+        "rust" => Actor::Named("Rust code"),
+        "fortran" => Actor::Named("Fortran code"),
+        _ if frame.module.is_none() => Actor::Runtime,
+        _ => Actor::Named("native code"),
     }
 }
 

@@ -13,7 +13,6 @@ use super::test_log::{TestLog, losses};
 use super::{Manner, Run, settings};
 use crate::findings::{self, Filter};
 use crate::output::{self, Output};
-use crate::runtimes;
 use crate::symbols::Symbolizer;
 
 pub struct Analyst<'a> {
@@ -24,8 +23,8 @@ pub struct Analyst<'a> {
     filter: &'a mut Filter,
     report: &'a mut Report,
     symbolizer: Symbolizer<'a>,
-    /// The fingerprint that each ticket stands for.
-    tickets: Vec<String>,
+    /// The fingerprint whose repeats each counter holds.
+    counted: Vec<String>,
     root_crashed: bool,
     tests: TestLog,
     /// The fingerprints of errors that were left for a test runner to show, and that it has not asked for.
@@ -48,9 +47,9 @@ impl<'a> Analyst<'a> {
         report: &'a mut Report,
     ) -> Self {
         let symbolizer = Symbolizer::new(&run.modules, &run.settings);
-        let (tickets, tests, unshown) = Default::default();
+        let (counted, tests, unshown) = Default::default();
         let root_crashed = false;
-        Self { run, root, manner, output, filter, report, symbolizer, tickets, root_crashed, tests, unshown }
+        Self { run, root, manner, output, filter, report, symbolizer, counted, root_crashed, tests, unshown }
     }
 
     pub fn handle(&mut self, Job { pid, work }: Job) -> Reply {
@@ -141,9 +140,8 @@ impl<'a> Analyst<'a> {
             self.filter.apply(&mut finding);
             by_test.entry(test).or_default().add(finding);
         }
-        for mut finding in by_test.into_values().flat_map(|merged| merged.findings) {
-            findings::word_leak(&mut finding);
-            self.record(finding, pid);
+        for finding in by_test.into_values().flat_map(|merged| merged.findings) {
+            self.record(findings::word_leak(finding, self.run.checks), pid);
         }
     }
 
@@ -165,21 +163,20 @@ impl<'a> Analyst<'a> {
             output::say(&format!("process {pid} waits for a debugger: gdb -p {pid} -ex continue"));
         }
         let stop = is_error && !is_crash && !self.run.checks.keep_going && !has_plug_in;
-        Verdict { stop, is_error, hold, ticket: self.ticket(fingerprint) }
+        Verdict { stop, is_error, hold, repeats: self.repeat_counter(fingerprint) }
     }
 
-    fn ticket(&mut self, fingerprint: String) -> Option<u32> {
-        let known = self.tickets.iter().position(|known| *known == fingerprint);
-        let ticket = known.unwrap_or(self.tickets.len());
-        if known.is_none() && ticket < counter::MAX_TICKETS {
-            self.tickets.push(fingerprint);
+    fn repeat_counter(&mut self, fingerprint: String) -> Option<u32> {
+        let known = self.counted.iter().position(|known| *known == fingerprint);
+        let index = known.unwrap_or(self.counted.len());
+        if known.is_none() && index < counter::MAX_REPEATS {
+            self.counted.push(fingerprint);
         }
-        (ticket < counter::MAX_TICKETS).then_some(ticket as u32)
+        (index < counter::MAX_REPEATS).then_some(index as u32)
     }
 
     /// Adds a finding, and prints it if it is a new error that no test will show.
     fn record(&mut self, mut finding: Finding, pid: u32) -> Recorded {
-        runtimes::ALL.iter().for_each(|runtime| runtime.explain(&mut finding, self.run.checks));
         finding.process = Some(self.run.watch_list.process(pid));
         finding.set_fingerprint();
         self.filter.apply(&mut finding);
@@ -202,7 +199,7 @@ impl<'a> Analyst<'a> {
     }
 
     pub fn add_repeats(&mut self, counters: &[u64]) {
-        for (fingerprint, &repeats) in self.tickets.iter().zip(&counters[counter::REPEATS..]) {
+        for (fingerprint, &repeats) in self.counted.iter().zip(&counters[counter::REPEATS..]) {
             if let Some(finding) = self.report.findings.iter_mut().find(|finding| finding.fingerprint == *fingerprint) {
                 finding.count = finding.count.saturating_add(repeats);
             }
@@ -217,7 +214,7 @@ impl<'a> Analyst<'a> {
     pub fn finish(self) -> Vec<String> {
         settings::check_project(self.run);
         // Their blocks were added up test by test.
-        self.report.findings.iter_mut().filter(|finding| finding.tests.len() > 1).for_each(findings::word_leak);
+        self.report.findings.iter_mut().filter(|finding| finding.tests.len() > 1).for_each(Finding::word_leak);
         let unshown = self.report.errors().filter(|finding| self.unshown.contains(&finding.fingerprint));
         unshown.for_each(|finding| self.output.print_finding(finding));
         self.tests.unfinished()

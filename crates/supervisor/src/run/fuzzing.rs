@@ -33,7 +33,7 @@ fn stack() -> Stack {
             own: true,
         })
     };
-    let native = Frame::Native { module: ModuleId(1), offset: 0x400, machinery: false };
+    let native = Frame::Native { module: ModuleId(1), offset: 0x400, internal: false };
     let frames = [native, Frame::Generated { address: 1 }].into_iter().chain(["python", "java", "julia"].map(managed));
     Stack { frames: frames.collect(), ..Stack::default() }
 }
@@ -63,7 +63,7 @@ fn causes() -> impl Iterator<Item = Cause> {
     ];
     let fault = |place, code| {
         // mov rax, [rdi + rsi * 8]
-        let (instruction, registers) = (vec![0x48, 0x8B, 0x04, 0xF7], [14; 23]);
+        let (instruction, registers) = (vec![0x48, 0x8B, 0x04, 0xF7], vec![14; 23]);
         Cause::Signal(Signal {
             number: 11,
             code,
@@ -169,7 +169,7 @@ fn a_damaged_module_still_gives_a_frame_for_each_address() {
         let (modules, settings) = (Modules::default(), Settings::default());
         let (module, _) = modules.open(&path, &settings);
         let frames: Vec<_> =
-            (entry..entry + 12).map(|offset| Frame::Native { module, offset, machinery: false }).collect();
+            (entry..entry + 12).map(|offset| Frame::Native { module, offset, internal: false }).collect();
         let stack = Symbolizer::new(&modules, &settings).stack(&frames, Detail::Full);
         let functions = stack.into_iter().filter(|frame| !frame.inlined).map(|frame| frame.function);
         (program::obstacle(&path), functions.collect::<Vec<_>>())

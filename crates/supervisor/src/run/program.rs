@@ -95,8 +95,8 @@ fn obstacle_at_depth(path: &Path, depth: u32) -> Option<String> {
 }
 
 fn obstacle_in_elf(elf: &Elf) -> Option<String> {
-    if !elf.is_x86_64() {
-        return Some("it is not an x86-64 program".into());
+    if !elf.is_for_this_processor() {
+        return Some(format!("it is not an {} program", crate::arch::NAME));
     }
     match elf.interpreter() {
         None => return Some("it is linked statically, so its malloc can't be replaced".into()),

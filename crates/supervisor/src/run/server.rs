@@ -152,8 +152,9 @@ impl<'a> Server<'a> {
             }
             Message::Runtime { name, request } => {
                 let runtime = runtimes::ALL.iter().find(|runtime| runtime.name() == name);
-                return Ok(Reply::Runtime(runtime.and_then(|runtime| runtime.answer(&request))));
+                return Ok(Reply::Bytes(runtime.and_then(|runtime| runtime.answer(&request))));
             }
+            Message::Move(prologue) => return Ok(Reply::Bytes(crate::arch::relocate(&prologue))),
             Message::Started { program } => watch_list.started(pid, path(&program)),
             Message::Other { sender, pid: other, event } if sender == pid => watch_list.learn(other, event),
             Message::Other { .. } => {}

@@ -58,7 +58,7 @@ pub fn check_own_names(run: &Run, counters: &[u64]) -> Result<()> {
 }
 
 pub fn for_run(command: &[OsString], checks: &Checks, library: &Path, expects_faults: bool) -> Result<Settings> {
-    let has_advice = seamsan_heap::sys::has_guard_advice();
+    let has_advice = seamsan_platform::sys::has_guard_advice();
     ensure!(
         has_advice || checks.guard_method != Some(GuardMethod::Madvise),
         "--guard-method madvise needs Linux 6.13 or later"
@@ -86,7 +86,7 @@ pub fn for_run(command: &[OsString], checks: &Checks, library: &Path, expects_fa
         all_leaks: checks.leaks == Leaks::All,
         gc_stress: checks.gc_stress,
         seed: checks.seed,
-        max_guarded: (memory::for_guards() / 4096) as usize,
+        max_guarded: memory::for_guards() as usize / crate::arch::PAGE,
         // The program keeps half of the mappings.
         max_mappings: memory::read_number("/proc/sys/vm/max_map_count").unwrap_or(65530) as usize / 2,
     })

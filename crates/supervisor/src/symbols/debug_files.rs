@@ -1,15 +1,17 @@
 //! Finds the file that holds a module's DWARF, in the places where GDB looks.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::process::Command;
+use std::sync::Once;
 
 use object::Object;
 
 use crate::elf::{Cache, Elf};
 use crate::modules::ModuleFile;
+use crate::output;
 
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 
@@ -50,25 +52,13 @@ fn installed(build_id: &[u8]) -> Option<PathBuf> {
     path.is_file().then_some(path)
 }
 
-/// Asks the debuginfod servers that the user has named, and shares GDB's cache of their answers.
+/// Asks the debuginfod servers that the user has named. elfutils' client has their cache, proxies and certificates.
 fn download(build_id: &[u8]) -> Option<PathBuf> {
-    let servers = std::env::var("DEBUGINFOD_URLS").ok()?;
-    let cache = std::env::var_os("DEBUGINFOD_CACHE_PATH").map(PathBuf::from);
-    let folder = cache.or_else(|| Some(dirs::cache_dir()?.join("debuginfod_client")))?.join(hex::encode(build_id));
-    let path = folder.join("debuginfo");
-    if matches(&path, Some(build_id)) {
-        return Some(path);
-    }
-    let limits = ureq::Agent::config_builder()
-        .timeout_connect(Some(Duration::from_secs(5)))
-        .timeout_global(Some(Duration::from_secs(90)));
-    let agent = limits.build().new_agent();
-    servers.split_whitespace().find_map(|server| {
-        let url = format!("{}/buildid/{}/debuginfo", server.trim_end_matches('/'), hex::encode(build_id));
-        let mut response = agent.get(url).call().ok()?;
-        fs::create_dir_all(&folder).ok()?;
-        let mut draft = tempfile::NamedTempFile::new_in(&folder).ok()?;
-        std::io::copy(&mut response.body_mut().as_reader(), &mut draft).ok()?;
-        matches(draft.path(), Some(build_id)).then(|| draft.persist(&path).ok())?.map(|_| path.clone())
-    })
+    static SAY_IT_IS_MISSING: Once = Once::new();
+    std::env::var_os("DEBUGINFOD_URLS").filter(|servers| !servers.is_empty())?;
+    let Ok(found) = Command::new("debuginfod-find").args(["debuginfo", &hex::encode(build_id)]).output() else {
+        SAY_IT_IS_MISSING.call_once(|| output::say("install debuginfod-find to get lines from DEBUGINFOD_URLS"));
+        return None;
+    };
+    Some(PathBuf::from(OsStr::from_bytes(found.stdout.trim_ascii_end()))).filter(|path| matches(path, Some(build_id)))
 }

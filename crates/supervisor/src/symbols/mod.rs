@@ -1,6 +1,5 @@
 //! Gives frames their names and lines, and says whose they are.
 
-mod callee;
 mod debug_files;
 pub mod dwarf;
 mod module_symbols;
@@ -14,6 +13,7 @@ use seamsan_report::Frame;
 use seamsan_wire::ownership::Origin;
 use seamsan_wire::{ManagedFrame, ModuleId, Settings};
 
+use crate::arch::callee;
 use crate::modules::{ModuleFile, Modules};
 use crate::runtimes;
 use module_symbols::ModuleSymbols;
@@ -73,10 +73,10 @@ impl<'a> Symbolizer<'a> {
         match *frame {
             seamsan_wire::Frame::Managed(ref frame) => vec![self.managed(frame)],
             seamsan_wire::Frame::Generated { .. } => vec![unknown],
-            seamsan_wire::Frame::Native { module: id, offset, machinery } => {
+            seamsan_wire::Frame::Native { module: id, offset, internal } => {
                 let Some(module) = self.modules.get(id) else { return vec![unknown] };
                 let has_debug_info = || module.inspect(|elf| elf.has_section(".debug_info")).unwrap_or(false);
-                let may_be_own = !machinery
+                let may_be_own = !internal
                     && (module.origin != Origin::Installed
                         || *self.has_debug_info.entry(id).or_insert_with(has_debug_info));
                 let mut frames = match detail == Detail::Full || may_be_own {
@@ -85,7 +85,7 @@ impl<'a> Symbolizer<'a> {
                 };
                 for frame in &mut frames {
                     (frame.module, frame.offset) = (Some(module.path.to_string_lossy().into_owned()), Some(offset));
-                    frame.internal = machinery || is_start_up(frame);
+                    frame.internal = internal || is_start_up(frame);
                     frame.own = !frame.internal && self.is_own(frame, &module);
                 }
                 frames

@@ -2,7 +2,7 @@
 
 const LEDGER = ENV["LEDGER"]
 
-@noinline last_entry(entries, count) = @ccall LEDGER.ledger_last(entries::Ptr{Int}, count::Int)::Int
+@noinline last_entry(entries, count) = @ccall LEDGER.ledger_last(entries::Ptr{Int}, count::Int)::Int # @access:crash @free:finalized @access:finalized
 
 @noinline function write_past(values)
     @inbounds values[length(values) + 1] = 1 # @access:large @access:small @access:padding
@@ -20,14 +20,14 @@ function in_task()
 end
 
 mutable struct Counter
-    count::Int
+    count::Int # @alloc:object @free:aged
 end
 
 @noinline fresh() = Counter(2) # @alloc:object @free:aged
 @noinline address_of_counter() = pointer_from_objref(fresh()) # @alloc:object
 
 function object()
-    address = address_of_counter()
+    address = address_of_counter() # @alloc:object
     GC.gc() # @free:object
     println(unsafe_load(Ptr{Int}(address))) # @access:object
 end

@@ -11,10 +11,10 @@ mod vintage;
 use alloc::{format, string::String};
 use core::ffi::CStr;
 
+use seamsan_host::{run, test_runs};
+
 use super::jni::{Env, Object};
 use super::request::TestStep;
-use crate::hooks::test_runner;
-use crate::supervisor;
 
 const STEPS: [TestStep; 6] =
     [TestStep::NodeStarts, TestStep::NodeEnds, TestStep::Starts, TestStep::Fails, TestStep::Aborts, TestStep::Ends];
@@ -50,7 +50,7 @@ fn on_step(env: Env, receiver: Object, argument: Object, step: i32) -> bool {
         TestStep::Ends => vintage::end(env, receiver, argument),
     });
     if followed.is_none() {
-        supervisor::unwatched(NOT_FOLLOWED);
+        run::unwatched(NOT_FOLLOWED);
     }
     is_replaced
 }
@@ -66,9 +66,9 @@ enum Outcome {
 
 /// Checks the heap, and passes `fail` the exception that is to take the place of the test's outcome, if any.
 fn judge(env: Env, test: &str, outcome: Outcome, fail: impl FnOnce(Object) -> Option<()>) -> Option<()> {
-    let during = test_runner::take_errors(test);
+    let during = test_runs::take_errors(test);
     scan::after_test(env);
-    let errors = [during.as_str(), &test_runner::take_errors(test)].concat();
+    let errors = [during.as_str(), &test_runs::take_errors(test)].concat();
     if errors.is_empty() {
         return Some(());
     }

@@ -2,9 +2,8 @@
 
 use alloc::{format, string::String, vec::Vec};
 
-use crate::hooks::test_runner;
-use crate::lock::Lock;
-use crate::os;
+use seamsan_host::os::{self, Lock};
+use seamsan_host::test_runs;
 
 pub struct Test {
     /// What JUnit knows it by.
@@ -22,7 +21,7 @@ pub fn begin(key: &str, place: impl FnOnce(&[Test]) -> (String, Option<&Test>)) 
     let (wanted, parent) = place(&running);
     let mut names = [wanted.clone()].into_iter().chain((2..).map(|number: u32| format!("{wanted} #{number}")));
     let name = names.find(|name| running.iter().all(|test| test.name != *name))?;
-    test_runner::begin(&name, parent.map(|parent| parent.name.as_str()));
+    test_runs::begin(&name, parent.map(|parent| parent.name.as_str()));
     running.push(Test { key: key.into(), name, thread: os::tid() });
     Some(())
 }
@@ -47,7 +46,7 @@ pub fn end(key: &str) {
         let thread = running[index].thread;
         let is_own_thread = thread == os::tid();
         let abandoned = running.extract_if(index + 1.., |test| is_own_thread && test.thread == thread);
-        abandoned.for_each(|test| test_runner::end(&test.name));
-        test_runner::end(&running.remove(index).name);
+        abandoned.for_each(|test| test_runs::end(&test.name));
+        test_runs::end(&running.remove(index).name);
     }
 }

@@ -2,12 +2,12 @@
 
 use core::time::Duration;
 
+use seamsan_host::os::{self, Lock, now};
+use seamsan_host::test_runs;
+
 use super::super::jni::Env;
 use super::super::leaks;
 use super::suspension::Suspension;
-use crate::hooks::test_runner;
-use crate::lock::Lock;
-use crate::os;
 
 /// A leak can fail its test only if it is found at once, but that takes a walk of the Java heap. Scans get this long,
 /// which is a few dozen walks, and one part in `SHARE` of the time since the first. Beyond that they may be put off.
@@ -30,13 +30,6 @@ struct Scan {
 static BUDGET: Lock<Budget> = Lock::new(Budget { first: None, spent: Duration::ZERO });
 static SCAN: Lock<Option<Scan>> = Lock::new(None);
 
-fn now() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the call only fills in the structure.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-}
-
 fn replace_scan(scan: Option<Scan>) -> Option<Scan> {
     core::mem::replace(&mut *SCAN.lock()?, scan)
 }
@@ -46,7 +39,7 @@ pub fn after_test(env: Env) {
     let start = now();
     let elapsed = start - *budget.first.get_or_insert(start);
     let is_urgent = leaks::may_hold_handles() && budget.spent < ALLOWANCE + elapsed / SHARE;
-    let check = if is_urgent { test_runner::seamsan_finish_tests } else { test_runner::seamsan_scan_heap };
+    let check = if is_urgent { test_runs::check_after_last_test } else { test_runs::check_after_test };
     replace_scan(Some(Scan { thread: os::tid(), env, suspension: None }));
     // SAFETY: neither function takes anything.
     unsafe { check() };

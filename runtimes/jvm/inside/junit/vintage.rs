@@ -3,9 +3,10 @@
 use alloc::{format, string::String};
 use core::ffi::CStr;
 
+use seamsan_host::os;
+
 use super::super::jni::{Env, Object};
 use super::{Outcome, judge, running, text_from};
-use crate::os;
 
 const FAILURE: &CStr = c"org/junit/runner/notification/Failure";
 

@@ -19,7 +19,7 @@ def other_tests():
 
 
 def peek(address):
-    return ctypes.c_char.from_address(address).value
+    return ctypes.c_char.from_address(address).value  # @access:wrapped @access:returning
 
 
 def use_data(is_bad):

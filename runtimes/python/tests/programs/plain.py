@@ -24,7 +24,7 @@ MAKERS = {
 
 
 def borrowed(kind="str"):
-    holder = [MAKERS[kind](9) for _ in range(120)]  # @alloc:borrowed
+    holder = [MAKERS[kind](9) for _ in range(120)]
     faulty.keep(holder[-1], BUG)
     holder.clear()  # @free:borrowed
     assert faulty.kept_type() == kind  # @access:borrowed

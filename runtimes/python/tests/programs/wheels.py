@@ -15,7 +15,7 @@ def numpy_data():
     address = values.ctypes.data
     if BUG:
         del values  # @free:numpy_data
-    ctypes.string_at(address, 8)  # @access:numpy_data
+    ctypes.string_at(address, 8)  # @access:numpy_data @access:in_greenlet
 
 
 def numpy_shape():
@@ -57,7 +57,7 @@ def onnx_c_api():
 
     def make(slot, *arguments):
         made = word()
-        assert ctypes.CFUNCTYPE(word)(api[slot])(*arguments, ctypes.byref(made)) == 0
+        assert ctypes.CFUNCTYPE(word)(api[slot])(*arguments, ctypes.byref(made)) == 0  # @alloc:onnx_c_api
         return made
 
     create_env, create_session, run, create_tensor, get_data, get_allocator, release_value = 3, 7, 9, 48, 51, 78, 96
@@ -81,7 +81,7 @@ def numba_array():
             table[i] = i * i  # @access:numba_array
         return table
 
-    assert squares(6, 6 if BUG else 5)[5] == 25  # @alloc:numba_array @access:numba_array
+    assert squares(8, 8 if BUG else 7)[5] == 25  # @alloc:numba_array @access:numba_array
 
 
 def numba_kernel():

@@ -7,19 +7,15 @@ pub mod rivals;
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::next;
-use crate::allocator::families::{Family, NEW, NEW_ARRAY};
-use crate::allocator::{Call, DEFAULT_ALIGN};
-use crate::os;
-use crate::stacks::Caller;
-use rivals::REPLACED;
+use seamsan_checks::allocator::Call;
+use seamsan_checks::families::{Family, NEW, NEW_ARRAY};
+use seamsan_checks::mode::DEFAULT_ALIGN;
+use seamsan_platform::arch::{Caller, Outcome};
+use seamsan_platform::loader::next;
+use seamsan_platform::{os, returning_or_jumping};
 
-/// A result for the caller, or the address of a function to jump to with the same arguments.
-#[repr(C)]
-struct Outcome {
-    result: usize,
-    jump: usize,
-}
+use super::start;
+use rivals::REPLACED;
 
 /// Not cached, since the C++ library may be loaded and unloaded with a plug-in.
 #[cold]
@@ -37,13 +33,13 @@ fn pass_on(name: &str, is_nothrow: bool) -> Outcome {
 
 #[inline(never)]
 fn allocate(family: &'static Family, size: usize, align: usize, caller: Caller) -> Done {
-    Done::Allocated(Call::new(family, caller).allocate(size, align))
+    Done::Allocated(Call::on(start::thread(), family, caller).allocate(size, align))
 }
 
 #[inline(never)]
 fn free(family: &'static Family, address: usize, caller: Caller) -> Done {
     if address != 0 {
-        Call::new(family, caller).free(address);
+        Call::on(start::thread(), family, caller).free(address);
     }
     Done::Freed
 }
@@ -60,35 +56,10 @@ macro_rules! replacement {
 macro_rules! operators {
     ($($name:ident: |$first:ident, $second:pat_param, $caller:ident| $body:expr;)*) => {
         const OPERATORS: &[&str] = &[$(stringify!($name)),*];
-        $(
-            #[unsafe(no_mangle)]
-            #[unsafe(naked)]
-            unsafe extern "C" fn $name() {
-                extern "C" fn run($first: usize, $second: usize, $caller: Caller) -> Outcome {
-                    if let Some(next) = replacement!($name) {
-                        return Outcome { result: 0, jump: next.get() };
-                    }
-                    Outcome::of($body, stringify!($name))
-                }
-                core::arch::naked_asm!(
-                    ".cfi_startproc",
-                    "push rdi; .cfi_adjust_cfa_offset 8",
-                    "push rsi; .cfi_adjust_cfa_offset 8",
-                    "push rdx; .cfi_adjust_cfa_offset 8",
-                    "lea rdx, [rsp + 24]; mov rcx, rbp",
-                    "call {}",
-                    "mov r11, rdx",
-                    "pop rdx; .cfi_adjust_cfa_offset -8",
-                    "pop rsi; .cfi_adjust_cfa_offset -8",
-                    "pop rdi; .cfi_adjust_cfa_offset -8",
-                    "test r11, r11; jnz 2f",
-                    "ret",
-                    "2: jmp r11",
-                    ".cfi_endproc",
-                    sym run,
-                )
-            }
-        )*
+        $(returning_or_jumping!(#[unsafe(no_mangle)] fn $name => |$first, $second, $caller| match replacement!($name) {
+            Some(next) => Outcome { result: 0, jump: next.get() },
+            None => $body.outcome(stringify!($name)),
+        });)*
     };
 }
 
@@ -97,13 +68,13 @@ enum Done {
     Freed,
 }
 
-impl Outcome {
+impl Done {
     #[inline(always)]
-    fn of(done: Done, name: &str) -> Self {
-        match done {
+    fn outcome(self, name: &str) -> Outcome {
+        match self {
             Done::Allocated(0) => pass_on(name, name.ends_with("nothrow_t")),
-            Done::Allocated(result) => Self { result, jump: 0 },
-            Done::Freed => Self { result: 0, jump: 0 },
+            Done::Allocated(result) => Outcome { result, jump: 0 },
+            Done::Freed => Outcome { result: 0, jump: 0 },
         }
     }
 }

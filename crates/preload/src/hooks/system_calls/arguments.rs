@@ -2,12 +2,10 @@
 
 use core::ffi::c_int;
 
-use seamsan_heap::memory::{peek, read_array};
-use seamsan_heap::sys;
-
-use crate::allocator::is_ours;
-use crate::hooks::checker::Checker;
-use crate::os;
+use seamsan_checks::allocator::is_ours;
+use seamsan_checks::ranges::Checker;
+use seamsan_platform::memory::{self, peek, read_array};
+use seamsan_platform::sys;
 
 /// The numbers in `Size` are the places of other arguments.
 #[derive(Clone, Copy)]
@@ -101,7 +99,7 @@ impl Call {
             Argument::Text => self.text(address),
             Argument::Texts => {
                 checker.check(address, 8, false);
-                let count = os::pointers_at(address).inspect(|&text| self.text(text)).count();
+                let count = memory::pointers_at(address).inspect(|&text| self.text(text)).count();
                 checker.check(address, (count + 1) * 8, false);
             }
             Argument::Memory { size, write } => checker.check(address, self.bytes(size), write),

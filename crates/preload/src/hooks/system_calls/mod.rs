@@ -2,18 +2,20 @@
 //! EFAULT, and nothing would be reported.
 
 mod arguments;
-mod table;
+mod x86_64;
 
 use core::ffi::c_int;
 
-use seamsan_heap::memory::peek;
+use seamsan_checks::life;
+use seamsan_checks::ranges::Checker;
+use seamsan_platform::arch::HeldCall;
+use seamsan_platform::memory::peek;
+use seamsan_platform::{holding, next, seccomp};
 
-use super::checker::Checker;
-use super::next::next;
-use super::shims::{HeldCall, holding};
-use super::{children, exec, exit};
-use crate::{seccomp, thread};
+use super::{children, exec, exit, start};
 use arguments::Call;
+use x86_64 as table;
+
 pub use arguments::{Argument, NO, TEXT, TEXTS, writes};
 
 /// Whether this library exports a function only to watch its calls, and can't stand in for it.
@@ -38,7 +40,7 @@ holding!(#[unsafe(no_mangle)] pub fn syscall => |call| {
     }
     let is_fork = |flags, stack| children::is_fork(flags) && stack == 0;
     let stand_in = match number {
-        libc::SYS_fork => raw_fork as *const (),
+        table::FORK => raw_fork as *const (),
         libc::SYS_clone if is_fork(a, b) => raw_fork as *const (),
         libc::SYS_clone3 if a != 0 && is_fork(peek(a), peek(a + core::mem::offset_of!(libc::clone_args, stack))) => {
             raw_fork as *const ()
@@ -76,11 +78,12 @@ extern "C" fn raw_seccomp(number: c_int, a: usize, b: usize, program: usize) -> 
     let gives_descriptor =
         i64::from(number) == libc::SYS_seccomp && b as u64 & libc::SECCOMP_FILTER_FLAG_NEW_LISTENER != 0;
     let mut result = 0;
-    thread::current();
+    start::thread();
+    let is_lasting = life::owns_memory();
     seccomp::installing((mode == libc::SECCOMP_MODE_FILTER).then_some(program), || {
         // SAFETY: the program's own call is passed on.
         result = unsafe { next!(syscall).call([number as usize, a, b, program]) };
-        mode != libc::SECCOMP_MODE_DISABLED && (result == 0 || gives_descriptor && result as isize > 0)
+        is_lasting && mode != libc::SECCOMP_MODE_DISABLED && (result == 0 || gives_descriptor && result as isize > 0)
     });
     result
 }

@@ -1,0 +1,211 @@
+//! New blocks, and blocks that change their size.
+
+use seamsan_heap::guarded::{self, Shortage};
+use seamsan_heap::pooled::{self, Trouble};
+use seamsan_heap::{Allocation, Birth};
+use seamsan_platform::arch::{Caller, held};
+use seamsan_platform::{original, os};
+use seamsan_policy::{Choice, Class};
+use seamsan_process::run;
+use seamsan_process::stacks::{self, Path, Site};
+use seamsan_wire::{FreeProblem, counter};
+
+use super::Call;
+use crate::families::Family;
+use crate::mode::{self, DEFAULT_ALIGN, touch};
+use crate::runtimes::RUNTIMES;
+use crate::{declared, epoch, incidents, sampling};
+
+/// A large buffer that grows in small steps is moved for only so many of a site's first, since each is a whole copy.
+const GUARDED_SMALL_STEPS: u32 = 4;
+
+/// What was decided for a block.
+#[derive(Clone, Copy)]
+struct Plan {
+    guard: bool,
+    stack: Path,
+    class: Class,
+}
+
+impl Call {
+    #[inline(always)]
+    fn birth(self, stack: Path) -> Birth {
+        Birth { family: self.family.number(), stack: stack.id(), epoch: epoch::current() }
+    }
+
+    /// The address of a new block, or zero with `errno` set. `align` is a power of two or [`DEFAULT_ALIGN`].
+    #[inline(always)]
+    pub fn allocate(self, size: usize, align: usize) -> usize {
+        self.allocate_block(size, align).map_or(0, |block| block.start)
+    }
+
+    #[inline(always)]
+    pub fn allocate_zeroed(self, size: usize, align: usize) -> usize {
+        let Some(block) = self.allocate_block(size, align) else { return 0 };
+        if !block.zeroed {
+            // SAFETY: the block is new, and has this size. So the hook's check can be left out.
+            unsafe { original!(memset).call([block.start, 0, size]) };
+        }
+        block.start
+    }
+
+    /// For a runtime that has asked the policy itself: the block gets a whole stack, and a guard unless those have run short.
+    pub fn allocate_guarded(self, size: usize, align: usize) -> usize {
+        self.thread.sampler.count(Class::Other);
+        let stack = self.whole_stack(self.site(false).path, true, false);
+        let plan = Plan { guard: true, stack, class: Class::Other };
+        self.allocate_planned(size.max(1), align, plan).map_or(0, |block| block.start)
+    }
+
+    #[inline(always)]
+    fn allocate_block(self, size: usize, align: usize) -> Option<Allocation> {
+        let block = match self.busy_site(false) {
+            Some((site, class)) if size != 0 => self.try_allocate(size, align, site, class),
+            _ => None,
+        };
+        if block.is_some() { block } else { Self::allocate_slowly(self.family, self.caller, self.token, size, align) }
+    }
+
+    /// The usual case: a small block of a busy site that is not sampled.
+    #[inline(always)]
+    fn try_allocate(self, size: usize, align: usize, site: Path, class: Class) -> Option<Allocation> {
+        let sampler = &self.thread.sampler;
+        if align > 16 || !sampler.would_skip() {
+            return None;
+        }
+        let birth = self.birth(site);
+        let block = self.thread.try_in_pool(
+            #[inline(always)]
+            |cache| pooled::try_allocate(cache, size, birth).map(held_block).inspect(|_| sampler.skip()),
+        )?;
+        sampler.count(class);
+        touch(block.start, class);
+        Some(block)
+    }
+
+    #[inline(never)]
+    fn allocate_slowly(
+        family: &'static Family,
+        caller: Caller,
+        token: u64,
+        size: usize,
+        align: usize,
+    ) -> Option<Allocation> {
+        // Programs rely on the byte that glibc gives them for an empty block.
+        let (call, size) = (Self::from_parts(family, caller, token), size.max(1));
+        let site = call.site(false);
+        let block = site.busy.and_then(|class| call.try_allocate(size, align, site.path, class));
+        block.or_else(|| call.allocate_planned(size, align, call.plan(site, size, false)))
+    }
+
+    fn allocate_pooled(self, size: usize, align: usize, stack: Path) -> Option<Allocation> {
+        let cursor = self.caller.cursor();
+        let on_trouble = |trouble| match trouble {
+            Trouble::Damage(damage) => incidents::damage(damage, cursor),
+            Trouble::FreedTwice { address } => {
+                incidents::bad_free(address, self.family.releaser, FreeProblem::Forgotten, None, cursor);
+            }
+        };
+        self.thread.in_pool(|cache| pooled::allocate(cache, size, align, self.birth(stack), on_trouble).map(held_block))
+    }
+
+    #[inline(never)]
+    fn plan(self, Site { path: site, busy }: Site, size: usize, is_small_step: bool) -> Plan {
+        // A mapping of its own costs little beside its pages.
+        let is_large = size > guarded::MAX_SMALL && !is_small_step;
+        let sampler = &self.thread.sampler;
+        if let Some(class) = busy.filter(|_| !is_large && sampler.would_skip()) {
+            sampler.skip();
+            sampler.count(class);
+            return Plan { guard: false, stack: site, class };
+        }
+        let is_sample = !sampler.would_skip();
+        let (choice, class) = sampling::choose(site, self.family.role, size, sampler);
+        let is_chosen = choice == Choice::Guard || mode::is_thorough();
+        let is_early = || stacks::history(site).is_some_and(|history| history.visits() <= GUARDED_SMALL_STEPS);
+        let guard = is_large || is_chosen && (!is_small_step || is_early());
+        sampler.count(class);
+        // A process that is killed can't add its last blocks to the counts.
+        if guard || is_sample {
+            self.thread.count_blocks();
+        }
+        let is_routine = guard && size <= guarded::MAX_SMALL && sampling::is_routine(site);
+        let stack = if guard || choice != Choice::Site { self.whole_stack(site, guard, is_routine) } else { site };
+        Plan { guard, stack, class }
+    }
+
+    #[inline(never)]
+    fn allocate_planned(self, size: usize, align: usize, Plan { guard, stack, class }: Plan) -> Option<Allocation> {
+        let guarded = || {
+            let least = mode::guarded_align().max(self.family.least_align);
+            let is_needed = || RUNTIMES.all().any(|runtime| runtime.needs_alignment(self.caller.cursor().pc));
+            let least = if least < 16 && is_needed() { 16 } else { least };
+            let align = if align == DEFAULT_ALIGN { least } else { align };
+            guarded::allocate(size, align, self.birth(stack)).inspect(|_| count_guarded(class))
+        };
+        let block = match guard.then(guarded) {
+            Some(Ok(block)) => Some(block),
+            Some(Err(shortage)) => self.allocate_pooled(size, align, stack).inspect(|_| note_shortage(shortage)),
+            None => self.allocate_pooled(size, align, stack).or_else(|| guarded().ok()),
+        };
+        let Some(block) = block else {
+            os::set_errno(libc::ENOMEM);
+            return None;
+        };
+        self.note_new(block.start, class);
+        Some(block)
+    }
+
+    fn note_new(self, address: usize, class: Class) {
+        touch(address, class);
+        if self.thread.sampler.is_ignoring() {
+            declared::ignore_block(address);
+        }
+    }
+
+    /// Like `realloc` with a block and a size above zero. A guarded block always moves, so that stale pointers show.
+    pub fn reallocate(self, address: usize, size: usize, function: &str) -> usize {
+        let Some(old) = self.check_release(address, function) else { return self.allocate(size, DEFAULT_ALIGN) };
+        let is_small_step = old.size > guarded::MAX_SMALL && size.abs_diff(old.size) < old.size / 16;
+        let plan = self.plan(self.site(false), size, is_small_step);
+        if let Some(slot) = pooled::live_slot(address).filter(|_| !plan.guard) {
+            if let Some(damage) = pooled::check_redzones(slot) {
+                incidents::damage(damage, self.caller.cursor());
+            }
+            if self.thread.in_pool(|_| pooled::resize(slot, size, self.birth(plan.stack))) {
+                self.note_new(address, plan.class);
+                return address;
+            }
+        }
+        let Some(new) = self.allocate_planned(size, DEFAULT_ALIGN, plan) else { return 0 };
+        // SAFETY: both blocks are live and distinct, and each has at least this size.
+        unsafe { seamsan_heap::move_contents(old.start, new, size.min(old.size)) };
+        self.free_checked(&old, self.site(true), function);
+        held(address);
+        new.start
+    }
+}
+
+fn count_guarded(class: Class) {
+    run::count(counter::GUARDED_BLOCKS, 1);
+    match class {
+        Class::Own => run::count(counter::GUARDED_OWN_BLOCKS, 1),
+        Class::Buffer => run::count(counter::GUARDED_BUFFERS, 1),
+        Class::Routine | Class::Other => {}
+    }
+}
+
+/// Another thread's leak scan must find a pointer to a block that is on its way in or out.
+#[inline(always)]
+fn held_block(block: Allocation) -> Allocation {
+    Allocation { start: held(block.start), ..block }
+}
+
+#[cold]
+fn note_shortage(shortage: Shortage) {
+    run::unwatched(match shortage {
+        Shortage::Mappings => "fewer blocks were guarded because mappings ran short (raise vm.max_map_count)",
+        Shortage::Memory => "fewer blocks were guarded because memory for guarded blocks ran short",
+        Shortage::Refused => "fewer blocks were guarded because the kernel refused memory or mappings",
+    });
+}

@@ -1,0 +1,111 @@
+//! Frees, and the checks that go with them.
+
+use seamsan_heap::pooled::{self, Rest, Slot, Tagged};
+use seamsan_heap::{Block, guarded};
+use seamsan_platform::arch::{Caller, held};
+use seamsan_policy::{Class, FreeChoice};
+use seamsan_process::stacks::{self, Path, Site};
+use seamsan_wire::{Cause, FreeProblem};
+
+use super::Call;
+use crate::families::Family;
+use crate::mode::touch;
+use crate::runtimes::RUNTIMES;
+use crate::{incidents, sampling};
+
+impl Call {
+    #[inline(always)]
+    pub fn free(self, address: usize) {
+        match self.busy_site(true) {
+            Some((site, class)) if self.try_free(address, site, class) => {}
+            _ => Self::free_slowly(self.family, self.caller, self.token, address),
+        }
+    }
+
+    /// The usual case: a busy site frees a small pooled block that is in order.
+    #[inline(always)]
+    fn try_free(self, address: usize, site: Path, class: Class) -> bool {
+        let freed = self.thread.try_in_pool(
+            #[inline(always)]
+            |cache| pooled::try_free(cache, address, self.family.number(), site.id()).then_some(()),
+        );
+        held(address);
+        freed.inspect(|()| touch(address, class)).is_some()
+    }
+
+    #[inline(never)]
+    fn free_slowly(family: &'static Family, caller: Caller, token: u64, address: usize) {
+        let call = Self::from_parts(family, caller, token);
+        let site = call.site(true);
+        if site.busy.is_some_and(|class| call.try_free(address, site.path, class)) {
+            return;
+        }
+        if let Some(slot) = Slot::at(address).filter(|slot| slot.start() == address && slot.is_live_in(family.number()))
+        {
+            call.free_pooled(slot, site);
+        } else if let Some(block) = call.check_release(address, family.releaser) {
+            call.free_checked(&block, site, family.releaser);
+        }
+        held(address);
+    }
+
+    #[inline(never)]
+    fn free_pooled(self, slot: Slot, site: Site) {
+        if let Some(damage) = pooled::check_redzones(slot) {
+            incidents::damage(damage, self.caller.cursor());
+        }
+        let choose = || sampling::choose_for_free(site.path, self.family.role, slot.block_size());
+        let (choice, class) = site.busy.map_or_else(choose, |class| (FreeChoice::default(), class));
+        let rest = if choice.long_rest { Rest::Long } else { Rest::Short };
+        let whole =
+            choice.whole_stack.then(|| slot.block()).flatten().map(|block| self.whole_free_stack(site.path, &block));
+        self.thread.in_pool(|cache| pooled::free(cache, slot, whole.unwrap_or(site.path).id(), rest));
+        touch(slot.start(), class);
+    }
+
+    fn whole_free_stack(self, site: Path, block: &Block) -> Path {
+        let birthplace = stacks::site_of(Path::from_id(block.alloc_stack));
+        let is_routine = block.guarded
+            && block.size <= guarded::MAX_SMALL
+            && sampling::is_routine(birthplace)
+            && !stacks::authors_of(site).own_native;
+        let stack = self.whole_stack(site, block.guarded, is_routine);
+        let label = block.guarded.then(|| RUNTIMES.all().find_map(|runtime| runtime.describe_block(block)));
+        label.flatten().map_or(stack, |label| stacks::labelled(stack, &label))
+    }
+
+    /// The block that may be released at `address`. Anything else is reported.
+    pub(super) fn check_release(self, address: usize, function: &str) -> Option<Block> {
+        // A pointer that was read from a freed block, with its tag, stands for the one that the block held.
+        let source = pooled::keeps_contents().then(|| Tagged::source_of(address, 0)).flatten();
+        let address = source.and_then(|tagged| tagged.untagged(address)).unwrap_or(address);
+        if let Some(freed) = source.and_then(|tagged| tagged.slot().block()) {
+            let cause =
+                || Cause::Range { function: function.into(), address: freed.start as u64, length: 8, write: false };
+            incidents::report(Some(freed), self.caller.cursor(), None, cause);
+        }
+        let block = seamsan_heap::find(address);
+        let problem = match block {
+            Some(block) if block.start != address => FreeProblem::NotABlock,
+            Some(block) if !block.is_live() => FreeProblem::AlreadyFreed,
+            Some(block) if !self.family.releases(block.family) => FreeProblem::WrongFamily,
+            Some(block) => return Some(block),
+            None if guarded::is_forgotten(address) => FreeProblem::Forgotten,
+            None => FreeProblem::NotABlock,
+        };
+        incidents::bad_free(address, function, problem, block, self.caller.cursor());
+        block.filter(|_| problem == FreeProblem::WrongFamily)
+    }
+
+    pub(super) fn free_checked(self, block: &Block, site: Site, function: &str) {
+        if !block.guarded {
+            return pooled::live_slot(block.start).map_or((), |slot| self.free_pooled(slot, site));
+        }
+        if let Some(damage) = seamsan_heap::inspect(block) {
+            incidents::damage(damage, self.caller.cursor());
+        }
+        if !guarded::free(block, self.whole_free_stack(site.path, block).id()) {
+            self.check_release(block.start, function);
+        }
+    }
+}

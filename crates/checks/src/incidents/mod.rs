@@ -1,0 +1,154 @@
+//! Sends what went wrong to the supervisor, and stops the process if that is the verdict.
+
+mod debugger;
+
+use alloc::{boxed::Box, string::String, vec::Vec};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use once_cell::race::OnceBox;
+use seamsan_heap::{Block, Damage};
+use seamsan_platform::arch::{Cursor, SignalFrame};
+use seamsan_platform::lock::Lock;
+use seamsan_platform::{memory, os};
+use seamsan_process::run;
+use seamsan_process::runtimes::FRAMES;
+use seamsan_process::stacks::{self, Path, Reach};
+use seamsan_process::tables::{Table, hash};
+
+use crate::families::{Family, NEW_ARRAY};
+use crate::runtimes::RUNTIMES;
+use crate::{epoch, life, test_runs, thread};
+use seamsan_wire::{Cause, ERROR_STATUS, Frame, FreeProblem, Incident, Message, Reply, counter};
+
+/// Held from a report to its verdict, so that threads which fault together give one report.
+static REPORTING: Lock<()> = Lock::new(());
+static AFTER_ERROR: AtomicBool = AtomicBool::new(false);
+
+/// For each incident that the supervisor has had, one more than the counter for its repeats.
+static KNOWN: Table<256> = Table::new();
+
+/// Says whether a block only seems to go to the wrong function, which is given by name and by its caller.
+pub type Excuse = fn(&Block, &str, Cursor) -> bool;
+
+static MISMATCH_EXCUSE: OnceBox<Excuse> = OnceBox::new();
+
+pub fn excuse_mismatches_by(excuse: Excuse) {
+    let _ = MISMATCH_EXCUSE.set(Box::new(excuse));
+}
+
+/// One call of `free` can meet several bugs, and none is a repeat of another.
+#[derive(Clone, Copy, Hash)]
+enum Sort {
+    Access,
+    Damage { is_before: bool },
+    Free(u8),
+}
+
+#[cold]
+pub fn damage(damage: Damage, cursor: Cursor) {
+    let sort = Sort::Damage { is_before: damage.address < damage.block.start };
+    report_as(sort, Some(damage.block), cursor, None, || Cause::Damage { address: damage.address as u64 });
+}
+
+#[cold]
+pub fn bad_free(address: usize, function: &str, problem: FreeProblem, block: Option<Block>, cursor: Cursor) {
+    let is_explained = |block| {
+        thread::current().in_checker(|| MISMATCH_EXCUSE.get().is_some_and(|excuse| excuse(&block, function, cursor)))
+    };
+    if problem == FreeProblem::WrongFamily && block.is_some_and(is_explained) {
+        return;
+    }
+    let cause = || Cause::Free { address: address as u64, function: function.into(), problem };
+    report_as(Sort::Free(problem as u8), block, cursor, None, cause);
+}
+
+/// Returns if the process is to go on.
+pub fn report(block: Option<Block>, cursor: Cursor, signal: Option<SignalFrame>, cause: impl FnOnce() -> Cause) {
+    report_as(Sort::Access, block, cursor, signal, cause);
+}
+
+fn report_as(
+    sort: Sort,
+    block: Option<Block>,
+    cursor: Cursor,
+    signal: Option<SignalFrame>,
+    cause: impl FnOnce() -> Cause,
+) {
+    if signal.is_some() && debugger::has_shown_fault() {
+        return;
+    }
+    let thread = thread::current();
+    let stack = thread.recorder.whole(cursor, Path::ROOT, Reach::Incident);
+    let mut must_exit = false;
+    let held = thread.in_checker(|| {
+        let _guard = REPORTING.lock();
+        let history = block.map(|block| (stacks::site_of(Path::from_id(block.alloc_stack)).id(), block.is_live()));
+        let known = KNOWN.value(hash((sort, stack.id(), history, epoch::current())));
+        if let Some(repeats) = known.and_then(|known| known.load(Relaxed).checked_sub(1)) {
+            run::count(counter::REPEATS + repeats as usize, 1);
+            return None;
+        }
+        thread.count_blocks();
+        let incident = describe_incident(cause(), block, stack);
+        let is_fault = matches!(&incident.cause, Cause::Signal(signal) if signal.code > 0);
+        let Some(Reply::Verdict(verdict)) = run::ask(&Message::Incident(Box::new(incident))) else {
+            run::count(counter::UNDELIVERED, 1);
+            return None;
+        };
+        let is_debugged = verdict.hold && debugger::wait();
+        if verdict.stop && !is_debugged {
+            // A child of `vfork` must not leave its parent with the lock held.
+            must_exit = true;
+            return if life::owns_memory() { os::exit(ERROR_STATUS) } else { None };
+        }
+        AFTER_ERROR.fetch_or(verdict.is_error, Relaxed);
+        if let Some((known, repeats)) = known.zip(verdict.repeats) {
+            known.store(repeats + 1, Relaxed);
+        }
+        is_debugged.then_some((signal.filter(|_| is_fault), verdict.stop))
+    });
+    match held {
+        // SAFETY: no lock is held any more.
+        Some((Some(fault), stop)) => unsafe { debugger::show_fault(fault, stop) },
+        Some((None, stop)) => debugger::show_call(stop),
+        None if must_exit => os::exit(ERROR_STATUS),
+        None => {}
+    }
+}
+
+fn describe_incident(cause: Cause, block: Option<Block>, stack: Path) -> Incident {
+    let stack = stacks::describe(stack);
+    let waiting = match stack.frames.iter().any(|frame| matches!(frame, Frame::Managed(_))) {
+        true => Vec::new(),
+        false => FRAMES.all().flat_map(|runtime| runtime.waiting_frames()).map(Frame::Managed).collect(),
+    };
+    let block = block.map(|block| {
+        let is_behind_cookie = matches!(cause, Cause::Free { address, .. } if address as usize == block.start + 8);
+        let has_cookie = is_behind_cookie && block.is_live() && block.family == NEW_ARRAY.number();
+        seamsan_wire::Block {
+            array_cookie: has_cookie.then(|| memory::peek(block.start) as u64),
+            ..describe_block(&block)
+        }
+    });
+    Incident { cause, block, stack, waiting, after_error: AFTER_ERROR.load(Relaxed), test: test_runs::hint() }
+}
+
+pub fn describe_block(block: &Block) -> seamsan_wire::Block {
+    let family = Family::by_number(block.family);
+    let free = block.free_stack.map(Path::from_id);
+    let description = match free {
+        Some(free) => stacks::label_of(free).map(|label| String::from_utf8_lossy(label).into_owned()),
+        None => RUNTIMES.all().find_map(|runtime| runtime.describe_block(block)),
+    };
+    seamsan_wire::Block {
+        address: (block.start + family.header) as u64,
+        size: block.size.saturating_sub(family.header) as u64,
+        guarded: block.guarded,
+        description: description.unwrap_or_else(|| family.description.into()),
+        allocator: family.allocator.into(),
+        releaser: family.releaser.into(),
+        alloc: stacks::describe(Path::from_id(block.alloc_stack)),
+        free: free.map(stacks::describe),
+        array_cookie: None,
+    }
+}

@@ -1,0 +1,160 @@
+//! Follows everything that looks like a pointer, from the roots through the blocks.
+
+use alloc::{collections::BTreeMap, vec::Vec};
+use core::ops::Range;
+
+use seamsan_heap::layout::{BLOCKS, PAGE};
+use seamsan_heap::{Block, Epoch, Marks};
+use seamsan_platform::arch::ADDRESS_MASK;
+use seamsan_platform::memory;
+
+use crate::runtimes::RUNTIMES;
+
+use super::roots::{self, PageMap};
+use super::world::StoppedThread;
+
+/// The lost blocks from one stack and epoch, less those to which other lost blocks point.
+pub struct Lost {
+    pub sample: Block,
+    pub epoch: Epoch,
+    pub count: u64,
+    pub bytes: u64,
+    pub indirect_bytes: u64,
+}
+
+impl Lost {
+    pub fn absorb(&mut self, other: &Self) {
+        self.count += other.count;
+        self.bytes += other.bytes;
+        self.indirect_bytes += other.indirect_bytes;
+    }
+}
+
+#[derive(Default)]
+struct Marker {
+    page_copy: Vec<u8>,
+    pending: Vec<Range<usize>>,
+    /// The lost block from which the search started. A cycle must not mark it as reached.
+    origin: usize,
+    is_cycle: bool,
+    reached_bytes: u64,
+}
+
+impl Marker {
+    #[inline(always)]
+    fn consider(&mut self, word: usize) {
+        if BLOCKS.contains(&(word & ADDRESS_MASK)) {
+            self.reach(word & ADDRESS_MASK);
+        }
+    }
+
+    fn reach(&mut self, address: usize) {
+        let Some(block) = seamsan_heap::live_block_at(address) else { return };
+        if block.start == self.origin {
+            self.is_cycle = true;
+        } else if !block.marks.reached {
+            seamsan_heap::set_marks(&block, Marks { reached: true, ..block.marks });
+            self.reached_bytes += block.size as u64;
+            if !block.marks.followed {
+                self.follow_later(&block);
+            }
+        }
+    }
+
+    fn follow_later(&mut self, block: &Block) {
+        match RUNTIMES.all().find_map(|runtime| runtime.weak_part(block)) {
+            Some(weak) => self.pending.extend([block.start..weak.start, weak.end..block.end()]),
+            None => self.pending.push(block.start..block.end()),
+        }
+    }
+
+    fn scan_words(&mut self, range: Range<usize>) {
+        (range.start..range.end.saturating_sub(7)).step_by(8).for_each(|address| self.consider(memory::peek(address)));
+    }
+
+    /// The range lies within one page, which the program may have protected. A copy of it can be searched with vector
+    /// instructions.
+    fn scan_page(&mut self, range: Range<usize>) {
+        const STRIDE: usize = 128;
+        let mut copy = core::mem::take(&mut self.page_copy);
+        copy.resize(PAGE, 0);
+        let length = memory::read_some(range.start, &mut copy[..range.len()]);
+        for (bytes, start) in copy[..length].chunks(STRIDE).zip(range.step_by(STRIDE)) {
+            // The high bits that all blocks share decide. Only if a word has them does the subtraction set the top bit.
+            const SHARED: usize = ADDRESS_MASK & usize::MAX << ((BLOCKS.start ^ (BLOCKS.end - 1)).ilog2() + 1);
+            let may_point = |word: &[u8; 8]| ((usize::from_ne_bytes(*word) ^ BLOCKS.start) & SHARED).wrapping_sub(1);
+            if bytes.as_chunks().0.iter().fold(0, |any, word| any | may_point(word)) >> 63 != 0 {
+                self.scan_words(start..start + bytes.len());
+            }
+        }
+        self.page_copy = copy;
+    }
+
+    fn finish(&mut self, pages: &mut PageMap) {
+        while let Some(range) = self.pending.pop() {
+            // `--align` may start a block at an odd address; its pointers are then as odd.
+            if range.len() < PAGE / 8 || !range.start.is_multiple_of(8) && memory::read(range.start, &mut [0]) {
+                self.scan_words(range);
+            } else {
+                pages.for_each_used(range, |part| self.scan_page(part));
+            }
+        }
+    }
+}
+
+/// Other threads must be stopped. Blocks from before the first epoch count as reachable.
+pub fn find_lost(live_stack: usize, threads: &[StoppedThread], first_epoch: Epoch) -> Result<Vec<Lost>, &'static str> {
+    let mut pages = PageMap::open();
+    let mut marker = Marker { pending: roots::find(live_stack, threads)?, ..Marker::default() };
+    threads.iter().chain([&StoppedThread::here(0)]).for_each(|thread| marker.consider(thread.hidden_pointer));
+    let (ignored, declared_roots) = crate::declared::all();
+    ignored.into_iter().for_each(|start| marker.reach(start));
+    marker.pending.extend(declared_roots);
+    RUNTIMES.all().for_each(|runtime| runtime.leak_roots(&mut |word| marker.consider(word)));
+    marker.finish(&mut pages);
+
+    let mut unreached = Vec::new();
+    seamsan_heap::for_each_block(|block| {
+        if block.is_live() && !block.marks.reached {
+            if block.epoch < first_epoch || RUNTIMES.all().any(|runtime| runtime.keeps_alive(&block)) {
+                marker.reach(block.start);
+            } else {
+                unreached.push((block.alloc_stack, block.start));
+            }
+        }
+    });
+    marker.finish(&mut pages);
+
+    // Of lost blocks that point to each other in a circle, the one with the oldest stack is reported.
+    unreached.sort_unstable();
+    let still_unreached = |start| seamsan_heap::live_block_at(start).filter(|block| !block.marks.reached);
+    let mut leaders = Vec::new();
+    for block in unreached.into_iter().filter_map(|(_, start)| still_unreached(start)) {
+        seamsan_heap::set_marks(&block, Marks { followed: true, ..block.marks });
+        (marker.origin, marker.is_cycle, marker.reached_bytes) = (block.start, false, 0);
+        marker.follow_later(&block);
+        marker.finish(&mut pages);
+        if !(marker.is_cycle && RUNTIMES.all().any(|runtime| runtime.collects_cycle(&block))) {
+            leaders.push((block.start, marker.reached_bytes));
+        }
+    }
+
+    let mut by_stack = BTreeMap::new();
+    for (sample, indirect_bytes) in
+        leaders.into_iter().filter_map(|(start, bytes)| Some((still_unreached(start)?, bytes)))
+    {
+        let epoch = sample.epoch;
+        let lost = Lost { sample, epoch, count: 1, bytes: sample.size as u64, indirect_bytes };
+        by_stack.entry((sample.alloc_stack, epoch)).and_modify(|known: &mut Lost| known.absorb(&lost)).or_insert(lost);
+    }
+    Ok(by_stack.into_values().collect())
+}
+
+/// Other threads must still be stopped.
+pub fn clear_marks() {
+    seamsan_heap::for_each_block(|block| {
+        if block.is_live() && block.marks != Marks::default() {
+            seamsan_heap::set_marks(&block, Marks::default());
+        }
+    });
+}

@@ -1,0 +1,133 @@
+//! The checks at the end of a process or a test: a sweep for damage that no free would find, and a scan for lost blocks.
+
+mod after_test;
+mod damage;
+mod marking;
+mod roots;
+mod world;
+
+use alloc::{collections::BTreeMap, format, vec::Vec};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use seamsan_heap::{Damage, Epoch};
+use seamsan_platform::arch::Cursor;
+use seamsan_platform::identity::Generation;
+use seamsan_process::run;
+use seamsan_process::stacks::{self, Path};
+
+use crate::runtimes::RUNTIMES;
+use crate::{epoch, incidents, life, signals, test_runs, thread};
+use seamsan_wire::{LostBlocks, Message};
+
+pub use after_test::{check_after_last_test, check_after_test};
+use marking::Lost;
+use world::Afterwards;
+
+/// The generation that has had its check at exit.
+static CHECKED: AtomicU32 = AtomicU32::new(0);
+
+/// `live_stack` is the lowest address of this thread's stack that still matters.
+pub fn check_at_exit(live_stack: usize, cursor: Cursor, abrupt: bool) {
+    let generation = Generation::current().number();
+    if !life::owns_memory() || run::folder().is_empty() || CHECKED.swap(generation, Relaxed) == generation {
+        return;
+    }
+    let thread = thread::current();
+    // A signal handler is leaving from the middle of an allocation.
+    if thread.is_in_pool() || thread.is_in_checker() {
+        return thread.count_blocks();
+    }
+    signals::reclaim_faults();
+    let scan = Scan { live_stack, cursor, afterwards: Afterwards::Exit, first_epoch: epoch::first() };
+    scan.run(|lost| Message::Leaks { lost, abrupt, test: test_runs::hint() });
+}
+
+/// A look at the whole heap.
+#[derive(Clone, Copy)]
+struct Scan {
+    live_stack: usize,
+    cursor: Cursor,
+    afterwards: Afterwards,
+    /// Older blocks count as reachable.
+    first_epoch: Epoch,
+}
+
+impl Scan {
+    fn run(self, message: impl FnOnce(Vec<LostBlocks>) -> Message) {
+        let wanted = run::settings().check_leaks;
+        RUNTIMES.all().filter(|_| wanted).for_each(|runtime| runtime.prepare_leak_scan());
+        let checked = world::stopped(self.afterwards, |threads| {
+            thread::count_all_blocks();
+            let (damage, has_own_blocks) = self.sweep();
+            let find = || marking::find_lost(self.live_stack, threads, self.first_epoch);
+            let lost = wanted.then(|| if has_own_blocks { find() } else { Ok(Vec::new()) });
+            if self.afterwards == Afterwards::GoOn {
+                marking::clear_marks();
+            }
+            (damage, lost)
+        });
+        let unstopped = |reason| (damage::confirmed(self.sweep().0), wanted.then_some(Err(reason)));
+        let (damage, lost) = checked.unwrap_or_else(unstopped);
+        damage::report(damage, self.cursor);
+        match lost {
+            Some(Ok(lost)) => thread::current().in_checker(|| {
+                let is_news = |lost: &Lost| self.afterwards == Afterwards::Exit || may_be_error(lost);
+                run::ask(&message(join_short_stacks(lost).iter().filter(|lost| is_news(lost)).map(describe).collect()));
+            }),
+            // The scan at exit makes up for one that a test went without.
+            Some(Err(reason)) if self.afterwards == Afterwards::Exit => {
+                run::unwatched(&format!("leaks went unchecked in a process: {reason}"));
+            }
+            _ => {}
+        }
+    }
+
+    /// Returns the damage, and whether any live block is to be judged. A test has looked at its own damage already, and
+    /// must not be charged with that of others.
+    fn sweep(self) -> (Vec<Damage>, bool) {
+        let (mut found, mut has_own_blocks) = (Vec::new(), self.afterwards == Afterwards::GoOn);
+        if self.afterwards == Afterwards::Exit {
+            seamsan_heap::for_each_block(|block| {
+                has_own_blocks |= block.is_live() && block.epoch >= self.first_epoch;
+                damage::note(&mut found, &block);
+            });
+        }
+        (found, has_own_blocks)
+    }
+}
+
+fn site_of(lost: &Lost) -> Path {
+    stacks::site_of(Path::from_id(lost.sample.alloc_stack))
+}
+
+fn may_be_error(lost: &Lost) -> bool {
+    let authors = stacks::authors_of(site_of(lost));
+    authors.own_native || authors.own_line || run::settings().all_leaks
+}
+
+/// Most blocks of a busy site have only that site for a stack. They count towards its whole stack that lost the most.
+fn join_short_stacks(lost: Vec<Lost>) -> Vec<Lost> {
+    let (short, mut whole): (Vec<_>, Vec<_>) =
+        lost.into_iter().partition(|lost| site_of(lost).id() == lost.sample.alloc_stack);
+    whole.sort_by_key(|lost| lost.count);
+    let largest: BTreeMap<_, _> =
+        whole.iter().enumerate().map(|(index, lost)| ((site_of(lost), lost.epoch), index)).collect();
+    for lost in short {
+        match largest.get(&(site_of(&lost), lost.epoch)) {
+            Some(&index) => whole[index].absorb(&lost),
+            None => whole.push(lost),
+        }
+    }
+    whole
+}
+
+fn describe(lost: &Lost) -> LostBlocks {
+    LostBlocks {
+        sample: incidents::describe_block(&lost.sample),
+        site: stacks::inner_site(site_of(lost)).id(),
+        epoch: lost.epoch,
+        count: lost.count,
+        bytes: lost.bytes,
+        indirect_bytes: lost.indirect_bytes,
+    }
+}

@@ -1,0 +1,104 @@
+//! The memory outside the heap in which a program may hold pointers: all that it can write to, less the dead parts
+//! of stacks and pages that were never touched.
+
+use alloc::{vec, vec::Vec};
+use core::ops::Range;
+
+use seamsan_heap::layout::{EVERYTHING, PAGE, page_floor};
+use seamsan_platform::arch::{self, CONTROL_BLOCK_ALIGN, Cursor, RED_ZONE};
+use seamsan_platform::loader;
+use seamsan_platform::memory::peek;
+use seamsan_platform::os::{self, Descriptor, Mapping};
+
+use crate::runtimes::RUNTIMES;
+
+use super::world::StoppedThread;
+
+pub fn find(live_stack: usize, threads: &[StoppedThread]) -> Result<Vec<Range<usize>>, &'static str> {
+    let mappings = os::mappings().map_err(|_| "/proc could not be read")?;
+    let me = StoppedThread::here(0);
+    let stacks =
+        threads.iter().map(|thread| (thread.control_block, Cursor::interrupted(thread.context, peek).sp - RED_ZONE));
+    let stacks: Vec<_> = stacks.chain([(me.control_block, live_stack)]).collect();
+    let mut roots = Vec::new();
+    for (index, mapping) in mappings.iter().enumerate().filter(|(_, mapping)| may_hold_pointers(mapping)) {
+        let below = index.checked_sub(1).map(|index| &mappings[index]);
+        let has_guard =
+            below.is_some_and(|below| below.range.end == mapping.range.start && below.permissions[0] == b'-');
+        let (start, end) = (live_start(mapping, has_guard, &stacks), mapping.range.end);
+        roots.push(start..end);
+    }
+    for hole in RUNTIMES.all().filter_map(|runtime| runtime.unscanned_range()).chain([loader::own_range()]) {
+        let around = |root: Range<usize>| [root.start..root.end.min(hole.start), root.start.max(hole.end)..root.end];
+        roots = roots.into_iter().flat_map(around).filter(|part| !part.is_empty()).collect();
+    }
+    roots.extend(threads.iter().flat_map(|thread| arch::saved_registers(thread.context)));
+    // A thread that is in a signal handler has its frames on this library's signal stack.
+    for &(_, sp) in stacks.iter().filter(|(_, sp)| seamsan_heap::layout::SCRATCH.contains(sp)) {
+        roots.push(sp..sp + (64 << 10));
+    }
+    Ok(roots)
+}
+
+fn may_hold_pointers(mapping: &Mapping) -> bool {
+    let [read, write, _, sharing] = mapping.permissions;
+    let is_anonymous = mapping.name.is_empty() || mapping.name.starts_with(b"[anon");
+    let is_shared_memory =
+        [&b"/dev/zero"[..], b"/dev/shm/", b"/memfd:", b"/SYSV"].iter().any(|name| mapping.name.starts_with(name));
+    // Reading a device's memory may have effects, and a shared file is no place for this process's pointers.
+    let is_plain = is_shared_memory || sharing == b'p' && !mapping.name.starts_with(b"/dev/");
+    read == b'r' && !EVERYTHING.contains(&mapping.range.start) && (is_anonymous || write == b'w' && is_plain)
+}
+
+/// Where the part of a mapping starts that is not a stack's dead end. `stacks` has each thread's control block and
+/// stack pointer.
+fn live_start(mapping: &Mapping, has_guard: bool, stacks: &[(usize, usize)]) -> usize {
+    let range = &mapping.range;
+    let inside = || stacks.iter().filter(|(control_block, sp)| range.contains(control_block) || range.contains(sp));
+    match (inside().next(), inside().count()) {
+        (Some(&(_, sp)), 1) if mapping.name == b"[stack]" => sp,
+        // The kernel may have joined a stack's mapping to others, but a guard below shows where it starts.
+        (Some(&(control_block, sp)), 1) if has_guard && (range.start..control_block).contains(&sp) => sp,
+        (None, _) if has_guard => finished_thread(range).unwrap_or(range.start),
+        _ => range.start,
+    }
+}
+
+/// glibc keeps the stacks of finished threads. Each has its control block on top.
+fn finished_thread(range: &Range<usize>) -> Option<usize> {
+    (range.end - PAGE..range.end - CONTROL_BLOCK_ALIGN)
+        .step_by(CONTROL_BLOCK_ALIGN)
+        .find(|&address| arch::is_control_block(address))
+}
+
+/// Knows which pages hold anything. Reading the others would cost a fault each.
+pub struct PageMap {
+    file: Option<Descriptor>,
+    entries: Vec<u8>,
+}
+
+impl PageMap {
+    pub fn open() -> Self {
+        Self { file: Descriptor::open(b"/proc/thread-self/pagemap", libc::O_RDONLY).ok(), entries: vec![0; 64 << 10] }
+    }
+
+    /// Visits the parts of a range that may hold something, none of which crosses the end of a page.
+    pub fn for_each_used(&mut self, range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
+        const WORTH_ASKING: usize = 16 * PAGE;
+        const PRESENT_OR_SWAPPED: u8 = 0xC0;
+        let first = page_floor(range.start);
+        for chunk in (first..range.end).step_by(self.entries.len() / 8 * PAGE) {
+            let length = self.entries.len().min((range.end - chunk).div_ceil(PAGE) * 8);
+            let entries = &mut self.entries[..length];
+            let file = self.file.as_ref().filter(|_| range.len() >= WORTH_ASKING);
+            if file.is_none_or(|file| file.read_at(entries, chunk / PAGE * 8) != Ok(length)) {
+                entries.fill(PRESENT_OR_SWAPPED);
+            }
+            for (entry, page) in entries.chunks_exact(8).zip((chunk..).step_by(PAGE)) {
+                if entry[7] & PRESENT_OR_SWAPPED != 0 {
+                    visit(page.max(range.start)..(page + PAGE).min(range.end));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! The checks: on each allocation and free, on ranges, on faults, and on the whole heap after a test and at exit.
+//!
+//! | Module | Where it may run |
+//! |---|---|
+//! | `allocator`, `ranges`, `incidents`, `signals`, `thread` and what they use | anywhere, as the layers below |
+//! | `leaks` | not inside `malloc` or the checker, since it stops the other threads |
+//! | `test_runs` | in the program's own calls; `hint` and `restart_tests` anywhere |
+#![no_std]
+
+extern crate alloc;
+
+pub mod allocator;
+pub mod declared;
+mod epoch;
+pub mod families;
+pub mod incidents;
+pub mod leaks;
+pub mod life;
+pub mod mode;
+pub mod ranges;
+pub mod runtimes;
+pub mod sampling;
+pub mod signals;
+pub mod test_runs;
+pub mod thread;
+pub mod unmapped;

@@ -1,0 +1,56 @@
+//! What the checks must know of a language runtime.
+
+use alloc::string::String;
+use core::ops::Range;
+
+use seamsan_heap::Block;
+use seamsan_process::runtimes::{Frames, Registry};
+
+pub static RUNTIMES: Registry<dyn Runtime> = Registry::new();
+
+/// How a runtime treats memory. Any method but `prepare_leak_scan` may be called inside `malloc` or a signal handler.
+pub trait Runtime: Frames {
+    /// Whether a block that nothing points to is one that the runtime keeps on purpose. Other threads are stopped.
+    fn keeps_alive(&self, block: &Block) -> bool;
+
+    /// What a live block holds, such as "a `str` object", if there is more to say than its family does.
+    fn describe_block(&self, _block: &Block) -> Option<String> {
+        None
+    }
+
+    /// Whether the instruction at an address only tries whether memory can be read, so that its fault is no bug.
+    fn is_probe(&self, _address: usize) -> bool {
+        false
+    }
+
+    /// Whether the code at an address relies on `malloc`'s alignment, so that `--align` must leave its blocks alone.
+    fn needs_alignment(&self, _address: usize) -> bool {
+        false
+    }
+
+    /// Whether the runtime holds the calling thread still, perhaps until a scan is over.
+    fn has_parked_thread(&self) -> bool {
+        false
+    }
+
+    /// Runs before a leak scan, while other threads still run.
+    fn prepare_leak_scan(&self) {}
+
+    /// Gives pointers that the scan would not find in the program's memory. Other threads are stopped.
+    fn leak_roots(&self, _keep: &mut dyn FnMut(usize)) {}
+
+    /// A collected heap that the scan must skip, since it holds garbage and `leak_roots` gives its live pointers.
+    fn unscanned_range(&self) -> Option<Range<usize>> {
+        None
+    }
+
+    /// The part of a block with pointers that keep nothing alive, such as a collector's links.
+    fn weak_part(&self, _block: &Block) -> Option<Range<usize>> {
+        None
+    }
+
+    /// Whether a lost block that is part of a cycle is mere garbage, which a collector had yet to come to.
+    fn collects_cycle(&self, _block: &Block) -> bool {
+        false
+    }
+}

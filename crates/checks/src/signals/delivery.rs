@@ -1,0 +1,72 @@
+//! What the kernel tells a handler of its signal.
+
+use core::ops::Deref;
+
+use seamsan_heap::Block;
+use seamsan_platform::arch::{Cursor, LONGEST_INSTRUCTION, SignalFrame};
+use seamsan_platform::{loader, memory, os};
+use seamsan_process::stacks;
+use seamsan_wire::{Cause, Place, Signal};
+
+use crate::incidents;
+
+/// A signal that this thread is handling.
+#[derive(Clone, Copy)]
+pub struct Delivery(pub SignalFrame);
+
+impl Deref for Delivery {
+    type Target = SignalFrame;
+
+    fn deref(&self) -> &SignalFrame {
+        &self.0
+    }
+}
+
+impl Delivery {
+    pub fn is_fault(self) -> bool {
+        self.info().si_code > 0
+    }
+
+    pub fn address(self) -> usize {
+        // SAFETY: the field is a plain number, whichever member of the union is in use.
+        if self.is_fault() { unsafe { self.info().si_addr() as usize } } else { 0 }
+    }
+
+    pub fn cursor(self) -> Cursor {
+        let cursor = Cursor::interrupted(self.context(), memory::peek);
+        if self.info().si_signo == libc::SIGSEGV && self.is_fault() && self.address() == self.pc() {
+            // A call through a bad pointer has pushed its return address and done nothing else.
+            return cursor.caller_at_entry();
+        }
+        cursor
+    }
+
+    /// Whether a stack ran out in this library's code, and not for the depth of the program's calls.
+    fn is_in_library(self) -> bool {
+        const LARGEST_FRAME: usize = 16 << 10;
+        const DEEP: usize = 100;
+        let cursor = self.cursor();
+        self.address().abs_diff(cursor.sp) < LARGEST_FRAME
+            && stacks::frames(cursor).take(2).any(|frame| loader::is_own(frame.pc))
+            && stacks::frames(cursor).take(DEEP).count() < DEEP
+    }
+
+    pub fn report(self, block: Option<Block>, place: impl FnOnce() -> Place) {
+        incidents::report(block, self.cursor(), Some(self.0), || {
+            let mut instruction = alloc::vec![0; LONGEST_INSTRUCTION];
+            let length = memory::read_some(self.pc(), &mut instruction);
+            instruction.truncate(length);
+            Cause::Signal(Signal {
+                number: self.info().si_signo,
+                code: self.info().si_code,
+                // SAFETY: as in `address`.
+                sent_by_self: !self.is_fault() && unsafe { self.info().si_pid() } as u32 == os::pid(),
+                address: self.address() as u64,
+                registers: self.all_registers().collect(),
+                instruction,
+                place: place(),
+                is_in_library: self.is_in_library(),
+            })
+        });
+    }
+}

@@ -1,0 +1,103 @@
+//! The handler: tells faults in the heap from the program's own, and both from crashes.
+
+use alloc::string::String;
+use core::ffi::c_int;
+
+use seamsan_platform::arch::{Cursor, SignalFrame};
+use seamsan_platform::signals::Action;
+use seamsan_platform::{aligned_handler, loader, os};
+use seamsan_process::modules::Whose;
+use seamsan_process::stacks::{self, Step};
+use seamsan_wire::Place;
+
+use super::delivery::Delivery;
+use super::{heap_faults, mask, program_action, set_program_action, with_room};
+use crate::runtimes::RUNTIMES;
+use crate::{test_runs, thread, unmapped};
+
+aligned_handler!(pub fn on_signal => handle);
+
+extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: usize) {
+    let action = program_action(signal);
+    // A handler that found this one by a raw system call may pass a signal on with made-up arguments.
+    if SignalFrame::is_genuine(info as usize, context) {
+        // SAFETY: it is this handler's own.
+        let delivery = Delivery(unsafe { SignalFrame::new(context) });
+        let is_memory_fault = delivery.is_fault() && matches!(signal, libc::SIGSEGV | libc::SIGBUS);
+        // SAFETY: the fault is in this library.
+        if is_memory_fault && loader::is_own(delivery.pc()) && unsafe { delivery.fail_probe() }
+            || mask::put_off(delivery.0)
+        {
+            return;
+        }
+        let is_probe = is_memory_fault && RUNTIMES.all().any(|runtime| runtime.is_probe(delivery.pc()));
+        let mut is_survived = false;
+        if is_memory_fault && !is_probe {
+            with_room(&mut || is_survived = heap_faults::survive(delivery));
+        }
+        if is_survived {
+            return;
+        }
+        match action.handler {
+            libc::SIG_IGN if !delivery.is_fault() => return,
+            libc::SIG_DFL | libc::SIG_IGN => with_room(&mut || crash(delivery)),
+            _ if is_probe => {}
+            _ => {
+                thread::existing().filter(|_| delivery.is_fault()).map_or((), |own| own.signals.forwarded.set(context))
+            }
+        }
+    }
+    if matches!(action.handler, libc::SIG_DFL | libc::SIG_IGN) {
+        return os::raise_with_default_action(signal);
+    }
+    if action.flags & libc::SA_RESETHAND != 0 {
+        // SAFETY: the program has asked for this by the flag.
+        unsafe { set_program_action(signal, Action::default()) };
+    }
+    type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, usize);
+    // SAFETY: the program installed this function as a handler; one that takes a single argument ignores the others.
+    // Nothing here needs dropping, in case it never returns.
+    unsafe { core::mem::transmute::<usize, Handler>(action.handler)(signal, info, context) }
+}
+
+fn crash(delivery: Delivery) {
+    let delivery = original_fault(delivery).unwrap_or(delivery);
+    let block = seamsan_heap::find(delivery.address());
+    delivery.report(block, || place_of(delivery.address()));
+    test_runs::restart_tests(|| alloc::format!("died of signal {}", delivery.info().si_signo));
+}
+
+/// Crash reporters such as Python's faulthandler raise a signal again from their handler, without its address.
+fn original_fault(delivery: Delivery) -> Option<Delivery> {
+    (!delivery.is_fault()).then(|| fault_being_handled(delivery.cursor()))?
+}
+
+fn fault_being_handled(cursor: Cursor) -> Option<Delivery> {
+    let context = Some(thread::existing()?.signals.forwarded.get()).filter(|&context| context != 0)?;
+    let is_its_frame = |frame: Cursor| frame.sp == context && stacks::step_at(frame.pc) == Step::Signal;
+    // SAFETY: the kernel's frame is further up this stack, so its handler has not returned.
+    stacks::frames(cursor).take(64).any(is_its_frame).then(|| Delivery(unsafe { SignalFrame::new(context) }))
+}
+
+/// A runtime's crash reporter may exit in place of raising a signal, which is no less a crash.
+pub fn report_exit_from_fault(exit: Cursor) {
+    with_room(&mut || {
+        if let Some(fault) = fault_being_handled(exit).filter(|_| stacks::whose_code_at(exit.pc) == Whose::Internal) {
+            crash(fault);
+        }
+    });
+}
+
+fn place_of(address: usize) -> Place {
+    match os::mappings().unwrap_or_default().into_iter().find(|mapping| mapping.range.contains(&address)) {
+        Some(mapping) => Place::Mapping {
+            permissions: String::from_utf8_lossy(&mapping.permissions[..3]).into_owned(),
+            name: String::from_utf8_lossy(&mapping.name).into_owned(),
+        },
+        None => unmapped::at(address).map_or(Place::Unknown, |(range, stack)| Place::Unmapped {
+            start: range.start as u64,
+            length: range.len() as u64,
+            by: stacks::describe(stack),
+        }),
+    }
+}

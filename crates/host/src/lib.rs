@@ -1,0 +1,163 @@
+//! All that a runtime or a pool may use of the library. Its crate depends on this one and on no other of the library's.
+//!
+//! A pool implements [`Plugin`]. A runtime also implements [`Frames`] and [`Runtime`], and has an [`Activation`].
+//! Everything here may be called inside `malloc` and in a signal handler, but for [`patch`] and [`test_runs`].
+#![no_std]
+
+extern crate alloc;
+
+pub mod patch;
+mod plugin;
+
+pub use plugin::{Activation, Plugin};
+pub use seamsan_checks::runtimes::Runtime;
+pub use seamsan_platform::{holding, holding_one, next, with_caller};
+pub use seamsan_process::runtimes::{Frames, Owner};
+pub use seamsan_wire::{ManagedFrame, decode_slice, encode};
+
+/// Calls to and from the program's machine code.
+pub mod calls {
+    pub use seamsan_platform::arch::{Caller, HeldCall, call_address};
+}
+
+/// Blocks.
+pub mod heap {
+    pub use seamsan_checks::allocator::{Call, is_ours};
+    pub use seamsan_checks::families::{Family, MALLOC, Role};
+    pub use seamsan_checks::mode::{DEFAULT_ALIGN, expect_to_go_on, promised_align};
+    use seamsan_heap::layout::{GUARDED, SCRATCH, page_ceil, page_floor};
+    pub use seamsan_heap::{Block, find, for_each_block, live_block_at};
+
+    /// Whether an address is in the library's own memory, from which a plug-in's boxes and vectors come.
+    pub fn is_scratch(address: usize) -> bool {
+        SCRATCH.contains(&address)
+    }
+
+    /// Does nothing for a block that shares its pages.
+    pub fn ask_for_huge_pages(address: usize, size: usize) {
+        if GUARDED.contains(&address) {
+            // SAFETY: this advice drops nothing.
+            let _ = unsafe {
+                seamsan_platform::sys::advise(page_floor(address)..page_ceil(address + size), libc::MADV_HUGEPAGE)
+            };
+        }
+    }
+}
+
+/// Reads that fail and do not crash.
+pub mod memory {
+    pub use seamsan_platform::arch::{ADDRESS_LIMIT, ADDRESS_MASK};
+    pub use seamsan_platform::memory::{Live, Memory, Snapshot, peek, read, read_array, read_some, string_at};
+}
+
+/// The executable and its libraries.
+pub mod modules {
+    pub use seamsan_platform::loader::is_own as is_seamsan;
+    pub use seamsan_process::modules::{Module, Whose, at, known_at, loaded};
+    pub use seamsan_wire::ownership::is_system_library;
+}
+
+/// The operating system.
+pub mod os {
+    pub use seamsan_platform::environment::variable;
+    pub use seamsan_platform::identity::Generation;
+    pub use seamsan_platform::lock::Lock;
+    pub use seamsan_platform::os::{absolute, is_plain_file, now, read_file, sleep, terminated, tid};
+    pub use seamsan_platform::sys::{wait_while, wake_all};
+}
+
+/// The run and its supervisor.
+pub mod run {
+    use alloc::vec::Vec;
+
+    pub use seamsan_process::run::{note_named, origin_of_source, settings, unwatched};
+    pub use seamsan_wire::MAX_MESSAGE;
+    pub use seamsan_wire::ownership::{Origin, matching_names};
+    use seamsan_wire::{Message, Reply, counter};
+
+    /// Asks the named runtime's half in the supervisor.
+    pub fn ask(name: &str, request: Vec<u8>) -> Option<Vec<u8>> {
+        let reply = seamsan_process::run::ask(&Message::Runtime { name: name.into(), request })?;
+        if let Reply::Bytes(answer) = reply { answer } else { None }
+    }
+
+    /// Says that the process has a collector which `--gc-stress` can drive.
+    pub fn note_collector() {
+        seamsan_process::run::count(counter::MANAGED_PROCESSES, 1);
+    }
+}
+
+/// For a runtime whose objects never reach the allocator unless they are guarded, or whose lines are dear.
+pub mod sampling {
+    use seamsan_checks::sampling::POLICY;
+    use seamsan_checks::{mode, thread};
+    pub use seamsan_policy::{Allowance, Budget, History};
+    use seamsan_policy::{Choice, Tier};
+
+    /// The program's work so far, in allocations.
+    #[inline(always)]
+    pub fn now() -> u64 {
+        POLICY.now()
+    }
+
+    /// Whether the next object from a line of the program's is to be guarded.
+    #[inline(always)]
+    pub fn guards_object(site: History) -> bool {
+        let (sampler, is_thorough) = (&thread::current().sampler, mode::is_thorough());
+        if !is_thorough && sampler.would_skip() && site.is_busy(now()) {
+            sampler.skip();
+            return false;
+        }
+        POLICY.choose(site, Tier::OwnObject, sampler, seamsan_heap::guarded::live_small_blocks()) == Choice::Guard
+            || is_thorough
+    }
+}
+
+/// Native stacks, and what a block's site says.
+pub mod stacks {
+    use seamsan_heap::Block;
+    pub use seamsan_platform::arch::Cursor;
+    pub use seamsan_policy::Authors;
+    use seamsan_process::stacks::{self, Path};
+    pub use seamsan_process::stacks::{
+        OWN_LINES, TOKEN_CODE_BITS, forget_cached_sites as code_has_changed, frames, seek_own_native_frames,
+        whose_code_at,
+    };
+    pub use seamsan_stacks::{Anchor, Code, ManagedStack, Step, mix, return_addresses};
+
+    /// The return addresses of the site that allocated a block, from the outermost inwards.
+    pub fn callers_of(block: &Block) -> impl Iterator<Item = usize> {
+        stacks::return_addresses_of(stacks::site_of(Path::from_id(block.alloc_stack)))
+    }
+
+    pub fn authors_of(block: &Block) -> Authors {
+        stacks::authors_of(stacks::site_of(Path::from_id(block.alloc_stack)))
+    }
+
+    /// Whether a JIT compiler has registered an unwind table for an address.
+    pub fn is_registered_code(address: usize) -> bool {
+        stacks::jit::step_at(address).is_some()
+    }
+}
+
+pub use seamsan_process::tables;
+
+/// For a runtime that follows a test runner.
+pub mod test_runs {
+    pub use seamsan_checks::leaks::{check_after_last_test, check_after_test};
+    pub use seamsan_checks::test_runs::{begin, end, take_errors};
+}
+
+/// The calling thread.
+pub mod thread {
+    use seamsan_checks::thread::current;
+
+    /// Runs code whose allocations are the checker's doing, and keeps `errno`.
+    pub fn in_checker<T>(run: impl FnOnce() -> T) -> T {
+        current().in_checker(run)
+    }
+
+    pub fn has_called_exit() -> bool {
+        current().exit_stack.get() != 0
+    }
+}

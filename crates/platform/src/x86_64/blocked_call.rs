@@ -1,0 +1,82 @@
+//! Makes a system call again after a stop has interrupted it. The kernel does not do so for sleeps and polls, and a
+//! signal's context no longer holds the call's number.
+
+use libc::{REG_R8, REG_R9, REG_R10, REG_RAX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP};
+
+use super::SignalFrame;
+
+/// In the order in which /proc lists them.
+const REGISTERS: [i32; 8] = [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9, REG_RSP, REG_RIP];
+const SYSCALL_BYTES: usize = 2;
+
+/// What a thread would notice of being stopped, from the least to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Harm {
+    None,
+    /// Its timeout would start afresh; or it is running, and may be entering any call.
+    Possible,
+    /// A transfer that is partly done would return early.
+    CutShort,
+}
+
+#[derive(Clone, Copy)]
+pub struct BlockedCall {
+    number: i64,
+    registers: [i64; REGISTERS.len()],
+}
+
+impl BlockedCall {
+    /// Reads the thread's `syscall` file of /proc. None if the thread is running.
+    pub fn parse(line: &[u8]) -> Option<Self> {
+        let mut fields = str::from_utf8(line).ok()?.split_ascii_whitespace();
+        let mut call = Self { number: fields.next()?.parse().ok()?, registers: [0; _] };
+        for register in &mut call.registers {
+            *register = u64::from_str_radix(fields.next()?.strip_prefix("0x")?, 16).ok()? as i64;
+        }
+        Some(call)
+    }
+
+    #[expect(non_upper_case_globals, reason = "they are libc's names")]
+    pub fn harm(self) -> Harm {
+        use libc::*;
+        let argument = |index: usize| self.registers[index] as i32;
+        let unless = |is_harmless: bool, harm| if is_harmless { Harm::None } else { harm };
+        match self.number {
+            SYS_write | SYS_writev | SYS_pwritev2 | SYS_sendto | SYS_sendmsg | SYS_sendmmsg | SYS_recvmmsg => {
+                Harm::CutShort
+            }
+            SYS_sendfile | SYS_splice | SYS_vmsplice | SYS_tee | SYS_io_getevents | SYS_io_uring_enter => {
+                Harm::CutShort
+            }
+            SYS_recvfrom => unless(argument(3) & MSG_WAITALL == 0, Harm::CutShort),
+            SYS_recvmsg => unless(argument(2) & MSG_WAITALL == 0, Harm::CutShort),
+            // The kernel keeps what is left of these calls' timeouts, if they have any.
+            SYS_read | SYS_readv | SYS_accept | SYS_accept4 | SYS_wait4 | SYS_waitid | SYS_pause => Harm::None,
+            SYS_select | SYS_pselect6 | SYS_ppoll | SYS_rt_sigsuspend => Harm::None,
+            SYS_futex => unless(argument(1) & FUTEX_CMD_MASK != FUTEX_WAIT || self.registers[3] == 0, Harm::Possible),
+            SYS_clock_nanosleep => unless(argument(1) & TIMER_ABSTIME != 0, Harm::Possible),
+            SYS_poll => unless(argument(2) < 0, Harm::Possible),
+            SYS_epoll_wait | SYS_epoll_pwait => unless(argument(3) < 0, Harm::Possible),
+            SYS_rt_sigtimedwait => unless(self.registers[2] == 0, Harm::Possible),
+            _ => Harm::Possible,
+        }
+    }
+
+    /// Does nothing if the thread has moved on to another call. A relative timeout starts afresh.
+    pub fn restart(self, frame: SignalFrame) {
+        if REGISTERS.map(|register| frame.register(register) as i64) == self.registers {
+            // SAFETY: the thread stands right behind this very call, and makes it again.
+            unsafe {
+                frame.set_register(REG_RAX, self.number as usize);
+                frame.set_register(REG_RIP, frame.pc() - SYSCALL_BYTES);
+            }
+        }
+    }
+}
+
+impl SignalFrame {
+    /// Whether the signal seems to have cut a system call short.
+    pub fn has_interrupted_call(self) -> bool {
+        self.register(REG_RAX) as isize == -libc::EINTR as isize
+    }
+}

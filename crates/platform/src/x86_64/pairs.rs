@@ -1,0 +1,89 @@
+//! Two words at a time, with the vector instructions that every such processor has.
+
+use core::arch::x86_64::*;
+
+use super::ADDRESS_BITS;
+
+#[derive(Clone, Copy)]
+pub struct Pair(__m128i);
+
+/// Defines methods that only compute.
+macro_rules! computed {
+    ($($(#[$comment:meta])* fn $name:ident($($parameters:tt)*) -> $result:ty $body:block)*) => {$(
+        $(#[$comment])*
+        #[inline(always)]
+        pub fn $name($($parameters)*) -> $result {
+            // SAFETY: SSE2 is part of the architecture, and these instructions touch no memory.
+            unsafe { $body }
+        }
+    )*};
+}
+
+impl Pair {
+    /// # Safety
+    /// The 16 bytes must be readable.
+    #[inline(always)]
+    pub unsafe fn load(address: usize) -> Self {
+        // SAFETY: as the caller promised.
+        Self(unsafe { _mm_loadu_si128(address as *const _) })
+    }
+
+    /// # Safety
+    /// The 16 bytes must be the caller's to write.
+    #[inline(always)]
+    pub unsafe fn store(self, address: usize) {
+        // SAFETY: as the caller promised.
+        unsafe { _mm_storeu_si128(address as *mut _, self.0) }
+    }
+
+    computed! {
+        fn new(first: u64, second: u64) -> Self { Self(_mm_set_epi64x(second as i64, first as i64)) }
+        fn twice(word: u64) -> Self { Self(_mm_set1_epi64x(word as i64)) }
+        fn first(self) -> u64 { _mm_cvtsi128_si64(self.0) as u64 }
+        fn swapped(self) -> Self { Self(_mm_shuffle_epi32::<0b0100_1110>(self.0)) }
+        fn plus(self, other: Self) -> Self { Self(_mm_add_epi64(self.0, other.0)) }
+        fn or(self, other: Self) -> Self { Self(_mm_or_si128(self.0, other.0)) }
+        fn xor(self, other: Self) -> Self { Self(_mm_xor_si128(self.0, other.0)) }
+        fn is_zero(self) -> bool { _mm_movemask_epi8(_mm_cmpeq_epi8(self.0, _mm_setzero_si128())) == 0xFFFF }
+
+        /// Adds a tag to each word that seems to be a pointer: to the heap, a library or a stack, which all have the
+        /// highest bit of an address, or to the `low_length` bytes from `low_start`.
+        fn with_tagged_pointers(self, tag: u64, low_start: u64, low_length: u64) -> Self {
+            let is_high = _mm_cmpeq_epi32(_mm_srli_epi64::<{ ADDRESS_BITS as i32 - 1 }>(self.0), _mm_set1_epi64x(1));
+            // Halves are compared with a sign, so the low ones are shifted to start at the least value.
+            let offsets = _mm_xor_si128(_mm_sub_epi64(self.0, Self::twice(low_start).0), _mm_set1_epi64x(1 << 31));
+            let is_near = _mm_cmpeq_epi32(_mm_srli_epi64::<32>(offsets), _mm_setzero_si128());
+            let is_low = _mm_and_si128(_mm_cmplt_epi32(offsets, Self::twice(low_length ^ 1 << 31).0), is_near);
+            self.or(Self(_mm_and_si128(_mm_slli_epi64::<32>(_mm_or_si128(is_high, is_low)), Self::twice(tag).0)))
+        }
+    }
+}
+
+#[inline(always)]
+pub fn prefetch(address: usize) {
+    // SAFETY: every such processor has the instruction, and it never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_words_that_look_like_pointers_are_tagged() {
+        const TAG: u64 = 0x8123 << 48;
+        for (word, is_pointer) in [
+            (0x7FFF_0000_1000, true),
+            (0x40_0000, true),
+            (0x4F_FFFF, true),
+            (0x50_0000, false),
+            (0x3F_FFFF, false),
+            (0x1_0040_0000, false),
+            (0, false),
+            (1.5f64.to_bits(), false),
+        ] {
+            let tagged = Pair::new(7, word).with_tagged_pointers(TAG, 0x40_0000, 0x10_0000);
+            assert_eq!([tagged.first(), tagged.swapped().first()], [7, if is_pointer { word | TAG } else { word }]);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Thread-local storage.
+
+// `thread_local!` in a shared library may call malloc; the initial-exec model is a plain load. The word lies 32 bytes
+// in. So before the loader has filled in the offset, the load gives that word of the control block, which is zero.
+core::arch::global_asm!(
+    ".section .tbss,\"awT\",@nobits",
+    ".globl seamsan_thread",
+    ".hidden seamsan_thread",
+    ".balign 8",
+    "seamsan_thread: .zero 40",
+    ".text",
+);
+
+/// The one word that the library keeps for this thread. It starts as zero.
+#[inline(always)]
+pub fn thread_word() -> usize {
+    let word;
+    // SAFETY: the word is this thread's own.
+    unsafe {
+        core::arch::asm!("mov {0}, [rip + seamsan_thread@GOTTPOFF]", "mov {0}, fs:[{0} + 32]", out(reg) word,
+                         options(nostack, readonly, preserves_flags));
+    }
+    word
+}
+
+/// # Safety
+/// [`has_thread_word`] must be true, and the value what the word's readers expect.
+pub unsafe fn set_thread_word(word: usize) {
+    // SAFETY: the word is this thread's own.
+    unsafe {
+        core::arch::asm!("mov {0}, [rip + seamsan_thread@GOTTPOFF]", "mov fs:[{0} + 32], {1}",
+                         out(reg) _, in(reg) word, options(nostack, preserves_flags));
+    }
+}
+
+/// False until the loader has relocated this library.
+#[inline(always)]
+pub fn has_thread_word() -> bool {
+    let offset: usize;
+    // SAFETY: the word is this library's own.
+    unsafe {
+        core::arch::asm!("mov {}, [rip + seamsan_thread@GOTTPOFF]", out(reg) offset,
+                         options(nostack, readonly, preserves_flags));
+    }
+    offset != 0
+}
+
+/// The address of this thread's control block, which a child of `vfork` shares.
+#[inline(always)]
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: the first word of a thread's control block is that block's address.
+    unsafe { core::arch::asm!("mov {}, fs:[0]", out(reg) pointer, options(nostack, readonly, preserves_flags)) };
+    pointer
+}
+
+/// What control blocks are aligned to.
+pub const CONTROL_BLOCK_ALIGN: usize = 64;
+
+/// glibc's control block points to itself twice.
+pub fn is_control_block(address: usize) -> bool {
+    super::peek(address) == address && super::peek(address + 16) == address
+}

@@ -1,0 +1,38 @@
+//! The runtimes and pools that the library is built with.
+
+use seamsan_checks::thread::Thread;
+use seamsan_host::Plugin;
+use seamsan_process::modules::{self, Module, Observer};
+use seamsan_process::stacks;
+
+pub const PLUGINS: &[&dyn Plugin] = &[
+    &seamsan_python::Python,
+    &seamsan_jvm::Jvm,
+    &seamsan_julia::Julia,
+    &seamsan_onnxruntime::OnnxRuntime,
+    &seamsan_arrow::Arrow,
+];
+
+/// Shows them the new modules. The caller must be free to wait for the loader's lock, as at `dlsym`.
+pub fn announce_modules(thread: &Thread) {
+    modules::for_each_newly_ready(|module| {
+        thread.in_checker(|| PLUGINS.iter().for_each(|plugin| plugin.module_ready(module)))
+    });
+}
+
+/// Passes on the changes to the table of modules.
+pub struct Changes;
+
+impl Observer for Changes {
+    fn is_internal(&self, module: &Module) -> bool {
+        PLUGINS.iter().any(|plugin| plugin.is_internal(module))
+    }
+
+    fn loaded(&self, module: &Module) {
+        stacks::module_loaded(module);
+    }
+
+    fn unloaded(&self, module: &Module) {
+        stacks::module_unloaded(module);
+    }
+}

@@ -1,0 +1,14 @@
+//! What the supervisor needs of a processor. Other code knows this module as `arch`, and a port gives the same names.
+
+pub mod callee;
+pub mod fault;
+mod frame_size;
+mod prologue;
+
+pub use frame_size::{FrameSize, frame_size};
+pub use prologue::relocate;
+pub use seamsan_platform::arch::{PAGE, is_canonical};
+
+/// As users know it.
+pub const NAME: &str = "x86-64";
+pub const ELF_MACHINE: object::elf::Machine = object::elf::EM_X86_64;

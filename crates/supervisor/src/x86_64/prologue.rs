@@ -1,0 +1,68 @@
+//! Checks that a jump can be written over the start of a function, and moves the instructions that it covers.
+
+use iced_x86::{
+    BlockEncoder, BlockEncoderOptions, Code, Decoder, DecoderOptions, FlowControl, Instruction, InstructionBlock,
+    Register,
+};
+use seamsan_wire::Prologue;
+
+/// Code for `destination` that runs at least the first `length` bytes of a function and then jumps to the rest.
+/// None unless those bytes run straight through and are no branch's target.
+pub fn relocate(prologue: &Prologue) -> Option<Vec<u8>> {
+    let &Prologue { code: ref function, address, length, destination, needs_frame_pointer } = prologue;
+    let end = address.checked_add(length as u64)?;
+    let all: Vec<_> = Decoder::with_ip(64, function, address, DecoderOptions::NONE).into_iter().collect();
+    let (moved, rest) = all.split_at(all.iter().position(|instruction| instruction.ip() >= end)?);
+    let covered = address..rest[0].ip();
+    let sets_frame_pointer = |instruction: &Instruction| {
+        matches!(instruction.code(), Code::Mov_rm64_r64 | Code::Mov_r64_rm64)
+            && (instruction.op0_register(), instruction.op1_register()) == (Register::RBP, Register::RSP)
+    };
+    let is_as_expected = moved.iter().all(|instruction| instruction.flow_control() == FlowControl::Next)
+        && (!needs_frame_pointer || moved.iter().any(sets_frame_pointer))
+        && rest
+            .iter()
+            .all(|instruction| !instruction.is_invalid() && !covered.contains(&instruction.near_branch_target()));
+    if !is_as_expected {
+        return None;
+    }
+    let code = [moved, &[Instruction::with_branch(Code::Jmp_rel32_64, covered.end).ok()?]].concat();
+    let encoded = BlockEncoder::encode(64, InstructionBlock::new(&code, destination), BlockEncoderOptions::NONE);
+    Some(encoded.ok()?.code_buffer)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// push rbp; mov rbp, rsp
+    const FRAME: [u8; 4] = [0x55, 0x48, 0x89, 0xE5];
+    /// pop rbp; ret
+    const RETURN: [u8; 2] = [0x5D, 0xC3];
+
+    fn moved(body: &[u8], length: usize) -> Option<Vec<u8>> {
+        relocate(&prologue([&FRAME, body, &RETURN].concat(), length))
+    }
+
+    fn prologue(code: Vec<u8>, length: usize) -> Prologue {
+        Prologue { code, address: 0x1000, length, destination: 0x2000, needs_frame_pointer: true }
+    }
+
+    #[test]
+    fn a_relative_operand_still_names_its_address() {
+        // mov rax, [rip + 0x2000]
+        let code = moved(&[0x48, 0x8B, 0x05, 0, 0x20, 0, 0], 5).unwrap();
+        assert_eq!(code[4..11], [0x48, 0x8B, 0x05, 0, 0x10, 0, 0]);
+        assert_eq!(code[11..], [0xE9, 0xFB, 0xEF, 0xFF, 0xFF]);
+    }
+
+    #[test]
+    fn unexpected_code_is_refused() {
+        assert_eq!(moved(&[], 14), None, "too short");
+        assert_eq!(moved(&[0x90, 0x75, 0xFD], 5), None, "a loop back into the jump");
+        assert_eq!(moved(&[0xE8, 0, 0, 0, 0], 5), None, "a call");
+        let frameless = || prologue(vec![0x90; 20], 5);
+        assert_eq!(relocate(&frameless()), None);
+        assert!(relocate(&Prologue { needs_frame_pointer: false, ..frameless() }).is_some());
+    }
+}

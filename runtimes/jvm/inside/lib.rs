@@ -1,0 +1,125 @@
+//! HotSpot. This library joins each JVM as a JVMTI agent, which names Java frames and watches what Java allocates.
+#![cfg_attr(not(test), no_std)]
+
+extern crate alloc;
+
+mod agent;
+mod borrowed;
+mod classes;
+mod collector;
+mod gradle;
+mod hotspot;
+mod jdk;
+mod jni;
+mod junit;
+mod jvmti;
+mod launch;
+mod leaks;
+mod off_heap;
+mod options;
+#[path = "../request.rs"]
+mod request;
+mod rewriting;
+mod source_map;
+mod stacks;
+mod stress;
+mod trace;
+mod waiting;
+mod x86_64;
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use seamsan_host::heap::Block;
+use seamsan_host::modules::Module;
+use seamsan_host::stacks::{Cursor, ManagedStack, Step};
+use seamsan_host::{Activation, Frames, ManagedFrame, Plugin, Runtime, run};
+
+use classes::Frame;
+use x86_64 as arch;
+
+static ACTIVATION: Activation = Activation::new();
+
+pub struct Jvm;
+
+impl Plugin for Jvm {
+    fn is_internal(&self, module: &Module) -> bool {
+        jdk::notice_module(module)
+    }
+
+    fn module_ready(&self, module: &'static Module) {
+        if module.file_name() == jdk::JVM_LIBRARY {
+            launch::intercept(module);
+        }
+    }
+}
+
+impl Frames for Jvm {
+    fn runs_frames_at(&self, address: usize) -> bool {
+        hotspot::is_generated_code(address)
+    }
+
+    fn position(&self) -> Option<u64> {
+        stacks::position().map(Frame::bits)
+    }
+
+    fn is_own_frame(&self, frame: u64) -> bool {
+        Frame::from_bits(frame).is_some_and(|frame| frame.class().is_own())
+    }
+
+    fn walk(&self, from: Cursor, stack: &mut ManagedStack) {
+        stacks::walk(from, stack);
+    }
+
+    fn waiting_frames(&self) -> Vec<ManagedFrame> {
+        waiting::frames().into_iter().flat_map(Frame::describe).collect()
+    }
+
+    fn describe_frame(&self, frame: u64) -> Vec<ManagedFrame> {
+        Frame::from_bits(frame).map(Frame::describe).unwrap_or_default()
+    }
+
+    /// The Java frames stand in for the machine code that runs them.
+    fn describe_code(&self, address: usize) -> Option<Vec<ManagedFrame>> {
+        hotspot::is_generated_code(address).then(Vec::new)
+    }
+
+    fn step_in_generated_code(&self, address: usize) -> Option<Step> {
+        hotspot::is_generated_code(address).then_some(Step::End)
+    }
+}
+
+impl Runtime for Jvm {
+    fn is_probe(&self, address: usize) -> bool {
+        hotspot::is_safe_fetch(address)
+    }
+
+    /// HotSpot keeps tags in the low bits of pointers to its blocks.
+    fn needs_alignment(&self, address: usize) -> bool {
+        jdk::code_at(address) == jdk::Code::Jdk
+    }
+
+    fn has_parked_thread(&self) -> bool {
+        hotspot::JavaThread::current().is_some_and(hotspot::JavaThread::is_blocked)
+    }
+
+    fn prepare_leak_scan(&self) {
+        junit::scan::prepare();
+    }
+
+    fn leak_roots(&self, keep: &mut dyn FnMut(usize)) {
+        leaks::for_each_root(keep);
+    }
+
+    fn unscanned_range(&self) -> Option<Range<usize>> {
+        leaks::walked_heap()
+    }
+
+    fn keeps_alive(&self, block: &Block) -> bool {
+        leaks::is_kept_by_jvm(block)
+    }
+}
+
+fn ask(request: &request::Request<Vec<u8>>) -> Option<Vec<u8>> {
+    run::ask(request::RUNTIME_NAME, seamsan_host::encode(request))
+}

@@ -1,0 +1,151 @@
+//! CPython, with NumPy and Numba.
+#![cfg_attr(not(test), no_std)]
+
+extern crate alloc;
+
+mod code;
+mod frames;
+mod free_lists;
+mod interpreter;
+mod layout;
+mod lines;
+mod numba;
+mod numpy;
+mod objects;
+mod owners;
+mod pymalloc;
+mod snippets;
+mod walker;
+
+use alloc::{string::String, vec::Vec};
+use core::ops::Range;
+
+use seamsan_host::heap::{Block, Family, Role, for_each_block};
+use seamsan_host::modules::Module;
+use seamsan_host::stacks::{Code, Cursor, ManagedStack, OWN_LINES, Step};
+use seamsan_host::{Activation, Frames, ManagedFrame, Owner, Plugin, Runtime, memory, run};
+
+static ACTIVATION: Activation = Activation::new();
+
+pub struct Python;
+
+impl Plugin for Python {
+    fn is_internal(&self, module: &Module) -> bool {
+        interpreter::is_in(module) || numba::is_compiler(module)
+    }
+
+    fn module_ready(&self, module: &'static Module) {
+        if numpy::is_in(module) {
+            return numpy::open(module);
+        }
+        let Some(interpreter) = interpreter::is_in(module).then(|| interpreter::recognise(module)).flatten() else {
+            return;
+        };
+        code::watch_deaths(interpreter);
+        if interpreter.is_initialised() {
+            run::unwatched("Python's small objects went unwatched, because a library started Python as it was loaded");
+        } else {
+            pymalloc::open(interpreter);
+            free_lists::open(interpreter);
+        }
+        ACTIVATION.activate(&Python);
+    }
+
+    fn replace_lookup(&self, name: usize) -> Option<usize> {
+        let (interpreter, name) = (interpreter::get()?, memory::string_at(name));
+        snippets::before_lookup(interpreter, &name);
+        None
+    }
+}
+
+impl Frames for Python {
+    fn position(&self) -> Option<u64> {
+        interpreter::get().and_then(|interpreter| interpreter.position(interpreter.own_state()))
+    }
+
+    fn runs_frames_at(&self, address: usize) -> bool {
+        interpreter::get().is_some_and(|interpreter| interpreter.eval_loop.contains(&address))
+    }
+
+    fn position_token(&self) -> u64 {
+        interpreter::get()
+            .map_or(0, |interpreter| interpreter.layout.walker().token(interpreter.own_state(), OWN_LINES))
+    }
+
+    fn is_own_frame(&self, frame: u64) -> bool {
+        code::author(frame) == walker::Author::User
+    }
+
+    fn owners(&self, limit: usize, add: &mut dyn FnMut(Owner)) {
+        let Some(interpreter) = interpreter::get() else { return };
+        let running @ 1.. = interpreter.layout.walker().running(interpreter.own_state()) else { return };
+        interpreter.layout.walker().visit_owners(running, limit, |frame| {
+            frame.map_or(Some(Owner::SetUp), |frame| interpreter.number(frame).map(Owner::Line)).map(&mut *add);
+        });
+    }
+
+    fn code_at(&self, module: &Module, address: usize) -> Option<Code> {
+        let interpreter = interpreter::get()?;
+        if numba::is_compiler(module) || interpreter.eval_loop.contains(&address) {
+            return Some(Code::Engine);
+        }
+        let mut makers = interpreter.buffer_makers.iter().chain(numpy::buffer_makers());
+        makers.any(|function| function.contains(&address)).then_some(Code::BufferMaker)
+    }
+
+    fn walk(&self, _: Cursor, stack: &mut ManagedStack) {
+        interpreter::get().inspect(|interpreter| interpreter.walk(interpreter.own_state(), stack));
+    }
+
+    fn waiting_frames(&self) -> Vec<ManagedFrame> {
+        interpreter::get().map(|interpreter| interpreter.waiting_frames()).unwrap_or_default()
+    }
+
+    fn describe_frame(&self, frame: u64) -> Vec<ManagedFrame> {
+        interpreter::get().and_then(|interpreter| code::describe(interpreter.layout, frame)).into_iter().collect()
+    }
+
+    fn describe_code(&self, address: usize) -> Option<Vec<ManagedFrame>> {
+        numba::describe(address)
+    }
+
+    fn step_in_generated_code(&self, address: usize) -> Option<Step> {
+        numba::step(address)
+    }
+}
+
+impl Runtime for Python {
+    fn describe_block(&self, block: &Block) -> Option<String> {
+        let is_object = block.family == pymalloc::OBJECT.number();
+        interpreter::get().filter(|_| is_object)?.object_in(block).map(objects::Object::description)
+    }
+
+    fn prepare_leak_scan(&self) {
+        interpreter::get().inspect(|interpreter| pymalloc::note_if_replaced(interpreter));
+    }
+
+    fn leak_roots(&self, keep: &mut dyn FnMut(usize)) {
+        let Some(interpreter) = interpreter::get().filter(|interpreter| interpreter.is_initialised()) else { return };
+        for_each_block(|block| {
+            block.is_live().then(|| interpreter.address_held_by(&block)).flatten().into_iter().for_each(&mut *keep);
+        });
+    }
+
+    fn keeps_alive(&self, block: &Block) -> bool {
+        interpreter::get().is_some_and(|interpreter| match interpreter.object_in(block) {
+            Some(object) => interpreter.abandons(object),
+            None => interpreter.is_own_record(block),
+        })
+    }
+
+    fn weak_part(&self, block: &Block) -> Option<Range<usize>> {
+        // Where it is not certain that a block holds an object, all of it counts.
+        let is_object = block.family == pymalloc::OBJECT.number();
+        interpreter::get().filter(|_| is_object)?.object_in(block)?.collector_links(block)
+    }
+
+    fn collects_cycle(&self, block: &Block) -> bool {
+        let is_pythons = Family::by_number(block.family).role == Role::Object;
+        is_pythons || interpreter::get().is_some_and(|interpreter| interpreter.object_in(block).is_some())
+    }
+}
