@@ -14,8 +14,8 @@ use crate::classes::{CLASSES, Class, RANGE_BITS, SMALL_COUNT, TABLE_SIZE};
 use crate::layout::{PAGE, POOLED};
 use crate::{Block, Family, MAX_EPOCH, Marks, Region, touched};
 
-/// Huge pages would make the untouched parts of larger slots resident.
-const MAX_DENSE_SLOT: usize = PAGE;
+/// Huge pages would make the untouched parts of larger slots resident. The canaries touch half of a slot of this size.
+const MAX_DENSE_SLOT: usize = 4 * PAGE;
 
 /// How many slots share a word of the bitmap.
 pub(super) const GROUP: u32 = 64;
