@@ -8,7 +8,6 @@ use seamsan_host::heap::{Call, DEFAULT_ALIGN, Family, Role};
 use seamsan_host::{os, run, with_caller};
 
 use super::interpreter::{self, Interpreter};
-use super::layout::LAYOUTS;
 
 const MEM_DOMAIN: usize = 1;
 const OBJECT_DOMAIN: usize = 2;
@@ -27,12 +26,11 @@ static OWN_MALLOC: AtomicUsize = AtomicUsize::new(0);
 /// The function that gives the state of the thread which holds the GIL.
 static RUNNING_STATE: AtomicUsize = AtomicUsize::new(0);
 
-/// `VERSION` is a place in [`LAYOUTS`]. Each has its own copy of the hooks, with its offsets as constants.
 #[inline(always)]
-fn call<const VERSION: usize>(family: usize, caller: Caller) -> Call {
+fn call(family: usize, caller: Caller) -> Call {
     // SAFETY: the function only reads a variable, at any time. `open` made the context the address of a family.
     let (state, family) = unsafe { (call_address(RUNNING_STATE.load(Relaxed), []), &*(family as *const Family)) };
-    Call::for_object(family, caller, const { &LAYOUTS[VERSION] }.walker().token(state, 1))
+    Call::for_object(family, caller, interpreter::get().map_or(0, |it| it.layout.walker().token(state, 1)))
 }
 
 /// A `PyMemAllocatorEx`: a context, then malloc, calloc, realloc and free, which each take that context first.
@@ -77,16 +75,7 @@ pub fn open(interpreter: &Interpreter) {
         return run::unwatched("Python's small objects went unwatched, because it lacks a function");
     };
     RUNNING_STATE.store(running_state, Relaxed);
-    let by_version: [Allocator; LAYOUTS.len()] = [
-        allocator!(call::<0>),
-        allocator!(call::<1>),
-        allocator!(call::<2>),
-        allocator!(call::<3>),
-        allocator!(call::<4>),
-        allocator!(call::<5>),
-        allocator!(call::<6>),
-    ];
-    let mut allocator = by_version[(interpreter.layout.minor - LAYOUTS[0].minor) as usize];
+    let mut allocator: Allocator = allocator!(call);
     OWN_MALLOC.store(allocator[1], Relaxed);
     for (domain, family) in [(MEM_DOMAIN, &MEM), (OBJECT_DOMAIN, &OBJECT)] {
         family.register();
