@@ -182,6 +182,26 @@ fn a_write_to_a_freed_pooled_block_is_noticed_when_its_slot_is_reused() {
 }
 
 #[test]
+fn a_large_block_grows_into_its_room_and_keeps_its_redzone() {
+    run(30, 300_000..3_000_000usize, |size| {
+        let room = pooled::with_room_to_grow(size);
+        let first = allocate(None, room, 16, false, 3);
+        let slot = pooled::live_slot(first.start).unwrap();
+        let birth = Birth { family: first.family, stack: first.alloc_stack, epoch: first.epoch };
+        assert!(!pooled::resize(slot, size / 2, birth));
+        for size in [size, size + size / 3, room] {
+            assert!(pooled::resize(slot, size, birth));
+            let (block, address) = (Block { size, ..first }, first.start + size);
+            assert_eq!((find(first.start), inspect(&block)), (Some(block), None));
+            let canary = std::mem::replace(&mut bytes(address, 1)[0], 0);
+            assert_eq!(inspect(&block), Some(Damage { block, address }));
+            bytes(address, 1)[0] = canary;
+        }
+        free(None, &first);
+    });
+}
+
+#[test]
 fn a_record_holds_the_extremes_of_each_field() {
     let extreme = |least: u32, limit: u32| prop_oneof![Just(least), Just(limit - 1), least..limit];
     let birth = (extreme(0, FAMILIES as u32), extreme(1, MAX_STACK), extreme(0, MAX_EPOCH));

@@ -156,6 +156,14 @@ impl Call {
         Some(block)
     }
 
+    fn allocate_with_room(self, size: usize, plan: Plan) -> Option<Allocation> {
+        let block = self.allocate_pooled(pooled::with_room_to_grow(size), DEFAULT_ALIGN, plan.stack)?;
+        let slot = pooled::live_slot(block.start)?;
+        self.thread.in_pool(|_| pooled::resize(slot, size, self.birth(plan.stack)));
+        self.note_new(block.start, plan.class);
+        Some(block)
+    }
+
     fn note_new(self, address: usize, class: Class) {
         touch(address, class);
         if self.thread.sampler.is_ignoring() {
@@ -177,7 +185,10 @@ impl Call {
                 return address;
             }
         }
-        let Some(new) = self.allocate_planned(size, DEFAULT_ALIGN, plan) else { return 0 };
+        let with_room = (is_small_step && size > old.size && !plan.guard).then(|| self.allocate_with_room(size, plan));
+        let Some(new) = with_room.flatten().or_else(|| self.allocate_planned(size, DEFAULT_ALIGN, plan)) else {
+            return 0;
+        };
         // SAFETY: both blocks are live and distinct, and each has at least this size.
         unsafe { seamsan_heap::move_contents(old.start, new, size.min(old.size)) };
         self.free_checked(&old, self.site(true), function);

@@ -211,9 +211,16 @@ fn drop_inner_pages(slot: Slot) {
     let _ = unsafe { sys::advise(inner, libc::MADV_DONTNEED) };
 }
 
-/// Changes a live block's size where it is, if the new size belongs in the same slot.
+/// The size to allocate for a block that keeps growing, before it is resized to its own. Room costs a large slot no
+/// pages, and halves the bytes that are copied.
+pub fn with_room_to_grow(size: usize) -> usize {
+    if size > MAX_RESIDENT_SLOT { size.saturating_add(size / 2) } else { size }
+}
+
+/// Changes a live block's size where it is, if the new size belongs in the same slot, or is large and fills half of it.
 pub fn resize(slot: Slot, size: usize, birth: Birth) -> bool {
-    let fits = class_for(size, 16) == Some(slot.class());
+    let may_have_room = size > MAX_RESIDENT_SLOT && size >= slot.size() / 2;
+    let fits = class_for(size, 16).is_some_and(|class| class == slot.class() || class < slot.class() && may_have_room);
     if fits {
         occupy(slot, false, size, Record::live(birth));
     }
