@@ -35,8 +35,9 @@ def test_an_ifunc_resolver_calls_hooks(first, host, library, programs):
 
 
 @pytest.mark.parametrize("name", ["own_operators", "own_operators_bound_lazily", "own_operators_at_start"])
-def test_a_library_keeps_its_own_operators(name, host, library):
-    operators = library("operators.cpp", "-DOWN_OPERATORS")
+@pytest.mark.parametrize("hashes", ["gnu", "sysv"])
+def test_a_library_keeps_its_own_operators(name, hashes, host, library):
+    operators = library("operators.cpp", "-DOWN_OPERATORS", f"-Wl,--hash-style={hashes}")
     command = [host(operators) if name.endswith("start") else host(), name, "fixed", operators]
     assert run(command).stdout == "done\n"
     result = seamsan(*command)

@@ -138,7 +138,7 @@ impl Exports {
         };
         let table = self.gnu_hash;
         if table == 0 {
-            return (self.old_hash != 0).then(|| (1..word32(self.old_hash + 4)).find_map(matching))?;
+            return self.old_chain(name)?.find_map(matching);
         }
         let hash = name.iter().fold(5381u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into())) as usize;
         let (bucket_count, first_hashed) = (word32(table), word32(table + 4));
@@ -152,6 +152,20 @@ impl Exports {
             index = if link & 1 == 1 || link == 0 { 0 } else { index + 1 };
         }
         None
+    }
+
+    /// The symbols that may have a name, by the System V hash table.
+    fn old_chain(self, name: &[u8]) -> Option<impl Iterator<Item = usize>> {
+        let table = Some(self.old_hash).filter(|&table| table != 0)?;
+        let hash = name.iter().fold(0u32, |hash, &byte| {
+            let hash = (hash << 4).wrapping_add(byte.into());
+            (hash ^ (hash >> 24 & 0xF0)) & 0x0FFF_FFFF
+        });
+        let (bucket_count, symbol_count, buckets) = (word32(table), word32(table + 4), table + 8);
+        let first = word32(buckets + (hash as usize).checked_rem(bucket_count)? * 4);
+        let chain =
+            core::iter::successors(Some(first), move |index| Some(word32(buckets + (bucket_count + index) * 4)));
+        Some(chain.take_while(|&index| index != 0).take(symbol_count))
     }
 
     /// Every symbol that the module exports, with its name. It must have a GNU hash table.
