@@ -120,8 +120,8 @@ pub mod stacks {
     pub use seamsan_policy::Authors;
     use seamsan_process::stacks::{self, Path};
     pub use seamsan_process::stacks::{
-        OWN_LINES, TOKEN_CODE_BITS, forget_cached_sites as code_has_changed, frames, seek_own_native_frames,
-        whose_code_at,
+        OWN_LINES, SET_UP_TOKEN, TOKEN_CODE_BITS, forget_cached_sites as code_has_changed, frames,
+        seek_own_native_frames, whose_code_at,
     };
     pub use seamsan_stacks::{Anchor, Code, ManagedStack, Step, mix, return_addresses};
 

@@ -3,8 +3,8 @@
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use seamsan_host::memory::Live;
-use seamsan_host::stacks::{TOKEN_CODE_BITS, mix};
-use seamsan_host::{heap, sampling};
+use seamsan_host::stacks::{SET_UP_TOKEN, TOKEN_CODE_BITS, mix};
+use seamsan_host::{heap, run, sampling};
 
 use super::layout::Instruction;
 use super::walker::{Author, Walker};
@@ -18,10 +18,12 @@ static AUTHORS: [AtomicUsize; 8192] = [const { AtomicUsize::new(0) }; _];
 /// Other code may come to lie where own code lay, and its lines must not pass for the old ones.
 static OWN_DEATHS: AtomicU64 = AtomicU64::new(0);
 
-/// Each is a hash of a running frame, above how many bytes below it its owner lies, or one of the next two values.
+/// Each is a hash of a running frame, above how many bytes below it its owner lies, or one of the next three values.
 static DISTANCES: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; _];
 const NO_OWNER: usize = 1;
 const SETS_UP: usize = 2;
+/// A library's frame that runs for an import or a compiler.
+const BELOW_SET_UP: usize = 3;
 const DISTANCE_BITS: u32 = 16;
 /// A distance is forgotten within 8,192 allocations, since another stack may come to end in the same two frames.
 const DISTANCE_LIFE_BITS: u32 = 13;
@@ -87,7 +89,9 @@ impl Walker<'_, Live> {
         }
         let (mut owners, first) = match self.distance_to_owner(running) {
             NO_OWNER => (0, None),
-            SETS_UP => (self.with_owner(0, None), None),
+            // Imports run a flood of lines once each. An object from one is lost only as a note, and needs no line.
+            BELOW_SET_UP if own_lines == 1 && !run::settings().all_leaks => return SET_UP_TOKEN,
+            SETS_UP | BELOW_SET_UP => (self.with_owner(0, None), None),
             0 => (0, Some(running)),
             distance => {
                 let owner = running.wrapping_sub(distance);
@@ -119,7 +123,7 @@ impl Walker<'_, Live> {
     fn learn_distance(self, running: usize, known: &AtomicU64, hash: u64) -> usize {
         let distance = self.walk_to_owner(running);
         // A generator's frame, or one in another chunk of the stack, may be gone by the next time.
-        if distance <= SETS_UP || distance < CHUNK && !heap::is_ours(running) {
+        if distance <= BELOW_SET_UP || distance < CHUNK && !heap::is_ours(running) {
             known.store(hash << DISTANCE_BITS | distance as u64, Relaxed);
         }
         distance
@@ -127,11 +131,15 @@ impl Walker<'_, Live> {
 
     #[inline(always)]
     fn walk_to_owner(self, running: usize) -> usize {
-        if self.author(running) == Author::User {
-            return 0;
+        match self.author(running) {
+            Author::User => return 0,
+            Author::SetUp => return SETS_UP,
+            Author::Library | Author::Runner => {}
         }
         let mut distance = NO_OWNER;
-        self.visit_owners(running, 1, |frame| distance = frame.map_or(SETS_UP, |frame| running.wrapping_sub(frame)));
+        self.visit_owners(running, 1, |frame| {
+            distance = frame.map_or(BELOW_SET_UP, |frame| running.wrapping_sub(frame))
+        });
         distance
     }
 

@@ -30,7 +30,11 @@ static RUNNING_STATE: AtomicUsize = AtomicUsize::new(0);
 fn call(family: usize, caller: Caller) -> Call {
     // SAFETY: the function only reads a variable, at any time. `open` made the context the address of a family.
     let (state, family) = unsafe { (call_address(RUNNING_STATE.load(Relaxed), []), &*(family as *const Family)) };
-    Call::for_object(family, caller, interpreter::get().map_or(0, |it| it.layout.walker().token(state, 1)))
+    let token = match interpreter::get() {
+        Some(interpreter) => interpreter.layout.walker().token(state, 1),
+        None => 0,
+    };
+    Call::for_object(family, caller, token)
 }
 
 /// A `PyMemAllocatorEx`: a context, then malloc, calloc, realloc and free, which each take that context first.

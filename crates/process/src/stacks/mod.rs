@@ -20,8 +20,8 @@ pub use describe::describe;
 pub use recorder::{InProgress, Recorder};
 pub use rules::{caller_of, frames, step_at, whose_code_at};
 pub use site::{
-    OWN_LINES, Origin, Site, authors_of, inner_site, return_addresses_of, seek_own_native_frames, site_of,
-    token_of_lines,
+    OWN_LINES, Origin, SET_UP_TOKEN, Site, authors_of, inner_site, return_addresses_of, seek_own_native_frames,
+    site_of, token_of_lines,
 };
 pub use site_cache::{TOKEN_CODE_BITS, forget_busy_sites, forget_cached_sites};
 pub use whole::Reach;

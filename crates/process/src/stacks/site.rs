@@ -21,6 +21,8 @@ const OWN_FRAMES: usize = 10;
 pub const OWN_LINES: usize = 4;
 /// Marks a token that holds a path of managed frames, and does not just stand for them.
 const HOLDS_LINES: u64 = 1 << 63;
+/// The token of all calls that set something up and whose lines do not matter.
+pub const SET_UP_TOKEN: u64 = u64::MAX;
 
 static SEEKS_OWN_FRAMES: AtomicBool = AtomicBool::new(false);
 
@@ -151,6 +153,9 @@ impl Origin {
 
     /// The position, and the own lines above it.
     fn lines(self) -> Vec<Key> {
+        if self.token == SET_UP_TOKEN {
+            return alloc::vec![Key::SET_UP];
+        }
         if let Some(held) = Path::from_bits(self.token ^ HOLDS_LINES) {
             let mut lines: Vec<_> = DEPOT.keys(held).collect();
             lines.reverse();
