@@ -32,8 +32,12 @@ def test_tight_alignment_reaches_the_programs_blocks_and_not_the_jvms(newest, mo
 
 
 def test_a_thread_that_is_busy_at_exit_weakens_the_leak_check(jdk):
-    result = jdk.check("app.Correct", "daemon")
-    result.assert_clean()
+    # The JVM may end before the thread gets a core again. Then the check is whole.
+    for _ in range(40):
+        result = jdk.check("app.Correct", "daemon")
+        result.assert_clean()
+        if result.unwatched:
+            break
     assert "leak check was weakened" in result.unwatched and "still busy" in result.unwatched
 
 
