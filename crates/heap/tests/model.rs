@@ -63,17 +63,17 @@ fn allocate(cache: Option<&mut Cache>, size: usize, align: usize, guard: bool, s
     assert_eq!(allocation.start % align, 0);
     assert!(!allocation.zeroed || bytes(allocation.start, size) == vec![0; size]);
     bytes(allocation.start, size).fill(stack as u8);
-    let Birth { family, epoch, .. } = birth;
-    Block {
-        start: allocation.start,
-        size,
-        family,
-        alloc_stack: stack,
-        free_stack: None,
-        epoch,
-        marks: Marks::default(),
-        guarded: guard,
-    }
+    live_block(allocation.start, size, birth, guard)
+}
+
+fn live_block(start: usize, size: usize, Birth { family, stack, epoch }: Birth, guarded: bool) -> Block {
+    Block { start, size, family, alloc_stack: stack, free_stack: None, epoch, marks: Marks::default(), guarded }
+}
+
+fn assert_change_is_noticed(block: Block, address: usize) {
+    let canary = std::mem::replace(&mut bytes(address, 1)[0], 0);
+    assert_eq!(inspect(&block), Some(Damage { block, address }));
+    bytes(address, 1)[0] = canary;
 }
 
 fn free(cache: Option<&mut Cache>, block: &Block) {
@@ -154,9 +154,7 @@ fn a_byte_next_to_a_block_is_closed_or_its_change_is_noticed() {
             assert!(!is_readable(address));
             assert_eq!(find(address), Some(block));
         } else {
-            let canary = std::mem::replace(&mut bytes(address, 1)[0], 0);
-            assert_eq!(inspect(&block), Some(Damage { block, address }));
-            bytes(address, 1)[0] = canary;
+            assert_change_is_noticed(block, address);
         }
         blocks.iter().for_each(|block| check_and_free(None, block));
     });
@@ -193,9 +191,7 @@ fn a_large_block_grows_into_its_room_and_keeps_its_redzone() {
             assert!(pooled::resize(slot, size, birth));
             let (block, address) = (Block { size, ..first }, first.start + size);
             assert_eq!((find(first.start), inspect(&block)), (Some(block), None));
-            let canary = std::mem::replace(&mut bytes(address, 1)[0], 0);
-            assert_eq!(inspect(&block), Some(Damage { block, address }));
-            bytes(address, 1)[0] = canary;
+            assert_change_is_noticed(block, address);
         }
         free(None, &first);
     });
@@ -208,17 +204,9 @@ fn a_record_holds_the_extremes_of_each_field() {
     let size = prop_oneof![1..40usize, 1000..1040usize, Just(70_000)];
     run(300, (size, birth, extreme(1, MAX_STACK)), |(size, (family, stack, epoch), free_stack)| {
         let (cache, family) = (&mut Cache::default(), family as u8);
-        let start = pooled::allocate(None, size, 16, Birth { family, stack, epoch }, |_| ()).unwrap().start;
-        let live = Block {
-            start,
-            size,
-            family,
-            alloc_stack: stack,
-            free_stack: None,
-            epoch,
-            marks: Marks::default(),
-            guarded: false,
-        };
+        let birth = Birth { family, stack, epoch };
+        let start = pooled::allocate(None, size, 16, birth, |_| ()).unwrap().start;
+        let live = live_block(start, size, birth, false);
         assert_eq!(find(start), Some(live));
         assert!(!pooled::try_free(cache, start, family ^ 1, free_stack));
         assert!(!pooled::try_free(cache, start + 16, family, free_stack));

@@ -10,6 +10,15 @@ use crate::stress::{self, Collection};
 
 const STUB_SIZE: usize = 16;
 
+/// Starts a function with a frame pointer, and tells unwinders so.
+macro_rules! begin_frame {
+    () => {
+        ".cfi_startproc
+        push rbp; .cfi_def_cfa_offset 16; .cfi_offset rbp, -16
+        mov rbp, rsp; .cfi_def_cfa_register rbp"
+    };
+}
+
 pub fn has_stubs() -> bool {
     const HAS_XSAVE: u32 = 1 << 27;
     __cpuid(1).ecx & HAS_XSAVE != 0
@@ -46,12 +55,7 @@ unsafe extern "C" fn stubs() {
 #[unsafe(naked)]
 unsafe extern "C" fn collect_then_call() {
     core::arch::naked_asm!(
-        ".cfi_startproc",
-        "push rbp",
-        ".cfi_def_cfa_offset 16",
-        ".cfi_offset rbp, -16",
-        "mov rbp, rsp",
-        ".cfi_def_cfa_register rbp",
+        begin_frame!(),
         "push rdi; push rsi; push rdx; push rcx; push r8; push r9; push rax; push r11",
         "sub rsp, {area}",
         "and rsp, -64",
@@ -84,12 +88,7 @@ unsafe extern "C" fn collect_then_call() {
 #[unsafe(naked)]
 pub unsafe extern "C" fn allocate_big_with_tag() {
     core::arch::naked_asm!(
-        ".cfi_startproc",
-        "push rbp",
-        ".cfi_def_cfa_offset 16",
-        ".cfi_offset rbp, -16",
-        "mov rbp, rsp",
-        ".cfi_def_cfa_register rbp",
+        begin_frame!(),
         "push rdx; push rdx",
         "call [rip + {originals} + {big}]",
         "pop rdx",
@@ -115,12 +114,7 @@ impl Collection {
 #[unsafe(naked)]
 unsafe extern "C" fn collect_then_jump() {
     core::arch::naked_asm!(
-        ".cfi_startproc",
-        "push rbp",
-        ".cfi_def_cfa_offset 16",
-        ".cfi_offset rbp, -16",
-        "mov rbp, rsp",
-        ".cfi_def_cfa_register rbp",
+        begin_frame!(),
         "push rdi; push rsi; push rdx; push rcx; push r8; push r9",
         "movzx edi, r9b",
         "call [rip + {}]",
