@@ -1,5 +1,6 @@
 """No child's bug passes in silence, however it was made and whenever it ends."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -75,7 +76,9 @@ def test_a_daemon_is_always_named(flags, program):
         result = seamsan(program, "sleeps_as_a_daemon", "bug", "20000", flags=flags)
         survivors = result.report["coverage"]["survivors"]
         assert {survivor["program"] for survivor in survivors} == {str(program.resolve())}
-        os.kill(max(survivor["pid"] for survivor in survivors), signal.SIGKILL)
+        # Without a wait, the one that is named may be the daemon's parent, which has ended since.
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(max(survivor["pid"] for survivor in survivors), signal.SIGKILL)
 
 
 def test_any_child_is_waited_for_on_request(program, programs):

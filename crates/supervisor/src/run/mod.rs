@@ -141,10 +141,10 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     let mut analyst = Analyst::new(&run, pid, runner.manner, &runner.output, &mut runner.filter, report);
     let wait = || {
         let ending = child.wait(&run.watch_list);
-        stragglers::wait(&run.watch_list, &folder, checks.wait_children, || child.is_interrupted());
-        ending
+        (ending, stragglers::wait(&run.watch_list, &folder, checks.wait_children, || child.is_interrupted()))
     };
-    let (ending, timed_out) = server.serve(wait, |job| analyst.handle(job))?;
+    let (ending, survivors) = server.serve(wait, |job| analyst.handle(job));
+    let (ending, timed_out) = ending?;
     let counters = folder.counters()?;
     analyst.add_repeats(&counters);
     let mut deaths = run.watch_list.unreported_deaths();
@@ -162,7 +162,7 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
 
     report.ending = Some(ending);
     report.coverage = run.watch_list.coverage(&run.modules, &counters);
-    report.coverage.unfinished_tests = unfinished_tests;
+    (report.coverage.unfinished_tests, report.coverage.survivors) = (unfinished_tests, survivors);
     report.coverage.guard_method = if run.settings.use_mprotect { "mprotect" } else { "madvise" }.into();
     if run.settings.check_leaks && !run.watch_list.was_leak_checked(pid) && report.errors().next().is_none() {
         report.coverage.unwatched.push("the command ended without a leak check".into());

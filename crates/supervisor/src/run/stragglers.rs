@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use nix::unistd::getsid;
+use seamsan_report::Process;
 use seamsan_wire::counter;
 
 use super::WatchList;
@@ -20,25 +21,27 @@ const DAEMON_WAIT: Duration = Duration::from_millis(100);
 const FORK_WAIT: Duration = Duration::from_millis(500);
 const STEP: Duration = Duration::from_millis(5);
 
-/// With a `limit` it waits for all children, and else only for those that seem to be ending.
+/// With a `limit` it waits for all children, and else only for those that seem to be ending. Returns those that run on.
 pub fn wait(
     watch_list: &WatchList,
     folder: &RunFolder,
     limit: Option<Duration>,
     mut is_interrupted: impl FnMut() -> bool,
-) {
+) -> Vec<Process> {
     let start = Instant::now();
-    let is_forking = || folder.counters().is_ok_and(|it| it[counter::FORKS_BEGUN] > it[counter::FORKS_ENDED]);
+    let forks = || folder.counters().map_or([0; 2], |it| [it[counter::FORKS_BEGUN], it[counter::FORKS_ENDED]]);
     let mut signs = Signs { ticks: HashMap::new(), latest: start };
-    while !is_interrupted() {
-        let is_forking = start.elapsed() < FORK_WAIT && is_forking();
+    loop {
         let is_worth_it = start.elapsed() < limit.unwrap_or(LONGEST_WAIT)
             && watch_list.with_survivors(|survivors, asked_to_end| match limit {
                 Some(_) => !survivors.is_empty(),
                 None => signs.is_any_ending(survivors, asked_to_end),
             });
-        if !is_forking && !is_worth_it {
-            return;
+        // A list that is made during a fork may have neither the parent, which has ended, nor the child.
+        let ([_, ended], survivors, [begun, _]) = (forks(), watch_list.survivors(), forks());
+        let is_forking = begun > ended && start.elapsed() < FORK_WAIT;
+        if !is_forking && !is_worth_it || is_interrupted() {
+            return survivors;
         }
         std::thread::sleep(STEP.max(start.elapsed() / 20).min(DAEMON_WAIT));
     }

@@ -162,6 +162,16 @@ impl WatchList {
         look(&watched.map(|(pid, _, life)| (pid, life)).collect::<Vec<_>>(), &was_asked)
     }
 
+    pub fn survivors(&self) -> Vec<Process> {
+        let mut state = self.state();
+        state.settle_all();
+        let survivors = state.survivors().map(|(pid, process, _)| {
+            let program = process.becoming.as_ref().or(process.became_unwatched.as_ref()).unwrap_or(&process.program);
+            Process { pid, program: program.to_string_lossy().into_owned() }
+        });
+        survivors.collect()
+    }
+
     pub fn leaks_checked(&self, pid: u32) {
         let mut state = self.state();
         state.leak_checks += 1;
@@ -220,10 +230,6 @@ impl WatchList {
         let counted = unreachable.into_iter().chain(abandoned);
         let unwatched: BTreeSet<_> =
             state.unwatched.iter().cloned().chain(silent).chain(allocators).chain(counted).collect();
-        let survivors = state.survivors().map(|(pid, process, _)| {
-            let program = process.becoming.as_ref().or(process.became_unwatched.as_ref()).unwrap_or(&process.program);
-            Process { pid, program: program.to_string_lossy().into_owned() }
-        });
         Coverage {
             processes: watched.count() as u64,
             // A process that is killed has not counted its last few blocks.
@@ -235,7 +241,6 @@ impl WatchList {
             guarded_buffers: counters[counter::GUARDED_BUFFERS],
             leak_checks: state.leak_checks,
             unwatched: unwatched.into_iter().collect(),
-            survivors: survivors.collect(),
             ..Coverage::default()
         }
     }
