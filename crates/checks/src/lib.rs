@@ -14,6 +14,7 @@ pub mod declared;
 mod epoch;
 pub mod families;
 pub mod incidents;
+pub mod instrumenting;
 pub mod leaks;
 pub mod life;
 pub mod mode;

@@ -1,8 +1,7 @@
 //! Checks a range that a function is given against the heap's records. For a pooled block nothing else would see the
 //! access, and a system call on a guard page fails without a signal.
 
-use seamsan_heap::layout::{GUARDED, PAGE, page_floor};
-use seamsan_heap::{Block, guarded};
+use seamsan_heap::Block;
 use seamsan_platform::arch::Caller;
 use seamsan_platform::{loader, original};
 use seamsan_wire::Cause;
@@ -36,15 +35,7 @@ impl Checker {
             length: length as u64,
             write,
         });
-        // The process goes on, and the call must not fault or fail over what has been reported.
-        if GUARDED.contains(&address) {
-            let end = address.saturating_add(length).min(block.end() + PAGE);
-            let is_closed = |page: &usize| !block.is_live() || !guarded::pages_of(&block).contains(page);
-            (page_floor(address)..end)
-                .step_by(PAGE)
-                .filter(is_closed)
-                .for_each(|page| _ = guarded::allow_access(page.max(address)));
-        }
+        incidents::let_pass(&block, address..address.saturating_add(length), write);
     }
 
     /// Checks a string up to its terminator or `limit` bytes, and returns its length.

@@ -97,5 +97,5 @@ pub struct Damage {
 }
 
 /// Fills redzones. It is not valid in UTF-8, and eight of them are no usable pointer.
-pub(crate) const CANARY: u8 = 0xFB;
+pub const CANARY: u8 = 0xFB;
 pub(crate) const CANARY_WORD: u64 = u64::from_ne_bytes([CANARY; 8]);

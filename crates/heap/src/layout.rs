@@ -11,6 +11,8 @@ const fn from(start: usize, gibibytes: usize) -> Range<usize> {
     start..start + (gibibytes << 30)
 }
 
+/// A byte for each eight of the pool.
+pub const SHADOW: Range<usize> = from(HEAP_START - (1024 << 30), 1024);
 /// A billion small blocks pass before an address is used again.
 pub const GUARDED: Range<usize> = from(HEAP_START, 4096);
 /// Each of 128 classes has 64 GiB of slots, and half as much for their records.
@@ -23,7 +25,7 @@ pub const TABLES: Range<usize> = from(STACKS.end, 256);
 pub const THREADS: Range<usize> = from(TABLES.end, 256);
 
 pub const BLOCKS: Range<usize> = GUARDED.start..POOLED.end;
-pub const EVERYTHING: Range<usize> = GUARDED.start..THREADS.end;
+pub const EVERYTHING: Range<usize> = SHADOW.start..THREADS.end;
 
 /// Whether something else, such as another checker's shadow memory, lies in the way. Ask before the first use.
 pub fn is_taken() -> bool {

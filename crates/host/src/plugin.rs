@@ -21,6 +21,11 @@ pub trait Plugin: Sync {
         false
     }
 
+    /// Whether a module can run instrumented, if the plug-in knows. One that is internal can't unless it says so.
+    fn can_instrument(&self, _module: &Module) -> Option<bool> {
+        None
+    }
+
     /// The name of a variable, and what `getenv` is to say of it if it is not set.
     fn default_variable(&self) -> Option<(&'static CStr, &'static CStr)> {
         None

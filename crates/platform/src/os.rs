@@ -29,6 +29,13 @@ pub fn is_emulators_thread(tid: u32) -> bool {
     sys::is_emulated() && blocked().is_some_and(|mask| mask & REAL_TIME == REAL_TIME)
 }
 
+/// Whether a debugger is attached to this thread.
+pub fn is_traced() -> bool {
+    let status = read_file(b"/proc/thread-self/status").unwrap_or_default();
+    let tracer = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"TracerPid:"));
+    tracer.is_some_and(|tracer| tracer.trim_ascii() != b"0")
+}
+
 pub fn exit(status: i32) -> ! {
     loop {
         // SAFETY: the process ends.
@@ -161,6 +168,13 @@ impl Descriptor {
     unsafe fn fill(&self, call: i64, buffer: &mut [u8], offset: usize) -> Result<usize, Errno> {
         // SAFETY: as the caller promised.
         retrying(|| unsafe { sys::call(call, [self.0, buffer.as_mut_ptr() as usize, buffer.len(), offset]) })
+    }
+
+    /// Maps the start of the file to be read, and returns the address.
+    pub fn map(&self, length: usize) -> Result<usize, Errno> {
+        let (protection, flags) = (libc::PROT_READ as usize, libc::MAP_PRIVATE as usize);
+        // SAFETY: the kernel chooses the address.
+        unsafe { sys::call(libc::SYS_mmap, [0, length, protection, flags, self.0]) }
     }
 
     /// Maps the start of the file for good, shared with other processes, and returns the address.

@@ -1,7 +1,10 @@
 //! The runtimes and pools that the library is built with.
 
+use seamsan_checks::instrumenting;
 use seamsan_checks::thread::Thread;
 use seamsan_host::Plugin;
+use seamsan_process::copies;
+use seamsan_process::modules::Whose;
 use seamsan_process::modules::{self, Module, Observer};
 use seamsan_process::stacks;
 
@@ -32,7 +35,16 @@ impl Observer for Changes {
         stacks::module_loaded(module);
     }
 
+    fn listed(&self, module: &'static Module) {
+        let is_ordinary = || module.whose != Whose::Internal && !self.is_internal(module);
+        let can_be = || PLUGINS.iter().find_map(|plugin| plugin.can_instrument(module)).unwrap_or_else(is_ordinary);
+        if module.is_chosen && can_be() {
+            instrumenting::start(module);
+        }
+    }
+
     fn unloaded(&self, module: &Module) {
+        copies::unload(module);
         stacks::module_unloaded(module);
     }
 }

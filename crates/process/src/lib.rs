@@ -6,6 +6,7 @@
 
 extern crate alloc;
 
+pub mod copies;
 pub mod modules;
 mod nodes;
 pub mod run;

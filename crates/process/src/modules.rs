@@ -10,7 +10,7 @@ use core::sync::atomic::{
 };
 
 use seamsan_wire::ownership::Origin;
-use seamsan_wire::{Message, ModuleId, Reply};
+use seamsan_wire::{Message, ModuleFacts, ModuleId, Reply};
 
 use once_cell::race::OnceBox;
 use seamsan_heap::layout::BLOCKS;
@@ -29,6 +29,8 @@ pub trait Observer: Sync {
     /// That includes one which is back where it was.
     fn loaded(&self, module: &Module);
 
+    /// It can be looked up now. Unless it was loaded unseen, none of its code has run.
+    fn listed(&self, module: &'static Module);
     fn unloaded(&self, module: &Module);
 }
 
@@ -60,6 +62,8 @@ pub struct Module {
     pub segments: Vec<(Range<usize>, i32)>,
     pub eh_frame_header: Option<usize>,
     pub whose: Whose,
+    /// The settings ask for it to be instrumented.
+    pub is_chosen: bool,
     dynamic: usize,
     /// Zero while the module is not loaded.
     link_map: AtomicUsize,
@@ -194,8 +198,8 @@ pub fn refresh() {
         _ => Vec::new(),
     };
     let answers = answers.into_iter().chain(core::iter::repeat(Default::default()));
-    for ((map, path), (id, origin)) in new.into_iter().zip(paths).zip(answers) {
-        record(map, path, id, origin, observer);
+    for ((map, path), facts) in new.into_iter().zip(paths).zip(answers) {
+        record(map, path, facts, observer);
     }
 }
 
@@ -209,13 +213,13 @@ fn path_of(map: LinkMap) -> Vec<u8> {
     os::mappings().unwrap_or_default().into_iter().find(holds_dynamic).map(|mapping| mapping.name).unwrap_or_default()
 }
 
-fn record(map: LinkMap, path: Vec<u8>, id: ModuleId, origin: Origin, observer: &dyn Observer) {
-    let is_same = |module: &&Module| !module.is_loaded() && module.id == id && module.dynamic == map.dynamic();
+fn record(map: LinkMap, path: Vec<u8>, facts: ModuleFacts, observer: &dyn Observer) {
+    let is_same = |module: &&Module| !module.is_loaded() && module.id == facts.id && module.dynamic == map.dynamic();
     let module = match all().find(is_same) {
         Some(module) => module,
         None if COUNT.load(Relaxed) == TABLE.len() => return,
         None => {
-            let module = Box::leak(Box::new(read_module(map, path, id, origin, observer)));
+            let module = Box::leak(Box::new(read_module(map, path, facts, observer)));
             TABLE[module.index].store(module, Release);
             let addresses = module.range.clone().step_by(STRETCH).chain(module.range.clone().next_back());
             addresses.for_each(|address| hint(address).store(module.index as u32 + 1, Release));
@@ -225,13 +229,14 @@ fn record(map: LinkMap, path: Vec<u8>, id: ModuleId, origin: Origin, observer: &
     };
     observer.loaded(module);
     module.link_map.store(map.0, Release);
+    observer.listed(module);
     if let Some(index) = INDEXES.value(map.0 as u64) {
         index.store(module.index as u32 + 1, Relaxed);
     }
 }
 
-fn read_module(map: LinkMap, path: Vec<u8>, id: ModuleId, origin: Origin, observer: &dyn Observer) -> Module {
-    let bias = map.bias();
+fn read_module(map: LinkMap, path: Vec<u8>, facts: ModuleFacts, observer: &dyn Observer) -> Module {
+    let (bias, ModuleFacts { id, origin, is_chosen }) = (map.bias(), facts);
     let place = |header: &libc::Elf64_Phdr| {
         let start = bias.wrapping_add(header.p_vaddr as usize);
         start..start + header.p_memsz as usize
@@ -248,6 +253,7 @@ fn read_module(map: LinkMap, path: Vec<u8>, id: ModuleId, origin: Origin, observ
         eh_frame_header: of_type(libc::PT_GNU_EH_FRAME).map(|header| place(header).start).next(),
         segments,
         whose: if origin == Origin::Installed { Whose::Library } else { Whose::Own },
+        is_chosen,
         path,
         dynamic: map.dynamic(),
         link_map: AtomicUsize::new(map.0),

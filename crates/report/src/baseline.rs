@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::fingerprint::Grouping;
 use crate::stack::file_name;
-use crate::{Finding, Frame, LoadError, Report, Severity, Stacks, Suppressed, Suppressor};
+use crate::{Finding, Frame, LoadError, Operation, Report, Severity, Stacks, Suppressed, Suppressor};
 
 /// The most native frames that a short stack has in a finding without routes.
 const SHORT_NATIVE_FRAMES: usize = 4;
@@ -72,11 +72,14 @@ impl Baseline {
         if finding.fingerprint.is_empty() {
             finding.set_fingerprint();
         }
-        let known = self.lines.excuse(finding, &finding.fingerprint, Grouping::Line);
-        let Some(known) = known.or_else(|| self.excuse_routes(finding)) else { return false };
+        let Some(known) = self.excuse(finding).or_else(|| self.excuse(&as_damage(finding)?)) else { return false };
         finding.severity = Severity::Note;
         finding.suppressed = Some(Suppressed { by: Suppressor::Baseline, rule: known, source: self.source.clone() });
         true
+    }
+
+    fn excuse(&mut self, finding: &Finding) -> Option<String> {
+        self.lines.excuse(finding, &finding.fingerprint, Grouping::Line).or_else(|| self.excuse_routes(finding))
     }
 
     fn excuse_routes(&mut self, finding: &Finding) -> Option<String> {
@@ -113,6 +116,15 @@ impl Baseline {
             self.routes.excuse(&short, &short.fingerprint_by(Grouping::Route), Grouping::Route)
         })
     }
+}
+
+/// A write as a run would have it that noticed only its damage, as one without instrumenting does.
+fn as_damage(finding: &Finding) -> Option<Finding> {
+    let is_write = finding.block.is_some() && finding.access.as_ref()?.operation == Operation::Write;
+    let mut damage = (is_write && !finding.stacks.access.is_empty()).then(|| finding.clone())?;
+    (damage.stacks.detected, damage.routes) = (std::mem::take(&mut damage.stacks.access), BTreeMap::new());
+    damage.set_fingerprint();
+    Some(damage)
 }
 
 impl Known {

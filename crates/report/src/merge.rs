@@ -80,6 +80,7 @@ impl Merger {
         sum.buffers = sum.buffers.saturating_add(more.buffers);
         sum.guarded_buffers = sum.guarded_buffers.saturating_add(more.guarded_buffers);
         sum.leak_checks = sum.leak_checks.saturating_add(more.leak_checks);
+        sum.instrumented.extend(more.instrumented);
         sum.survivors.extend(more.survivors);
         sum.unfinished_tests.extend(more.unfinished_tests);
         if sum.guard_method.is_empty() {

@@ -94,6 +94,17 @@ pub struct Coverage {
     pub survivors: Vec<Process>,
     /// Tests whose process ended while they ran.
     pub unfinished_tests: Vec<String>,
+    /// The modules whose own heap accesses were checked.
+    pub instrumented: BTreeSet<Instrumented>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Instrumented {
+    /// The path of the executable or library.
+    pub module: String,
+    /// How many of its instructions may touch the heap, and how many of those were checked.
+    pub accesses: u64,
+    pub checked: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -121,6 +121,9 @@ pub struct ConfigOptions {
 #[derive(Args, Clone, PartialEq)]
 #[command(next_help_heading = "Checks")]
 pub struct Checks {
+    /// Check every heap access of this module or package too; `all` takes every one, and `none` not even your own
+    #[arg(long, value_name = "NAME")]
+    pub instrument: Vec<OsString>,
     /// Guard every block that memory allows
     #[arg(long)]
     pub thorough: bool,
@@ -154,6 +157,24 @@ pub struct Checks {
     /// Wait this long for children that outlive the command [default: a few seconds, for those that are ending]
     #[arg(long, value_name = "TIME", value_parser = parse_wait)]
     pub wait_children: Option<Duration>,
+}
+
+impl Checks {
+    pub const ALL_MODULES: &str = "all";
+    pub const NO_MODULES: &str = "none";
+
+    /// The values of `--instrument` that count. `none` undoes what stands before it, such as a settings file's.
+    pub fn instrumented(&self) -> &[OsString] {
+        self.instrument.rsplit(|name| name == Self::NO_MODULES).next().unwrap_or_default()
+    }
+
+    pub fn instruments_all(&self) -> bool {
+        self.instrumented().iter().any(|name| name == Self::ALL_MODULES)
+    }
+
+    pub fn instruments_own(&self) -> bool {
+        self.instrumented().len() == self.instrument.len()
+    }
 }
 
 #[derive(Args, Clone)]

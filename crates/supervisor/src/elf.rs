@@ -54,6 +54,15 @@ impl<'a> Elf<'a> {
         self.file.section_by_name(name).is_some_and(|section| section.file_range().is_some())
     }
 
+    pub fn section(&self, name: &str) -> Option<std::borrow::Cow<'a, [u8]>> {
+        self.file.section_by_name(name)?.uncompressed_data().ok()
+    }
+
+    pub fn code_size(&self) -> u64 {
+        let code = self.file.sections().filter(|section| section.kind() == object::SectionKind::Text);
+        code.map(|section| section.size()).fold(0, u64::saturating_add)
+    }
+
     pub fn section_contains(&self, name: &str, text: &[u8]) -> bool {
         let data = self.file.section_by_name(name).and_then(|section| section.data().ok());
         data.is_some_and(|data| memchr::memmem::find(data, text).is_some())

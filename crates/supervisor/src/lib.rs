@@ -9,8 +9,10 @@ mod findings;
 #[cfg(test)]
 mod fuzzing;
 mod hunt;
+mod instrumenting;
 mod ipython;
 mod manuals;
+mod mapped;
 mod modules;
 mod output;
 mod project;

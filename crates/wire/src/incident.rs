@@ -31,6 +31,12 @@ pub enum Cause {
         length: u64,
         write: bool,
     },
+    /// An instrumented instruction is about to touch such a range.
+    Access {
+        address: u64,
+        length: u64,
+        write: bool,
+    },
     /// A redzone or freed block no longer holds what the heap wrote there.
     Damage {
         address: u64,

@@ -4,6 +4,7 @@
 use alloc::{boxed::Box, string::String, vec::Vec};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use crate::image::Image;
 use crate::ownership::Origin;
 use crate::{Bytes, Incident, LostBlocks, TestEvent, TestHint};
 
@@ -41,6 +42,10 @@ pub enum Message {
     Unwatched(String),
     /// A module took memory straight from the kernel, so it may hold an allocator. Answered by [`Reply::Done`].
     MapsMemory(ModuleId),
+    /// Asks for a module's instrumented copy. Answered by [`Reply::Image`].
+    Instrument(ModuleId),
+    /// Whether the copy is in use, or else why not. Answered by [`Reply::Done`].
+    Instrumented { module: ModuleId, problem: Option<String> },
     /// Asks for a symbol that the module does not export. Answered by [`Reply::Symbol`].
     Symbol { module: ModuleId, name: String },
     /// Asks which files below a `site-packages` are the project's own. Answered by [`Reply::Files`].
@@ -77,7 +82,9 @@ pub enum ProcessEvent {
 pub enum Reply {
     Done,
     Text(String),
-    Modules(Vec<(ModuleId, Origin)>),
+    Modules(Vec<ModuleFacts>),
+    /// The path of its file, too.
+    Image(Option<(Bytes, Image)>),
     /// Whether the program can take the library.
     Preload(bool),
     Verdict(Verdict),
@@ -96,6 +103,14 @@ pub struct Verdict {
     pub hold: bool,
     /// The counter in which the process counts repeats, without asking again.
     pub repeats: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct ModuleFacts {
+    pub id: ModuleId,
+    pub origin: Origin,
+    /// The settings ask for it to be instrumented.
+    pub is_chosen: bool,
 }
 
 /// The supervisor's number for a module's file.

@@ -81,7 +81,8 @@ pub fn matching_names<'a>(path: &'a [u8], settings: &'a Settings) -> impl Iterat
     settings.own.iter().enumerate().filter(move |(_, name)| is_named(path, name)).map(|(index, _)| index)
 }
 
-fn is_named(path: &[u8], name: &[u8]) -> bool {
+/// Whether a name or an absolute path, as `--own` takes them, covers a path.
+pub fn is_named(path: &[u8], name: &[u8]) -> bool {
     if name.starts_with(b"/") {
         return path == name || below(path, name).is_some();
     }

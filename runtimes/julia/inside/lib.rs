@@ -113,6 +113,10 @@ impl Plugin for Julia {
             || is_in_julia_folder && HELPERS.iter().any(|helper| name.starts_with(helper))
     }
 
+    fn can_instrument(&self, module: &Module) -> Option<bool> {
+        module.link_map().symbol(b"jl_system_image_data").map(|_| false)
+    }
+
     fn module_ready(&self, module: &'static Module) {
         if module.file_name().starts_with(b"libjulia-internal") && recognise(module).is_none() {
             run::unwatched("Julia's frames and objects went unwatched: its runtime was not recognised");

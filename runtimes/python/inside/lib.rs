@@ -34,6 +34,11 @@ impl Plugin for Python {
         interpreter::is_in(module) || numba::is_compiler(module)
     }
 
+    fn can_instrument(&self, module: &Module) -> Option<bool> {
+        // Before 3.10, which brought this function, pymalloc reads the start of any block's page to see whose it is.
+        interpreter::is_in(module).then(|| module.link_map().symbol(b"PyAIter_Check").is_some())
+    }
+
     fn module_ready(&self, module: &'static Module) {
         if numpy::is_in(module) {
             return numpy::open(module);

@@ -3,9 +3,9 @@
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use seamsan_platform::arch::{self, SignalFrame};
-use seamsan_platform::os::{self, Descriptor};
+use seamsan_platform::os::{self, Descriptor, is_traced};
 use seamsan_platform::sys;
-use seamsan_process::run;
+use seamsan_process::{copies, run};
 use seamsan_wire::ERROR_STATUS;
 
 /// The thread that was sent back to its faulting instruction, or zero.
@@ -28,17 +28,12 @@ fn allow_tracer(who: usize) {
     let _ = unsafe { sys::call(libc::SYS_prctl, [libc::PR_SET_PTRACER as usize, who]) };
 }
 
-fn is_traced() -> bool {
-    let status = os::read_file(b"/proc/thread-self/status").unwrap_or_default();
-    let tracer = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"TracerPid:"));
-    tracer.is_some_and(|tracer| tracer.trim_ascii() != b"0")
-}
-
 /// Leaves the signal handler with the page still closed, so that the instruction faults again before the debugger.
 ///
 /// # Safety
 /// No frame inside the handler may hold a lock.
 pub unsafe fn show_fault(fault: SignalFrame, stop: bool) -> ! {
+    copies::withdraw(fault.pc());
     STOPS_AFTERWARDS.store(stop, Relaxed);
     SHOWING.store(os::tid(), Relaxed);
     // SAFETY: as the caller promised.

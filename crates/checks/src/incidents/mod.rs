@@ -3,10 +3,12 @@
 mod debugger;
 
 use alloc::{boxed::Box, string::String, vec::Vec};
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::ops::Range;
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
-use seamsan_heap::{Block, Damage};
+use seamsan_heap::layout::{GUARDED, PAGE, page_floor};
+use seamsan_heap::{Block, Damage, guarded};
 use seamsan_platform::arch::{Cursor, SignalFrame};
 use seamsan_platform::lock::Lock;
 use seamsan_platform::{memory, os};
@@ -44,8 +46,32 @@ enum Sort {
     Free(u8),
 }
 
+/// The blocks whose damage was reported as it was done, by a hash.
+fn written_entry(block: &Block) -> (&'static AtomicU64, u64) {
+    static WRITTEN: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; _];
+    let name = hash((block.start, block.alloc_stack, block.size));
+    (&WRITTEN[name as usize % WRITTEN.len()], name)
+}
+
+/// The process goes on after an access to this range was reported. It must not fault, or be reported again as damage.
+pub fn let_pass(block: &Block, range: Range<usize>, is_write: bool) {
+    if is_write {
+        let (entry, name) = written_entry(block);
+        entry.store(name, Relaxed);
+    }
+    if GUARDED.contains(&range.start) {
+        let is_closed = |page: &usize| !block.is_live() || !guarded::pages_of(block).contains(page);
+        let pages = (page_floor(range.start)..range.end.min(block.end() + PAGE)).step_by(PAGE);
+        pages.filter(is_closed).for_each(|page| _ = guarded::allow_access(page.max(range.start)));
+    }
+}
+
 #[cold]
 pub fn damage(damage: Damage, cursor: Cursor) {
+    let (entry, name) = written_entry(&damage.block);
+    if entry.load(Relaxed) == name {
+        return;
+    }
     let sort = Sort::Damage { is_before: damage.address < damage.block.start };
     report_as(sort, Some(damage.block), cursor, None, || Cause::Damage { address: damage.address as u64 });
 }

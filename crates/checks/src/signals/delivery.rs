@@ -5,7 +5,7 @@ use core::ops::Deref;
 use seamsan_heap::Block;
 use seamsan_platform::arch::{Cursor, LONGEST_INSTRUCTION, SignalFrame};
 use seamsan_platform::{loader, memory, os};
-use seamsan_process::stacks;
+use seamsan_process::{copies, stacks};
 use seamsan_wire::{Cause, Place, Signal};
 
 use crate::incidents;
@@ -56,6 +56,7 @@ impl Delivery {
             let mut instruction = alloc::vec![0; LONGEST_INSTRUCTION];
             let length = memory::read_some(self.pc(), &mut instruction);
             instruction.truncate(length);
+            copies::undo_patches_in(&mut instruction, self.pc());
             Cause::Signal(Signal {
                 number: self.info().si_signo,
                 code: self.info().si_code,

@@ -11,42 +11,53 @@ use seamsan_process::stacks::{self, Step};
 use seamsan_wire::Place;
 
 use super::delivery::Delivery;
-use super::{heap_faults, mask, program_action, set_program_action, with_room};
+use super::{copied_code, heap_faults, mask, program_action, set_program_action, with_room};
 use crate::runtimes::RUNTIMES;
 use crate::{test_runs, thread, unmapped};
 
 aligned_handler!(pub fn on_signal => handle);
 
 extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: usize) {
-    let action = program_action(signal);
     // A handler that found this one by a raw system call may pass a signal on with made-up arguments.
-    if SignalFrame::is_genuine(info as usize, context) {
-        // SAFETY: it is this handler's own.
-        let delivery = Delivery(unsafe { SignalFrame::new(context) });
-        let is_memory_fault = delivery.is_fault() && matches!(signal, libc::SIGSEGV | libc::SIGBUS);
-        // SAFETY: the fault is in this library.
-        if is_memory_fault && loader::is_own(delivery.pc()) && unsafe { delivery.fail_probe() }
-            || mask::put_off(delivery.0)
-        {
-            return;
-        }
-        let is_probe = is_memory_fault && RUNTIMES.all().any(|runtime| runtime.is_probe(delivery.pc()));
-        let mut is_survived = false;
-        if is_memory_fault && !is_probe {
-            with_room(&mut || is_survived = heap_faults::survive(delivery));
-        }
-        if is_survived {
-            return;
-        }
-        match action.handler {
-            libc::SIG_IGN if !delivery.is_fault() => return,
-            libc::SIG_DFL | libc::SIG_IGN => with_room(&mut || crash(delivery)),
-            _ if is_probe => {}
-            _ => {
-                thread::existing().filter(|_| delivery.is_fault()).map_or((), |own| own.signals.forwarded.set(context))
-            }
-        }
+    if !SignalFrame::is_genuine(info as usize, context) {
+        return pass_on(signal, info, context);
     }
+    // SAFETY: it is this handler's own.
+    let delivery = Delivery(unsafe { SignalFrame::new(context) });
+    let is_memory_fault = delivery.is_fault() && matches!(signal, libc::SIGSEGV | libc::SIGBUS);
+    // SAFETY: the fault is in this library.
+    if is_memory_fault && loader::is_own(delivery.pc()) && unsafe { delivery.fail_probe() }
+        || is_memory_fault && copied_code::handle_test(delivery)
+        || mask::put_off(delivery.0)
+    {
+        return;
+    }
+    copied_code::as_in_module(delivery.0, || {
+        if is_for_program(delivery, is_memory_fault) {
+            pass_on(signal, info, context);
+        }
+    });
+}
+
+/// Reports what is to be reported, and says whether the signal is to take its course.
+fn is_for_program(delivery: Delivery, is_memory_fault: bool) -> bool {
+    let is_probe = is_memory_fault && RUNTIMES.all().any(|runtime| runtime.is_probe(delivery.pc()));
+    let mut is_survived = false;
+    if is_memory_fault && !is_probe {
+        with_room(&mut || is_survived = heap_faults::survive(delivery));
+    }
+    match program_action(delivery.info().si_signo).handler {
+        _ if is_survived => return false,
+        libc::SIG_IGN if !delivery.is_fault() => return false,
+        libc::SIG_DFL | libc::SIG_IGN => with_room(&mut || crash(delivery)),
+        _ if is_probe || !delivery.is_fault() => {}
+        _ => thread::existing().map_or((), |own| own.signals.forwarded.set(delivery.context())),
+    }
+    true
+}
+
+fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context: usize) {
+    let action = program_action(signal);
     if matches!(action.handler, libc::SIG_DFL | libc::SIG_IGN) {
         return os::raise_with_default_action(signal);
     }

@@ -1,7 +1,9 @@
 //! Stays first for the signals of a crash, while the program sees and gets the handlers that it installed.
 
+pub(crate) mod copied_code;
 mod delivery;
 mod faults;
+pub mod handlers;
 mod heap_faults;
 pub mod mask;
 

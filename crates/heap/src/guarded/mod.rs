@@ -98,7 +98,10 @@ pub fn allocate(size: usize, align: usize, birth: Birth) -> Result<Allocation, S
     let start = if GUARD_BEFORE.load(Relaxed) { first_page } else { (first_page + length - size) & !(align - 1) };
     // SAFETY: each range lies in the block's pages, which were just made writable.
     let fill = |range: Range<usize>, byte| unsafe { core::ptr::write_bytes(range.start as *mut u8, byte, range.len()) };
-    canaries(start, size).into_iter().for_each(|canary| fill(canary, CANARY));
+    // Only the nearest bytes are inspected later, but instrumented code tests any that it touches.
+    let rest = [first_page..start, start + size..first_page + length];
+    let marked = if crate::pooled::shadow::is_on() { rest } else { canaries(start, size) };
+    marked.into_iter().for_each(|canary| fill(canary, CANARY));
     record.set_live(start, size, birth);
     Ok(Allocation { start, zeroed })
 }

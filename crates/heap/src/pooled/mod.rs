@@ -8,6 +8,7 @@ mod cache;
 mod marks;
 mod record;
 mod resting;
+pub mod shadow;
 mod shared;
 mod slot;
 mod tagging;
@@ -132,6 +133,10 @@ fn allocate_small(cache: &mut Cache, size: usize, record: Record, keeps: bool) -
 
 #[inline(always)]
 fn occupy(slot: Slot, zeroed: bool, size: usize, record: Record) -> Allocation {
+    if shadow::is_on() {
+        let before = if slot.is_live() { slot.block_size() } else { 0 };
+        shadow::mark(slot, before, size.max(before), size);
+    }
     if zeroed {
         marks::write_new_edges(slot);
     }
@@ -199,6 +204,9 @@ fn free_small(cache: &mut Cache, address: usize, family: Family, stack: StackId,
 
 #[inline(always)]
 fn vacate(slot: Slot, freed: Record, keeps: bool) {
+    if shadow::is_on() {
+        shadow::mark(slot, 0, slot.size_in(freed), 0);
+    }
     slot.hide();
     marks::poison(slot, slot.size_in(freed), keeps);
     slot.set_record(freed);

@@ -12,7 +12,7 @@ pub const ADDRESS_LIMIT: usize = 1 << ADDRESS_BITS;
 pub const TAG_SHIFT: u32 = 48;
 pub const ADDRESS_MASK: usize = (1 << TAG_SHIFT) - 1;
 
-/// The kernel puts nothing in the 18 TiB from here by itself: they are above the addresses that V8 and ZGC ask for, and
+/// The kernel puts nothing in the 18 TiB from here, or the one before, by itself: they are above the addresses that V8 and ZGC ask for, and
 /// below position-independent executables.
 pub const HEAP_START: usize = 0x4400_0000_0000;
 

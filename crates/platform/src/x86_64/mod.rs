@@ -11,12 +11,14 @@
 //! | `threads` | the thread pointer, and one word for each thread |
 //! | `pairs` | vector instructions on two words |
 //! | `code` | jumps, calls and relocations, as bytes |
+//! | `copies` | jumps into instrumented code, and its calls of the library |
 //! | `shims` | macros for entry points in assembly |
 
 mod addresses;
 mod blocked_call;
 mod calls;
 mod code;
+mod copies;
 mod frames;
 mod pairs;
 mod probes;
@@ -28,6 +30,7 @@ pub use addresses::*;
 pub use blocked_call::*;
 pub use calls::*;
 pub use code::*;
+pub use copies::*;
 pub use frames::*;
 pub use pairs::*;
 pub use probes::*;

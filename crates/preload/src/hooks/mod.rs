@@ -1,5 +1,6 @@
 //! The functions that this library exports in place of the C and C++ libraries' own.
 
+mod cancellation;
 mod children;
 mod cxx;
 mod exec;

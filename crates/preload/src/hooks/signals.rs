@@ -3,11 +3,13 @@
 use core::ffi::c_int;
 
 use seamsan_checks::life;
+use seamsan_checks::signals::handlers;
 use seamsan_checks::signals::{self, WATCHED, mask};
 use seamsan_heap::layout::PAGE;
 use seamsan_platform::loader::next::Next;
 use seamsan_platform::signals::{Action, NEVER_BLOCKED, change_kernel_mask};
 use seamsan_platform::{holding, next, original, os, sys};
+use seamsan_process::copies;
 
 use super::start;
 
@@ -47,6 +49,12 @@ fn is_watched(signal: c_int) -> bool {
     WATCHED.contains(&signal) && life::owns_memory()
 }
 
+fn wrap_handler(signal: c_int) {
+    if copies::exist() && life::owns_memory() {
+        handlers::wrap(signal);
+    }
+}
+
 /// The first 64 signals of a set, which are all that the kernel has.
 fn first_word(set: &mut libc::sigset_t) -> &mut u64 {
     // SAFETY: a set is an array of words.
@@ -61,7 +69,15 @@ unsafe extern "C" fn on_sigaction(signal: c_int, new: *const libc::sigaction, ol
         new.iter_mut().for_each(|new| *first_word(&mut new.sa_mask) &= !NEVER_BLOCKED);
         let new = new.as_ref().map_or(0, |new| core::ptr::from_ref(new) as usize);
         // SAFETY: the program's own call is passed on.
-        return unsafe { original!(sigaction).call([signal as usize, new, old as usize]) } as c_int;
+        let result = unsafe { original!(sigaction).call([signal as usize, new, old as usize]) } as c_int;
+        // SAFETY: as above.
+        if let Some(old) = unsafe { old.as_mut() }.filter(|_| result == 0) {
+            old.sa_sigaction = handlers::unwrapped(signal, old.sa_sigaction);
+        }
+        if new != 0 {
+            wrap_handler(signal);
+        }
+        return result;
     }
     let before = signals::program_action(signal);
     if let Some(mut new) = new {
@@ -82,7 +98,9 @@ unsafe extern "C" fn on_sigaction(signal: c_int, new: *const libc::sigaction, ol
 fn set_handler(next: &Next, signal: c_int, handler: usize, flags: c_int) -> usize {
     if !is_watched(signal) || handler == libc::SIG_ERR {
         // SAFETY: the program's own call is passed on.
-        return unsafe { next.call([signal as usize, handler]) };
+        let before = handlers::unwrapped(signal, unsafe { next.call([signal as usize, handler]) });
+        wrap_handler(signal);
+        return before;
     }
     let before = signals::program_action(signal).handler;
     // SAFETY: the program asks for it.

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Ink, Style};
 use crate::stack::file_name;
 use crate::wording::{counted, grouped, some_of, test_list};
-use crate::{Coverage, Finding, Kind, Report, Reproduction, Suppressor};
+use crate::{Coverage, Finding, Instrumented, Kind, Report, Reproduction, Suppressor};
 
 /// The JSON report and the page have those of all errors.
 const MAX_ROUTE_LINES: usize = 10;
@@ -45,7 +45,7 @@ pub(crate) fn verdict(report: &Report) -> String {
         if let Some(runs) = report.merged_runs {
             verdict += &format!(" in {}", counted(runs, "run"));
         }
-        verdict += &guarded(coverage);
+        verdict += &(guarded(coverage) + &instrumented(coverage));
     }
     verdict
 }
@@ -139,6 +139,26 @@ fn guarded(coverage: &Coverage) -> String {
         [] => part(coverage.guarded_blocks, coverage.blocks, "block")
             .map_or_else(String::new, |it| format!(", {it} guarded")),
         parts => format!("; guarded: {}", parts.join(", ")),
+    }
+}
+
+fn instrumented(coverage: &Coverage) -> String {
+    const MAX_NAMED: usize = 4;
+    let with_share = |name: &str, checked, accesses| match checked < accesses {
+        true => format!("{name} ({} of the accesses)", share(checked, accesses)),
+        false => name.to_owned(),
+    };
+    let modules = coverage.instrumented.iter();
+    let names: BTreeSet<_> =
+        modules.clone().map(|it| with_share(file_name(&it.module), it.checked, it.accesses)).collect();
+    match names.len() {
+        0 => String::new(),
+        ..=MAX_NAMED => format!("; instrumented: {}", Vec::from_iter(names).join(", ")),
+        _ => {
+            let sum = |part: fn(&Instrumented) -> u64| modules.clone().map(part).fold(0, u64::saturating_add);
+            let all = counted(modules.len() as u64, "module");
+            format!("; instrumented: {}", with_share(&all, sum(|it| it.checked), sum(|it| it.accesses)))
+        }
     }
 }
 

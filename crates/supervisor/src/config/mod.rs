@@ -151,8 +151,8 @@ impl File {
             other => bail!("`{name}` takes a string or a whole number, not this {}", other.type_str()),
         };
         ensure!(!text.is_empty(), "`{name}` is empty");
-        let is_path =
-            option.get_value_parser().type_id() == TypeId::of::<PathBuf>() || name == "own" && text.contains('/');
+        let is_path = option.get_value_parser().type_id() == TypeId::of::<PathBuf>()
+            || matches!(name, "own" | "instrument") && text.contains('/');
         Ok(if is_path { self.path.parent().unwrap_or(Path::new("")).join(text).into() } else { text.into() })
     }
 }

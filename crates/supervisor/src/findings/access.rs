@@ -81,7 +81,11 @@ pub fn from_poison(block: &Block, checks: &Checks) -> Draft {
         Some(_) => format!("the pointer was read from {} after its free.", block.description),
         None => "the memory has been reused for the block shown. The pointer was read before that, or from a part of this block that was never set.".into(),
     };
-    let flag = if checks.thorough { "" } else { " --thorough stops at that read." };
+    let flag = match (checks.instruments_all(), checks.thorough) {
+        (_, true) => "",
+        (true, false) => " --thorough stops at that read.",
+        (false, false) => " --instrument all or --thorough stops at that read.",
+    };
     Draft { hints: vec![source + flag], ..Draft::new(Kind::UseAfterFree, Event::FollowedPoison) }
 }
 
@@ -100,10 +104,11 @@ pub fn from_damage(address: u64, block: &Block, checks: &Checks) -> Draft {
         }
         _ => {}
     }
-    if !flags.is_empty() {
-        draft
-            .hints
-            .push(format!("the write was noticed afterwards. Run again with {} to stop at it.", flags.join(" ")));
+    let ways = (!checks.instruments_all()).then(|| "--instrument all".to_owned()).into_iter();
+    let ways: Vec<_> = ways.chain((!flags.is_empty()).then(|| flags.join(" "))).collect();
+    if !ways.is_empty() {
+        let ways = ways.join(", or with ");
+        draft.hints.push(format!("the write was noticed afterwards. Run again with {ways} to stop at it."));
     }
     draft
 }

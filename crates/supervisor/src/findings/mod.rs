@@ -57,6 +57,7 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
             actor = Actor::Function(function.clone());
             access::from_range(*address, *length, *write, block)
         }
+        (Cause::Access { address, length, write }, Some(block)) => access::from_range(*address, *length, *write, block),
         (Cause::Damage { address }, Some(block)) => access::from_damage(*address, block, checks),
         (Cause::Free { address, function, problem }, _) => {
             bad_free::draft(*address, function, *problem, incident, symbolizer.modules)

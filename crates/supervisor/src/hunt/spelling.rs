@@ -18,7 +18,8 @@ pub fn varied_options(checks: &Checks) -> Vec<String> {
         (checks.align != MALLOC_ALIGN).then(|| format!("--align {}", checks.align)),
         (checks.seed != 0).then(|| format!("--seed {}", checks.seed)),
     ];
-    options.into_iter().flatten().chain(sites.map(|site| format!("--guard-site {site}"))).collect()
+    let modules = checks.instrument.iter().map(|name| format!("--instrument {}", quoted(name)));
+    options.into_iter().flatten().chain(modules).chain(sites.map(|site| format!("--guard-site {site}"))).collect()
 }
 
 /// The `seamsan run` command that does what one run of the hunt did.

@@ -9,12 +9,14 @@ use crate::cli::{Call, Checks, GuardSide};
 /// What `malloc` promises. With less, a correct program may fail.
 pub const MALLOC_ALIGN: usize = 16;
 
-/// The settings for one pass, cheapest first. Each adds one thing to the user's.
+/// The settings for one pass, cheapest first. Each adds one thing to the user's. The later ones are for what can't be
+/// instrumented, such as generated code.
 pub fn ladder(base: &Checks) -> Vec<Checks> {
     let aligned = |align: usize| Checks { guard: GuardSide::After, align: align.min(base.align), ..base.clone() };
     distinct([
         base.clone(),
         Checks { gc_stress: true, ..base.clone() },
+        instrumented(base),
         Checks {
             guard: if base.guard == GuardSide::After { GuardSide::Before } else { GuardSide::After },
             ..base.clone()
@@ -23,6 +25,13 @@ pub fn ladder(base: &Checks) -> Vec<Checks> {
         aligned(1),
         Checks { thorough: true, ..base.clone() },
     ])
+}
+
+/// A user who has said `none` has a reason.
+fn instrumented(base: &Checks) -> Checks {
+    let mut checks = base.clone();
+    checks.instrument.extend((base.instruments_own() && !base.instruments_all()).then(|| Checks::ALL_MODULES.into()));
+    checks
 }
 
 /// Settings that should stop at the access behind a finding, cheapest first.
@@ -40,7 +49,12 @@ pub fn closer_looks(finding: &Finding, checks: &Checks) -> Vec<Checks> {
     }
     let thorough = Checks { thorough: true, ..aimed.clone() };
     aimed.guard_site.extend(allocating_call(&finding.stacks.alloc).filter(|_| !block.guarded));
-    distinct([checks.clone(), aimed, thorough]).split_off(1)
+    let exact = if finding.stacks.access.is_empty() || finding.access.is_none() {
+        instrumented(checks)
+    } else {
+        checks.clone()
+    };
+    distinct([checks.clone(), aimed, exact, thorough]).split_off(1)
 }
 
 /// Settings that leave less to chance than those that found an error now and then, cheapest first.

@@ -112,6 +112,8 @@ fn messages(program: &Path) -> Vec<Vec<u8>> {
         Message::LeakRules("leak:outer".into()),
         Message::Unwatched("something".into()),
         Message::MapsMemory(ModuleId(1)),
+        Message::Instrument(ModuleId(1)),
+        Message::Instrumented { module: ModuleId(1), problem: None },
         Message::Symbol { module: ModuleId(1), name: "outer".into() },
         Message::Runtime { name: "julia".into(), request: encode(&(function, 0x1000u64, 5usize, 0x2000u64)) },
     ];
@@ -124,7 +126,8 @@ fn serve(target: &Target, program: &Path, messages: &[Vec<u8>]) -> (Report, usiz
     let (mut folder, mut report) = (RunFolder::create().unwrap(), new_report(&target.command));
     let (output, mut filter) = (Output::prepare(&target.output).unwrap(), Filter::load(&target.output).unwrap());
     let (modules, watch_list, settings) = Default::default();
-    let run = Run { checks: &target.checks, settings, modules, watch_list };
+    let instrumenter = crate::instrumenting::Instrumenter::new(&target.checks, vec![folder.path().into()]).unwrap();
+    let run = Run { checks: &target.checks, settings, modules, watch_list, instrumenter };
     run.modules.open(program, &run.settings);
     let server = Server::new(&run, folder.open(&run.settings).unwrap());
     let is_answered = |body: &&Vec<u8>| {
@@ -176,4 +179,22 @@ fn a_damaged_module_still_gives_a_frame_for_each_address() {
     };
     assert_eq!(outermost_functions(&original), (None, vec![Some("outer".to_owned()); 12]));
     check(2000, damage(), |damage| assert_eq!(outermost_functions(&damaged(&original, &damage)).1.len(), 12));
+}
+
+#[test]
+fn a_damaged_module_is_rewritten_or_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = folder.path().join("sums.c");
+    let code = "int (*pick)(int *); int sum(int *p, int n) { int s = 0; while (n--) switch (p[n]) { \
+                case 0: s += pick(p); case 1: s *= p[1]; case 2: s -= p[2]; case 3: s ^= p[3]; case 4: s++; } return s; }";
+    std::fs::write(&source, code).unwrap();
+    let mut compiler = std::process::Command::new("cc");
+    compiler.args(["-O1", "-shared", "-fPIC", "-nostdlib", "-s", "-Wl,-z,noseparate-code,-z,norelro", "-o", "sums"]);
+    assert!(compiler.arg(&source).current_dir(&folder).status().unwrap().success());
+    let original = std::fs::read(folder.path().join("sums")).unwrap();
+    assert!(seamsan_rewriter::rewrite(&original).unwrap().image.checked >= 4);
+    check(5000, damage(), |damage| {
+        let image = seamsan_rewriter::rewrite(&damaged(&original, &damage)).map(|rewritten| rewritten.image);
+        assert!(image.iter().all(|image| image.checked <= image.accesses));
+    });
 }

@@ -27,12 +27,7 @@ fn unpack_in(library: &[u8], folder: &Path) -> Result<PathBuf> {
         !folder.as_os_str().as_bytes().iter().any(|byte| b" :".contains(byte)),
         "LD_PRELOAD can't hold a space or a colon"
     );
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let metadata = folder.metadata()?;
-    ensure!(
-        metadata.uid() == nix::unistd::geteuid().as_raw() && metadata.mode() & 0o077 == 0,
-        "the folder is not private"
-    );
+    make_private(folder)?;
     ensure!(!statvfs(folder)?.flags().contains(FsFlags::ST_NOEXEC), "its file system is mounted noexec");
     let path = folder.join(FILE_NAME);
     if !fs::read(&path).is_ok_and(|contents| contents == library) {
@@ -41,4 +36,18 @@ fn unpack_in(library: &[u8], folder: &Path) -> Result<PathBuf> {
         draft.persist(&path)?;
     }
     Ok(path)
+}
+
+fn make_private(folder: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let metadata = folder.metadata()?;
+    let is_private = metadata.uid() == nix::unistd::geteuid().as_raw() && metadata.mode() & 0o077 == 0;
+    ensure!(is_private, "the folder is not private");
+    Ok(())
+}
+
+/// Where instrumented copies can be kept, the best first. They are code that will run, so nobody else may write there.
+pub fn folders_for_copies(run_folder: &Path) -> Vec<PathBuf> {
+    let cached = dirs::cache_dir().map(|cache| cache.join("seamsan/copies"));
+    cached.filter(|folder| make_private(folder).is_ok()).into_iter().chain([run_folder.into()]).collect()
 }

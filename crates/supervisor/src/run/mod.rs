@@ -27,6 +27,7 @@ use seamsan_wire::{ERROR_STATUS, Settings, counter};
 use crate::FAILURE_STATUS;
 use crate::cli::{Checks, RunArguments, Target};
 use crate::findings::{self, Filter};
+use crate::instrumenting::Instrumenter;
 use crate::modules::Modules;
 use crate::output::Output;
 use analyst::Analyst;
@@ -43,6 +44,7 @@ pub struct Run<'a> {
     pub settings: Settings,
     pub modules: Modules,
     pub watch_list: WatchList,
+    pub instrumenter: Instrumenter,
 }
 
 /// What stays the same from one run of a hunt to the next.
@@ -133,7 +135,8 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     let library = library::unpack(runner.library, folder.path())?;
     let settings = settings::for_run(command, checks, &library, runner.filter.expects_faults())?;
     let listener = folder.open(&settings)?;
-    let run = Run { checks, settings, modules: Modules::default(), watch_list: WatchList::default() };
+    let instrumenter = Instrumenter::new(checks, library::folders_for_copies(folder.path()))?;
+    let run = Run { checks, settings, modules: Modules::default(), watch_list: WatchList::default(), instrumenter };
     let server = Server::new(&run, listener);
 
     let mut child = child::Child::spawn(command, &library, folder.path(), launch)?;
@@ -167,6 +170,7 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     if run.settings.check_leaks && !run.watch_list.was_leak_checked(pid) && report.errors().next().is_none() {
         report.coverage.unwatched.push("the command ended without a leak check".into());
     }
+    run.instrumenter.add_to(&mut report.coverage, &run.modules);
     report.coverage.unwatched.extend(idle_options(&run, outcome.had_collector));
     ensure!(report.coverage.processes > 0, "the command never loaded seamsan's library, so nothing was watched");
     let undelivered = counters[counter::UNDELIVERED];

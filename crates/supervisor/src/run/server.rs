@@ -14,7 +14,7 @@ use std::thread::Scope;
 use std::time::Duration;
 
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
-use seamsan_wire::{Cause, DecodeError, Incident, LostBlocks, Message, Place, Reply, TestEvent, TestHint};
+use seamsan_wire::{Cause, DecodeError, Incident, LostBlocks, Message, ModuleFacts, Place, Reply, TestEvent, TestHint};
 
 use super::Run;
 use super::mailbox::Mailbox;
@@ -118,7 +118,7 @@ impl<'a> Server<'a> {
 
     /// The reply, or the work that the analyst must do to find it.
     fn answer(&self, pid: u32, message: Message) -> Result<Reply, Work> {
-        let Run { settings, modules, watch_list, .. } = self.run;
+        let Run { settings, modules, watch_list, instrumenter, .. } = self.run;
         fn path(bytes: &[u8]) -> &Path {
             Path::new(OsStr::from_bytes(bytes))
         }
@@ -134,8 +134,16 @@ impl<'a> Server<'a> {
             Message::LeakRules(rules) => return Err(Work::LeakRules(rules)),
             Message::Test(event) => return Err(Work::Test(event)),
             Message::Modules(paths) => {
-                return Ok(Reply::Modules(paths.iter().map(|bytes| modules.open(path(bytes), settings)).collect()));
+                let opened = paths.iter().map(|bytes| modules.open(path(bytes), settings));
+                let facts =
+                    |(id, origin)| ModuleFacts { id, origin, is_chosen: instrumenter.is_chosen(id, modules, settings) };
+                return Ok(Reply::Modules(opened.map(facts).collect()));
             }
+            Message::Instrument(module) => {
+                let copy = instrumenter.copy_of(module, modules);
+                return Ok(Reply::Image(copy.map(|(path, image)| (path.as_os_str().as_bytes().into(), image))));
+            }
+            Message::Instrumented { module, problem } => instrumenter.note(module, problem),
             Message::Exec { program, replaces, hindrance } => {
                 return Ok(Reply::Preload(watch_list.exec(pid, path(&program), replaces, hindrance)));
             }

@@ -1,0 +1,178 @@
+//! The test before an access.
+//!
+//! It looks for the canary in the access's last byte, and in its first byte's shadow or, where there is none, in that
+//! byte itself. Data may look like the canary, so a hit only sends the access to the library, which has the records.
+
+use std::collections::HashMap;
+
+use iced_x86::{Code, Instruction as Machine, MemoryOperand, Register};
+use seamsan_wire::image::{CANARY, Constant, Place, SHADOW_SHIFT, WRITE_BIT};
+
+use super::assembler::{Assembler, CALL, Condition, Forward, JUMP, RED_ZONE, at, constant, spill_slot};
+use super::decoding::{FLAGS, Operand, bit_of};
+use crate::instruction::Places;
+
+/// No unwinder needs these, so a signal's handler may find them in use.
+const SCRATCH: [Register; 9] = {
+    use Register::*;
+    [RAX, RCX, RDX, RSI, RDI, R8, R9, R10, R11]
+};
+const SAVED_SCRATCH: i64 = 0;
+const SAVED_RAX: i64 = 1;
+const SAVED_ADDRESS: i64 = 2;
+
+/// Where a test stands.
+#[derive(Clone, Copy)]
+pub struct Site {
+    pub original: u32,
+    pub live: Places,
+    /// How far the stack pointer must go down before registers can be saved below it.
+    pub red_zone: u8,
+}
+
+/// What the library is asked.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Question {
+    register: Register,
+    size: usize,
+    is_write: bool,
+    is_repeated: bool,
+}
+
+/// The way from a test that has hit to the library and back.
+struct Detour {
+    hits: Vec<Forward>,
+    site: Site,
+    lowered: u8,
+    /// The address, or where it was saved.
+    address: Result<MemoryOperand, MemoryOperand>,
+    question: Question,
+    back: u32,
+}
+
+#[derive(Default)]
+pub struct Checks(Vec<Detour>);
+
+impl Checks {
+    pub fn add(&mut self, out: &mut Assembler, site: Site, operand: Operand) {
+        let keeps_flags = site.live & FLAGS != 0;
+        let taken = bit_of(operand.address.base)
+            | bit_of(operand.address.index)
+            | if keeps_flags { bit_of(Register::RAX) } else { 0 }
+            | if operand.is_repeated { bit_of(Register::RCX) } else { 0 };
+        let is_live = |register| site.live & bit_of(register) != 0;
+        let usable = SCRATCH.into_iter().filter(|&register| taken & bit_of(register) == 0);
+        let register = usable.min_by_key(|&register| is_live(register)).expect("at most four are taken");
+        let saved = [(register, SAVED_SCRATCH)].into_iter().chain(keeps_flags.then_some((Register::RAX, SAVED_RAX)));
+        let saved = saved.filter(|&(register, _)| is_live(register));
+        let lowered = if keeps_flags || is_live(register) { site.red_zone } else { 0 };
+
+        out.stand_for(site.original, 0);
+        out.move_stack(-i64::from(lowered));
+        out.stand_for(site.original, lowered);
+        saved.clone().for_each(|(register, slot)| out.store(spill_slot(slot), register));
+        out.load_address(register, operand.address);
+        let mut address = Ok(operand.address);
+        if keeps_flags {
+            out.save_flags();
+            if Register::RAX == operand.address.base || Register::RAX == operand.address.index {
+                out.store(spill_slot(SAVED_ADDRESS), register);
+                address = Err(spill_slot(SAVED_ADDRESS));
+            }
+        }
+
+        let start = out.here();
+        out.begin(Place { original: site.original, lowered, test_length: 1, ..Place::default() });
+        let hits = if operand.is_repeated { vec![out.long(JUMP)] } else { test(out, register, operand.size) };
+        let back = out.here();
+        out.places.last_mut().expect("the test has begun one").test_length = (back - start) as u8;
+        let Operand { size, is_write, is_repeated, .. } = operand;
+        let question = Question { register, size, is_write, is_repeated };
+        self.0.push(Detour { hits, site, lowered, address, question, back });
+
+        out.stand_for(site.original, lowered);
+        if keeps_flags {
+            out.restore_flags();
+        }
+        saved.for_each(|(register, slot)| out.load(register, spill_slot(slot)));
+        out.move_stack(lowered.into());
+    }
+
+    /// Writes the detours, apart from the code that runs often.
+    pub fn finish(self, out: &mut Assembler) {
+        let mut askers = HashMap::new();
+        for Detour { hits, site, lowered, address, question, back } in self.0 {
+            let asker = *askers.entry(question).or_insert_with(|| ask(out, question));
+            hits.into_iter().for_each(|hit| out.land(hit));
+            // The call needs a word of stack too.
+            let more = site.red_zone - lowered;
+            out.stand_for(site.original, lowered);
+            match address {
+                Ok(address) => out.load_address(question.register, address),
+                Err(slot) => out.load(question.register, slot),
+            }
+            out.move_stack(-i64::from(more));
+            out.stand_for(site.original, site.red_zone);
+            let call = out.long(CALL);
+            out.aim(call, asker);
+            out.move_stack(more.into());
+            out.stand_for(site.original, lowered);
+            let jump = out.long(JUMP);
+            out.aim(jump, back);
+        }
+    }
+}
+
+/// Overwrites the register, which holds the address. Returns the jumps that are taken on a hit.
+fn test(out: &mut Assembler, register: Register, size: usize) -> Vec<Forward> {
+    let seek_canary = |out: &mut Assembler, offset: usize| {
+        out.add(Machine::with2(Code::Cmp_rm8_imm8, at(register, offset as i64), u32::from(CANARY)));
+        out.long_if(Condition::Equal)
+    };
+    // Stacks, libraries and mappings lie above the heap. Reading a device's memory twice may have effects.
+    out.add(Machine::with2(Code::Cmp_r64_rm64, register, constant(Constant::ShadowedEnd)));
+    let is_above = out.skip_if(Condition::NotBelow);
+    let mut hits = vec![seek_canary(out, size - 1)];
+    out.add(Machine::with2(Code::Cmp_r64_rm64, register, constant(Constant::ShadowedStart)));
+    let has_no_shadow = out.skip_if(Condition::Below);
+    out.add(Machine::with2(Code::Shr_rm64_imm8, register, SHADOW_SHIFT));
+    out.add(Machine::with2(Code::Add_r64_rm64, register, constant(Constant::ShadowOffset)));
+    // A vector's last byte may lie beyond a redzone, so all of its shadow counts.
+    let whole = match size >> SHADOW_SHIFT {
+        0..2 => None,
+        2..4 => Some(Code::Cmp_rm16_imm8),
+        4..8 => Some(Code::Cmp_rm32_imm8),
+        _ => Some(Code::Cmp_rm64_imm8),
+    };
+    let is_clear = whole.map(|code| {
+        out.add(Machine::with2(code, at(register, 0), 0));
+        hits.push(out.long_if(Condition::NotEqual));
+        out.skip()
+    });
+    out.land(has_no_shadow);
+    hits.push(seek_canary(out, 0));
+    is_clear.into_iter().chain([is_above]).for_each(|skip| out.land(skip));
+    hits
+}
+
+/// Writes the code that puts a question to the library, and returns its offset.
+///
+/// The library finds the address in rdi and the length in rsi. On the stack are those two registers, a red zone and the
+/// return address.
+fn ask(out: &mut Assembler, Question { register, size, is_write, is_repeated }: Question) -> u32 {
+    let start = out.here();
+    out.stand_for(Place::SHARED, 0);
+    out.move_stack(-i64::from(RED_ZONE));
+    out.add(Machine::with1(Code::Push_r64, Register::RDI));
+    out.add(Machine::with1(Code::Push_r64, Register::RSI));
+    out.add(Machine::with2(Code::Mov_r64_rm64, Register::RDI, register));
+    out.add(match is_repeated {
+        true => Machine::with3(Code::Imul_r64_rm64_imm8, Register::RSI, Register::RCX, size as i32),
+        false => Machine::with2(Code::Mov_r32_imm32, Register::ESI, size as u32),
+    });
+    if is_write {
+        out.add(Machine::with2(Code::Bts_rm64_imm8, Register::RSI, WRITE_BIT));
+    }
+    out.add(Machine::with1(Code::Jmp_rm64, constant(Constant::Verify)));
+    start
+}
