@@ -22,6 +22,8 @@ KINDS = (
     "mismatched-free",
     "leak",
     "crash",
+    "uninitialised-read",
+    "invalid-call",
 )
 
 

@@ -42,9 +42,13 @@ const fn builtin(number: u8, allocator: &'static str, releaser: &'static str) ->
 pub static MALLOC: Family = builtin(0, "malloc", "free");
 pub static NEW: Family = builtin(1, "new", "delete");
 pub static NEW_ARRAY: Family = builtin(2, "new[]", "delete[]");
+/// The forms that take an alignment.
+pub static ALIGNED_NEW: Family = builtin(3, "new", "delete");
+pub static ALIGNED_NEW_ARRAY: Family = builtin(4, "new[]", "delete[]");
+static BUILTIN: [&Family; 5] = [&MALLOC, &NEW, &NEW_ARRAY, &ALIGNED_NEW, &ALIGNED_NEW_ARRAY];
 
 static REGISTERED: [AtomicPtr<Family>; seamsan_heap::FAMILIES] = [const { AtomicPtr::new(null_mut()) }; _];
-static NEXT: AtomicU8 = AtomicU8::new(3);
+static NEXT: AtomicU8 = AtomicU8::new(BUILTIN.len() as u8);
 
 impl Family {
     /// A runtime's family, which it must [`register`](Self::register) before use.
@@ -90,12 +94,14 @@ impl Family {
     }
 
     pub fn by_number(number: u8) -> &'static Self {
-        match number {
-            1 => &NEW,
-            2 => &NEW_ARRAY,
-            // SAFETY: entries are null or point to statics.
-            _ => unsafe { REGISTERED[usize::from(number)].load(Acquire).as_ref() }.unwrap_or(&MALLOC),
-        }
+        // SAFETY: entries are null or point to statics.
+        let registered = || unsafe { REGISTERED[usize::from(number)].load(Acquire).as_ref() };
+        BUILTIN.get(usize::from(number)).copied().or_else(registered).unwrap_or(&MALLOC)
+    }
+
+    /// Whether it is one of C's or C++'s.
+    pub fn is_builtin(&self) -> bool {
+        usize::from(self.number()) < BUILTIN.len()
     }
 
     /// Whether this family's releaser may be given a block of the family with that number.

@@ -4,14 +4,13 @@ use seamsan_platform::{access_verifier, os};
 use seamsan_process::modules::Module;
 use seamsan_process::{copies, run};
 use seamsan_wire::Message;
-use seamsan_wire::image::WRITE_BIT;
 
 use crate::signals::{copied_code, handlers};
 
 access_verifier!(fn verify => is_fine);
 
 extern "C" fn is_fine(address: usize, length: usize) -> bool {
-    copied_code::offended_block(address, length & !(1 << WRITE_BIT), length >> WRITE_BIT != 0).is_none()
+    copied_code::Access::new(address, length).is_fine()
 }
 
 /// None of the module's code may be running.

@@ -13,6 +13,7 @@ pub mod allocator;
 pub mod declared;
 mod epoch;
 pub mod families;
+mod filling;
 pub mod incidents;
 pub mod instrumenting;
 pub mod leaks;

@@ -6,13 +6,15 @@ use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use seamsan_heap::{guarded, pooled};
 use seamsan_platform::loader::LinkMap;
 use seamsan_policy::Class;
-use seamsan_wire::Settings;
+use seamsan_process::run;
+use seamsan_wire::{Fill, Settings};
 
 /// Asks for what `malloc` promises, which `--align` may lower for guarded blocks.
 pub const DEFAULT_ALIGN: usize = 0;
 
 static HAS_TESTS: AtomicBool = AtomicBool::new(false);
 static THOROUGH: AtomicBool = AtomicBool::new(false);
+static IS_FILLING: AtomicBool = AtomicBool::new(false);
 static GUARDED_ALIGN: AtomicUsize = AtomicUsize::new(16);
 
 pub fn configure(settings: &Settings) {
@@ -27,6 +29,7 @@ pub fn configure(settings: &Settings) {
         expect_to_go_on();
     }
     THOROUGH.store(settings.thorough, Relaxed);
+    IS_FILLING.store(settings.fill.is_some(), Relaxed);
     if settings.align != 0 {
         GUARDED_ALIGN.store(settings.align, Relaxed);
     }
@@ -56,6 +59,11 @@ fn low_program() -> Range<usize> {
 #[inline(always)]
 pub fn is_thorough() -> bool {
     THOROUGH.load(Relaxed)
+}
+
+#[inline(always)]
+pub fn fill() -> Option<&'static Fill> {
+    IS_FILLING.load(Relaxed).then(|| run::settings().fill.as_ref())?
 }
 
 /// What `--align` has made of [`DEFAULT_ALIGN`].

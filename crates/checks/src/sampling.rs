@@ -13,7 +13,7 @@ pub static POLICY: Policy = Policy::new(stacks::forget_busy_sites);
 #[inline(always)]
 pub(crate) fn class_if_busy(site: Path) -> Option<Class> {
     let class = stacks::history(site).map_or(Some(Class::Routine), |history| POLICY.class_if_busy(history));
-    class.filter(|_| !mode::is_thorough() && !is_always_guarded(site))
+    class.filter(|_| !mode::is_thorough() && mode::fill().is_none() && !is_always_guarded(site))
 }
 
 /// Whether a guarded block can do without the native frames beyond the interpreter, which are most of its stack's cost.

@@ -9,6 +9,7 @@ extern crate alloc;
 mod block;
 mod classes;
 pub mod guarded;
+pub mod junk;
 pub mod layout;
 mod moving;
 pub mod pooled;
@@ -55,6 +56,13 @@ fn check_range_closely(address: usize, length: usize) -> Result<(), Block> {
         Some(block) if length > 0 && !block.holds(address, length) => Err(block),
         _ => Ok(()),
     }
+}
+
+/// How many bytes can be read from an address. There is no limit outside this heap.
+#[inline]
+pub fn room_at(address: usize) -> usize {
+    let room = |block: Block| if block.holds(address, 0) { block.end() - address } else { 0 };
+    find(address).map_or(usize::MAX, room)
 }
 
 /// The live block that a pointer keeps alive. That includes pointers just outside it, such as one past its end.

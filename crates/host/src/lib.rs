@@ -81,6 +81,12 @@ pub mod run {
         if let Reply::Bytes(answer) = reply { answer } else { None }
     }
 
+    /// Reports a call that breaks a rule of the runtime. `breach` follows the function's name in a sentence.
+    pub fn invalid_call(caller: crate::calls::Caller, function: &str, breach: &str, cure: &str) {
+        let problem = || seamsan_wire::CallProblem::Rule { breach: breach.into(), cure: cure.into() };
+        seamsan_checks::incidents::bad_call(function, caller.cursor(), problem);
+    }
+
     /// Says that the process has a collector which `--gc-stress` can drive.
     pub fn note_collector() {
         seamsan_process::run::count(counter::MANAGED_PROCESSES, 1);
@@ -103,7 +109,7 @@ pub mod sampling {
     /// Whether the next object from a line of the program's is to be guarded.
     #[inline(always)]
     pub fn guards_object(site: History) -> bool {
-        let (sampler, is_thorough) = (&thread::current().sampler, mode::is_thorough());
+        let (sampler, is_thorough) = (&thread::current().sampler, mode::is_thorough() || mode::fill().is_some());
         if !is_thorough && sampler.would_skip() && site.is_busy(now()) {
             sampler.skip();
             return false;
@@ -151,6 +157,8 @@ pub mod test_runs {
 /// The calling thread.
 pub mod thread {
     use seamsan_checks::thread::current;
+    /// What `pthread_self` gives.
+    pub use seamsan_platform::arch::thread_pointer as identity;
 
     /// Runs code whose allocations are the checker's doing, and keeps `errno`.
     pub fn in_checker<T>(run: impl FnOnce() -> T) -> T {

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::fingerprint::Grouping;
 use crate::stack::file_name;
-use crate::{Finding, Frame, LoadError, Operation, Report, Severity, Stacks, Suppressed, Suppressor};
+use crate::{Finding, Frame, Kind, LoadError, Operation, Report, Severity, Stacks, Suppressed, Suppressor};
 
 /// The most native frames that a short stack has in a finding without routes.
 const SHORT_NATIVE_FRAMES: usize = 4;
@@ -72,7 +72,9 @@ impl Baseline {
         if finding.fingerprint.is_empty() {
             finding.set_fingerprint();
         }
-        let Some(known) = self.excuse(finding).or_else(|| self.excuse(&as_damage(finding)?)) else { return false };
+        let Some(known) = self.excuse(finding).or_else(|| self.excuse(&as_seen_otherwise(finding)?)) else {
+            return false;
+        };
         finding.severity = Severity::Note;
         finding.suppressed = Some(Suppressed { by: Suppressor::Baseline, rule: known, source: self.source.clone() });
         true
@@ -118,13 +120,18 @@ impl Baseline {
     }
 }
 
-/// A write as a run would have it that noticed only its damage, as one without instrumenting does.
-fn as_damage(finding: &Finding) -> Option<Finding> {
-    let is_write = finding.block.is_some() && finding.access.as_ref()?.operation == Operation::Write;
-    let mut damage = (is_write && !finding.stacks.access.is_empty()).then(|| finding.clone())?;
-    (damage.stacks.detected, damage.routes) = (std::mem::take(&mut damage.stacks.access), BTreeMap::new());
-    damage.set_fingerprint();
-    Some(damage)
+/// The same bug as a baseline may have it: a write that was known only by its damage, as without instrumenting, or an
+/// unset pointer that was taken for one from freed memory.
+fn as_seen_otherwise(finding: &Finding) -> Option<Finding> {
+    let mut other = (finding.block.is_some() && !finding.stacks.access.is_empty()).then(|| finding.clone())?;
+    match (finding.kind, finding.access.as_ref().map(|access| access.operation)) {
+        (Kind::UninitialisedRead, None) => other.kind = Kind::UseAfterFree,
+        (_, Some(Operation::Write)) => other.stacks.detected = std::mem::take(&mut other.stacks.access),
+        _ => return None,
+    }
+    other.routes.clear();
+    other.set_fingerprint();
+    Some(other)
 }
 
 impl Known {

@@ -125,10 +125,13 @@ pub enum Kind {
     MismatchedFree,
     Leak,
     Crash,
+    UninitialisedRead,
+    InvalidCall,
+    Growth,
 }
 
 impl Kind {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 11] = [
         Self::UseAfterFree,
         Self::BufferOverflow,
         Self::BufferUnderflow,
@@ -137,6 +140,9 @@ impl Kind {
         Self::MismatchedFree,
         Self::Leak,
         Self::Crash,
+        Self::UninitialisedRead,
+        Self::InvalidCall,
+        Self::Growth,
     ];
 
     pub fn name(self) -> &'static str {
@@ -149,6 +155,9 @@ impl Kind {
             Self::MismatchedFree => "mismatched-free",
             Self::Leak => "leak",
             Self::Crash => "crash",
+            Self::UninitialisedRead => "uninitialised-read",
+            Self::InvalidCall => "invalid-call",
+            Self::Growth => "growth",
         }
     }
 }

@@ -49,6 +49,9 @@ fn rule(kind: Kind) -> Value {
         Kind::MismatchedFree => ("A heap block was freed by the wrong family of functions.", Some(762)),
         Kind::Leak => ("The last pointer to a heap block was lost.", Some(401)),
         Kind::Crash => ("The program received a fatal signal.", None),
+        Kind::UninitialisedRead => ("The program depends on bytes of a heap block that were never set.", Some(908)),
+        Kind::InvalidCall => ("A call broke its function's contract.", Some(475)),
+        Kind::Growth => ("The memory from one site keeps growing.", Some(770)),
     };
     let tags: Vec<String> = weakness.iter().map(|number| format!("external/cwe/cwe-{number}")).collect();
     json!({

@@ -138,6 +138,10 @@ impl Xml {
 fn memcheck_kind(finding: &Finding) -> &'static str {
     match (finding.kind, finding.access.as_ref().map(|access| access.operation)) {
         (Kind::Leak, _) => "Leak_DefinitelyLost",
+        (Kind::Growth, _) => "Leak_StillReachable",
+        (Kind::UninitialisedRead, _) => "UninitValue",
+        (Kind::InvalidCall, Some(Operation::Write)) => "Overlap",
+        (Kind::InvalidCall, _) => "FishyValue",
         (Kind::MismatchedFree, _) => "MismatchedFree",
         (Kind::DoubleFree | Kind::InvalidFree, _) | (_, Some(Operation::Free)) => "InvalidFree",
         (_, Some(Operation::Execute)) => "InvalidJump",

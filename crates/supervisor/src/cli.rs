@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use seamsan_wire::{Fill, Pattern};
 
 /// Finds heap bugs in unmodified programs that mix languages.
 #[derive(Parser)]
@@ -142,6 +143,9 @@ pub struct Checks {
     /// Collect garbage at the moments that expose a missing root, fence or GC.@preserve
     #[arg(long)]
     pub gc_stress: bool,
+    /// Fill all of each new block with `zeros`, `ones` or `junk` [default: junk, as far as that is cheap]
+    #[arg(long, value_name = "WHAT", value_parser = parse_fill)]
+    pub fill: Option<Fill>,
     /// Go on after an error
     #[arg(long)]
     pub keep_going: bool,
@@ -244,6 +248,13 @@ pub enum Leaks {
 fn parse_alignment(text: &str) -> Result<usize, &'static str> {
     let is_valid = |align: &usize| align.is_power_of_two() && *align <= 4096;
     text.parse().ok().filter(is_valid).ok_or("it must be a power of two from 1 to 4096")
+}
+
+pub const FILLS: [(&str, Pattern); 3] = [("zeros", Pattern::Zeros), ("ones", Pattern::Ones), ("junk", Pattern::Junk)];
+
+fn parse_fill(text: &str) -> Result<Fill, &'static str> {
+    let (_, pattern) = FILLS.into_iter().find(|&(name, _)| name == text).ok_or("it must be zeros, ones or junk")?;
+    Ok(Fill { pattern, sites: None, length: usize::MAX })
 }
 
 fn parse_call(text: &str) -> Result<Call, &'static str> {

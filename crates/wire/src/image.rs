@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 pub const CANARY: u8 = 0xFB;
 /// A byte of shadow stands for two to the power of this many.
 pub const SHADOW_SHIFT: u32 = 3;
-/// Marks a write, in the length that is given to [`Constant::Verify`].
+/// They say what the instruction does, in the length that is given to [`Constant::Verify`].
 pub const WRITE_BIT: u32 = 63;
+pub const READ_BIT: u32 = 62;
 
 /// Says where the parts of the file are. All but the code are arrays of 32-bit words.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -46,15 +46,45 @@ pub enum Cause {
         function: String,
         problem: FreeProblem,
     },
+    /// A call breaks its function's contract.
+    Call {
+        function: String,
+        problem: CallProblem,
+    },
+    /// Bytes that were never set were read by an instruction or, with a length of zero, freed as a pointer.
+    Unset {
+        address: u64,
+        length: u64,
+    },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
+pub enum CallProblem {
+    Overlap {
+        to: u64,
+        from: u64,
+        length: u64,
+    },
+    /// No block can be so large.
+    Size(u64),
+    /// A runtime's rule. `breach` follows the function's name in a sentence.
+    Rule {
+        breach: String,
+        cure: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FreeProblem {
     AlreadyFreed,
     NotABlock,
     /// The block was freed so long ago that its record is gone.
     Forgotten,
     WrongFamily,
+    /// One of the two calls was given an alignment, and the other was not.
+    WrongAlignment,
+    /// The size that the call was given.
+    WrongSize(u64),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -80,6 +110,8 @@ pub enum Place {
     Block,
     /// Nothing: the address was read from the incident's block after that was freed.
     Poison,
+    /// Nothing: the address was read from a part of the incident's block that was never set.
+    Junk,
     /// A guarded block that was freed so long ago that its record is gone.
     Forgotten,
     Unmapped {

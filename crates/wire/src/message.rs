@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::image::Image;
 use crate::ownership::Origin;
-use crate::{Bytes, Incident, LostBlocks, TestEvent, TestHint};
+use crate::{Block, Bytes, Incident, LostBlocks, TestEvent, TestHint};
 
 /// Longer messages are refused.
 pub const MAX_MESSAGE: usize = 256 << 20;
@@ -34,6 +34,8 @@ pub enum Message {
         abrupt: bool,
         test: TestHint,
     },
+    /// The first block of a site that [`crate::Fill`] has chosen. Answered by [`Reply::Done`].
+    Filled { site: u32, block: Box<Block> },
     /// From a test runner's plug-in. Answered by [`Reply::Text`], which is empty but for [`TestEvent::Errors`].
     Test(TestEvent),
     /// Suppressions that are built into the program, in LeakSanitizer's format. Answered by [`Reply::Done`].

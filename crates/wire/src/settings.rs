@@ -1,6 +1,7 @@
 //! The folder that the supervisor makes for a run, and the file in it that every watched process maps.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::Bytes;
@@ -35,9 +36,33 @@ pub struct Settings {
     /// Every lost block is an error, and not only those with an own frame.
     pub all_leaks: bool,
     pub gc_stress: bool,
+    /// Without it, only the start of each new block is filled, with junk.
+    pub fill: Option<Fill>,
     pub seed: u64,
     /// How many small guarded blocks, of a page each, a process may have alive.
     pub max_guarded: usize,
     /// How many mappings the heap may take from the program.
     pub max_mappings: usize,
 }
+
+/// What every new block holds. The bytes that are not chosen hold zeros.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fill {
+    pub pattern: Pattern,
+    /// The chosen sites, by a number of 32 bits that is the same in every run. None for all.
+    pub sites: Option<Range<u64>>,
+    /// How many of a block's first bytes are chosen.
+    pub length: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Pattern {
+    Zeros,
+    Ones,
+    Junk,
+    /// The canary, so that instrumented code finds who reads the byte at this offset.
+    Bait(usize),
+}
+
+/// A process tells of no more chosen sites than this.
+pub const MAX_FILLED_SITES: usize = 64;

@@ -39,6 +39,8 @@ pub struct Layout {
     pub minor: u32,
     /// The offsets to follow from a thread's state to its innermost frame.
     pub innermost: (usize, Option<usize>),
+    /// Where a thread's state has its id, in versions that do not keep the running state for each thread.
+    pub thread_id: Option<usize>,
     pub previous: usize,
     pub code: usize,
     pub instruction: Instruction,
@@ -56,6 +58,7 @@ pub struct Layout {
 const V3_8: Layout = Layout {
     minor: 8,
     innermost: (24, None),
+    thread_id: Some(176),
     previous: 24,
     code: 32,
     instruction: Instruction::Bytes { at: 104 },
@@ -71,6 +74,7 @@ const V3_8: Layout = Layout {
 const V3_11: Layout = Layout {
     minor: 11,
     innermost: (56, Some(8)),
+    thread_id: Some(152),
     previous: 48,
     instruction: Instruction::Pointer { at: 56, first: 184 },
     entry: Entry::Flag { at: 68, previous_c_frame: 16 },
@@ -85,6 +89,7 @@ const V3_11: Layout = Layout {
 const V3_12: Layout = Layout {
     minor: 12,
     innermost: (56, Some(0)),
+    thread_id: None,
     previous: 8,
     code: 0,
     instruction: Instruction::Pointer { at: 56, first: 192 },

@@ -5,6 +5,8 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use once_cell::race::OnceBool;
 use seamsan_host::calls::{Caller, call_address};
 use seamsan_host::heap::{Call, DEFAULT_ALIGN, Family, Role};
+use seamsan_host::memory::peek;
+use seamsan_host::thread;
 use seamsan_host::{os, run, with_caller};
 
 use super::interpreter::{self, Interpreter};
@@ -31,10 +33,28 @@ fn call(family: usize, caller: Caller) -> Call {
     // SAFETY: the function only reads a variable, at any time. `open` made the context the address of a family.
     let (state, family) = unsafe { (call_address(RUNNING_STATE.load(Relaxed), []), &*(family as *const Family)) };
     let token = match interpreter::get() {
-        Some(interpreter) => interpreter.layout.walker().token(state, 1),
+        Some(interpreter) => {
+            // Before 3.12 the state is that of whichever thread has the GIL.
+            if state == 0 || interpreter.layout.thread_id.is_some_and(|at| peek(state + at) != thread::identity()) {
+                check_gil(interpreter, caller);
+            }
+            interpreter.layout.walker().token(state, 1)
+        }
         None => 0,
     };
     Call::for_object(family, caller, token)
+}
+
+/// Asks what the interpreter's debug hooks ask.
+#[cold]
+fn check_gil(interpreter: &Interpreter, caller: Caller) {
+    // SAFETY: the function only compares two states, at any time.
+    let lacks_gil = || unsafe { interpreter.call("PyGILState_Check", []) }.is_some_and(|has_it| has_it as i32 == 0);
+    if interpreter.is_initialised() && lacks_gil() {
+        let cure = "Python's objects and PyMem blocks may be made and freed only with the GIL. Move the call behind \
+                    Py_END_ALLOW_THREADS, or take the GIL with PyGILState_Ensure. PyMem_RawMalloc needs none.";
+        run::invalid_call(caller, "Python's allocator", "was called without the GIL", cure);
+    }
 }
 
 /// A `PyMemAllocatorEx`: a context, then malloc, calloc, realloc and free, which each take that context first.

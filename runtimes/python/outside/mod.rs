@@ -150,6 +150,10 @@ impl Runtime for Python {
             Kind::UseAfterFree => {
                 "native code borrowed this memory. Keep its Python owner alive for as long as the pointer is used."
             }
+            Kind::UninitialisedRead if is_numpy => {
+                "np.empty and np.empty_like leave an array unset, and so does a ufunc's `where` without `out`. Fill all of \
+                 it, or use np.zeros."
+            }
             Kind::Leak if is_object => {
                 "native code took a reference to each and never dropped it. Look for a missing Py_DECREF."
             }

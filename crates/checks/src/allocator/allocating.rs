@@ -1,5 +1,7 @@
 //! New blocks, and blocks that change their size.
 
+use core::ops::Range;
+
 use seamsan_heap::guarded::{self, Shortage};
 use seamsan_heap::pooled::{self, Trouble};
 use seamsan_heap::{Allocation, Birth};
@@ -8,16 +10,22 @@ use seamsan_platform::{original, os};
 use seamsan_policy::{Choice, Class};
 use seamsan_process::run;
 use seamsan_process::stacks::{self, Path, Site};
-use seamsan_wire::{FreeProblem, counter};
+use seamsan_wire::{CallProblem, FreeProblem, counter};
 
 use super::Call;
 use crate::families::Family;
 use crate::mode::{self, DEFAULT_ALIGN, touch};
 use crate::runtimes::RUNTIMES;
-use crate::{declared, epoch, incidents, sampling};
+use crate::{declared, epoch, filling, incidents, sampling};
 
 /// A large buffer that grows in small steps is moved for only so many of a site's first, since each is a whole copy.
 const GUARDED_SMALL_STEPS: u32 = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Contents {
+    Unset,
+    Zeros,
+}
 
 /// What was decided for a block.
 #[derive(Clone, Copy)]
@@ -36,12 +44,12 @@ impl Call {
     /// The address of a new block, or zero with `errno` set. `align` is a power of two or [`DEFAULT_ALIGN`].
     #[inline(always)]
     pub fn allocate(self, size: usize, align: usize) -> usize {
-        self.allocate_block(size, align).map_or(0, |block| block.start)
+        self.allocate_block(size, align, Contents::Unset).map_or(0, |block| block.start)
     }
 
     #[inline(always)]
     pub fn allocate_zeroed(self, size: usize, align: usize) -> usize {
-        let Some(block) = self.allocate_block(size, align) else { return 0 };
+        let Some(block) = self.allocate_block(size, align, Contents::Zeros) else { return 0 };
         if !block.zeroed {
             // SAFETY: the block is new, and has this size. So the hook's check can be left out.
             unsafe { original!(memset).call([block.start, 0, size]) };
@@ -54,16 +62,21 @@ impl Call {
         self.thread.sampler.count(Class::Other);
         let stack = self.whole_stack(self.site(false).path, true, false);
         let plan = Plan { guard: true, stack, class: Class::Other };
-        self.allocate_planned(size.max(1), align, plan).map_or(0, |block| block.start)
+        let block = self.allocate_planned(size.max(1), align, plan);
+        block.inspect(|block| self.fill(block.start, 0..size)).map_or(0, |block| block.start)
     }
 
     #[inline(always)]
-    fn allocate_block(self, size: usize, align: usize) -> Option<Allocation> {
+    fn allocate_block(self, size: usize, align: usize, contents: Contents) -> Option<Allocation> {
         let block = match self.busy_site(false) {
             Some((site, class)) if size != 0 => self.try_allocate(size, align, site, class),
             _ => None,
         };
-        if block.is_some() { block } else { Self::allocate_slowly(self.family, self.caller, self.token, size, align) }
+        if block.is_some() {
+            block
+        } else {
+            Self::allocate_slowly(self.family, self.caller, self.token, size, align, contents)
+        }
     }
 
     /// The usual case: a small block of a busy site that is not sampled.
@@ -90,12 +103,23 @@ impl Call {
         token: u64,
         size: usize,
         align: usize,
+        contents: Contents,
     ) -> Option<Allocation> {
-        // Programs rely on the byte that glibc gives them for an empty block.
-        let (call, size) = (Self::from_parts(family, caller, token), size.max(1));
+        // Runtimes promise a byte for an empty block, and programs read the one from `calloc` as an empty string.
+        let may_be_empty = family.is_builtin() && contents == Contents::Unset;
+        let (call, size) = (Self::from_parts(family, caller, token), size.max((!may_be_empty).into()));
         let site = call.site(false);
-        let block = site.busy.and_then(|class| call.try_allocate(size, align, site.path, class));
-        block.or_else(|| call.allocate_planned(size, align, call.plan(site, size, false)))
+        site.busy.and_then(|class| call.try_allocate(size, align, site.path, class)).or_else(|| {
+            let block = call.allocate_planned(size, align, call.plan(site, size, false))?;
+            if contents == Contents::Unset {
+                call.fill(block.start, 0..size);
+            }
+            Some(block)
+        })
+    }
+
+    fn fill(self, start: usize, part: Range<usize>) {
+        filling::fill(start, part, |site| self.whole_stack(site, true, false));
     }
 
     fn allocate_pooled(self, size: usize, align: usize, stack: Path) -> Option<Allocation> {
@@ -123,7 +147,8 @@ impl Call {
         let (choice, class) = sampling::choose(site, self.family.role, size, sampler);
         let is_chosen = choice == Choice::Guard || mode::is_thorough();
         let is_early = || stacks::history(site).is_some_and(|history| history.visits() <= GUARDED_SMALL_STEPS);
-        let guard = is_large || is_chosen && (!is_small_step || is_early());
+        // An empty block would start on its guard page.
+        let guard = is_large || is_chosen && size != 0 && (!is_small_step || is_early());
         sampler.count(class);
         // A process that is killed can't add its last blocks to the counts.
         if guard || is_sample {
@@ -149,6 +174,9 @@ impl Call {
             None => self.allocate_pooled(size, align, stack).or_else(|| guarded().ok()),
         };
         let Some(block) = block else {
+            if size > isize::MAX as usize {
+                incidents::bad_call(self.family.allocator, self.caller.cursor(), || CallProblem::Size(size as u64));
+            }
             os::set_errno(libc::ENOMEM);
             return None;
         };
@@ -182,6 +210,7 @@ impl Call {
             }
             if self.thread.in_pool(|_| pooled::resize(slot, size, self.birth(plan.stack))) {
                 self.note_new(address, plan.class);
+                self.fill(address, old.size.min(size)..size);
                 return address;
             }
         }
@@ -191,6 +220,7 @@ impl Call {
         };
         // SAFETY: both blocks are live and distinct, and each has at least this size.
         unsafe { seamsan_heap::move_contents(old.start, new, size.min(old.size)) };
+        self.fill(new.start, old.size.min(size)..size);
         self.free_checked(&old, self.site(true), function);
         held(address);
         new.start

@@ -1,7 +1,7 @@
 //! Frees, and the checks that go with them.
 
 use seamsan_heap::pooled::{self, Rest, Slot, Tagged};
-use seamsan_heap::{Block, guarded};
+use seamsan_heap::{Block, guarded, junk};
 use seamsan_platform::arch::{Caller, held};
 use seamsan_policy::{Class, FreeChoice};
 use seamsan_process::stacks::{self, Path, Site};
@@ -19,6 +19,23 @@ impl Call {
         match self.busy_site(true) {
             Some((site, class)) if self.try_free(address, site, class) => {}
             _ => Self::free_slowly(self.family, self.caller, self.token, address),
+        }
+    }
+
+    /// For a call that says how large the block is.
+    #[inline(always)]
+    pub fn free_sized(self, address: usize, size: usize) {
+        if !pooled::live_slot(address).is_some_and(|slot| slot.block_size() == size) {
+            Self::check_size(self.family, self.caller, address, size);
+        }
+        self.free(address);
+    }
+
+    #[inline(never)]
+    fn check_size(family: &'static Family, caller: Caller, address: usize, size: usize) {
+        let block = seamsan_heap::live_block_at(address).filter(|it| it.start == address && family.releases(it.family));
+        if block.is_some_and(|block| block.size.max(1) != size.max(1)) {
+            incidents::bad_free(address, family.releaser, FreeProblem::WrongSize(size as u64), block, caller.cursor());
         }
     }
 
@@ -84,17 +101,24 @@ impl Call {
                 || Cause::Range { function: function.into(), address: freed.start as u64, length: 8, write: false };
             incidents::report(Some(freed), self.caller.cursor(), None, cause);
         }
+        if let Some(source) = junk::source_of(address) {
+            incidents::report(Some(source), self.caller.cursor(), None, || Cause::Unset { address: 0, length: 0 });
+            return None;
+        }
         let block = seamsan_heap::find(address);
         let problem = match block {
             Some(block) if block.start != address => FreeProblem::NotABlock,
             Some(block) if !block.is_live() => FreeProblem::AlreadyFreed,
-            Some(block) if !self.family.releases(block.family) => FreeProblem::WrongFamily,
-            Some(block) => return Some(block),
+            Some(block) if self.family.releases(block.family) => return Some(block),
+            Some(block) if Family::by_number(block.family).releaser == self.family.releaser => {
+                FreeProblem::WrongAlignment
+            }
+            Some(_) => FreeProblem::WrongFamily,
             None if guarded::is_forgotten(address) => FreeProblem::Forgotten,
             None => FreeProblem::NotABlock,
         };
         incidents::bad_free(address, function, problem, block, self.caller.cursor());
-        block.filter(|_| problem == FreeProblem::WrongFamily)
+        block.filter(|_| matches!(problem, FreeProblem::WrongFamily | FreeProblem::WrongAlignment))
     }
 
     pub(super) fn free_checked(self, block: &Block, site: Site, function: &str) {

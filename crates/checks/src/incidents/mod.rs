@@ -20,7 +20,7 @@ use seamsan_process::tables::{Table, hash};
 use crate::families::{Family, NEW_ARRAY};
 use crate::runtimes::RUNTIMES;
 use crate::{epoch, life, test_runs, thread};
-use seamsan_wire::{Cause, ERROR_STATUS, Frame, FreeProblem, Incident, Message, Reply, counter};
+use seamsan_wire::{CallProblem, Cause, ERROR_STATUS, Frame, FreeProblem, Incident, Message, Reply, counter};
 
 /// Held from a report to its verdict, so that threads which fault together give one report.
 static REPORTING: Lock<()> = Lock::new(());
@@ -43,7 +43,7 @@ pub fn excuse_mismatches_by(excuse: Excuse) {
 enum Sort {
     Access,
     Damage { is_before: bool },
-    Free(u8),
+    Free(FreeProblem),
 }
 
 /// The blocks whose damage was reported as it was done, by a hash.
@@ -85,7 +85,12 @@ pub fn bad_free(address: usize, function: &str, problem: FreeProblem, block: Opt
         return;
     }
     let cause = || Cause::Free { address: address as u64, function: function.into(), problem };
-    report_as(Sort::Free(problem as u8), block, cursor, None, cause);
+    report_as(Sort::Free(problem), block, cursor, None, cause);
+}
+
+#[cold]
+pub fn bad_call(function: &str, cursor: Cursor, problem: impl FnOnce() -> CallProblem) {
+    report(None, cursor, None, || Cause::Call { function: function.into(), problem: problem() });
 }
 
 /// Returns if the process is to go on.

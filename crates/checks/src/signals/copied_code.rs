@@ -6,21 +6,50 @@ use seamsan_platform::arch::{Position, SignalFrame};
 use seamsan_platform::loader;
 use seamsan_process::copies;
 use seamsan_wire::Cause;
-use seamsan_wire::image::WRITE_BIT;
+use seamsan_wire::image::{READ_BIT, WRITE_BIT};
 
 use super::delivery::Delivery;
 use super::with_room;
-use crate::incidents;
+use crate::{filling, incidents, ranges};
 
-/// The block that an instruction has no right to touch so.
-#[inline(always)]
-pub fn offended_block(address: usize, length: usize, is_write: bool) -> Option<Block> {
-    let block = seamsan_heap::check_range(address, length).err()?;
-    // String and vector code loads whole aligned words, and ignores the part that lies outside its block.
-    let is_aligned_load = !is_write && length.is_power_of_two() && length <= 64 && address.is_multiple_of(length);
-    let holds_part = |block: Block| block.is_live() && address < block.end() && block.start < address + length;
-    let touches_block = || holds_part(block) || seamsan_heap::find(address + length - 1).is_some_and(holds_part);
-    (!is_aligned_load || !touches_block()).then_some(block)
+/// What an instrumented instruction is about to do.
+#[derive(Clone, Copy)]
+pub struct Access {
+    address: usize,
+    length: usize,
+    is_read: bool,
+    is_write: bool,
+}
+
+impl Access {
+    /// The length is as a copy gives it.
+    #[inline(always)]
+    pub fn new(address: usize, length: usize) -> Self {
+        let has = |bit: u32| length >> bit & 1 != 0;
+        Self { address, length: length % (1 << READ_BIT), is_read: has(READ_BIT), is_write: has(WRITE_BIT) }
+    }
+
+    #[inline(always)]
+    pub fn is_fine(self) -> bool {
+        self.offended_block().is_none() && self.baited_block().is_none()
+    }
+
+    #[inline(always)]
+    fn baited_block(self) -> Option<Block> {
+        self.is_read.then(|| filling::baited_block(self.address, self.length))?
+    }
+
+    /// The block that it has no right to touch so.
+    #[inline(always)]
+    fn offended_block(self) -> Option<Block> {
+        let Self { address, length, is_write, .. } = self;
+        let block = ranges::offended_block(address, length, is_write)?;
+        // String and vector code loads whole aligned words, and ignores the part that lies outside its block.
+        let is_aligned_load = !is_write && length.is_power_of_two() && length <= 64 && address.is_multiple_of(length);
+        let holds_part = |block: Block| block.is_live() && address < block.end() && block.start < address + length;
+        let touches_block = || holds_part(block) || seamsan_heap::find(address + length - 1).is_some_and(holds_part);
+        (!is_aligned_load || !touches_block()).then_some(block)
+    }
 }
 
 /// Runs `handle` while the frame says where the thread would be in the module.
@@ -47,18 +76,23 @@ pub(super) fn handle_test(delivery: Delivery) -> bool {
         return true;
     }
     let Some(access) = loader::is_own(real.pc).then(|| delivery.refused_access()).flatten() else { return false };
-    let (address, length, write) = (access.address, access.length & !(1 << WRITE_BIT), access.length >> WRITE_BIT != 0);
     // SAFETY: the thread ends up behind the instruction that faulted, as the verifier expects.
     unsafe {
         delivery.set_position(access.caller);
-        as_in_module(*delivery, || with_room(&mut || report(delivery, address, length, write)));
+        as_in_module(*delivery, || with_room(&mut || report(delivery, Access::new(access.address, access.length))));
         delivery.set_position(access.next);
     }
     true
 }
 
-fn report(delivery: Delivery, address: usize, length: usize, write: bool) {
-    let Some(block) = offended_block(address, length, write) else { return };
+fn report(delivery: Delivery, access: Access) {
+    let Access { address, length, is_write: write, .. } = access;
+    let Some(block) = access.offended_block() else {
+        let cause = || Cause::Unset { address: address as u64, length: length as u64 };
+        return access
+            .baited_block()
+            .map_or((), |block| incidents::report(Some(block), delivery.cursor(), None, cause));
+    };
     let cause = || Cause::Access { address: address as u64, length: length as u64, write };
     incidents::report(Some(block), delivery.cursor(), None, cause);
     // The process goes on, and what follows from this access is no further bug.

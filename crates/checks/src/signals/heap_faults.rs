@@ -1,7 +1,7 @@
 //! Faults on a guard page, or on a pointer that was read from freed memory.
 
 use seamsan_heap::pooled::{self, Tagged};
-use seamsan_heap::{Block, guarded, layout};
+use seamsan_heap::{Block, guarded, junk, layout};
 use seamsan_platform::os;
 
 use crate::test_runs;
@@ -15,8 +15,9 @@ const MAX_FIELD_OFFSET: usize = 4 << 10;
 /// Reports a fault that is this heap's doing, and returns true if the program is to go on after it.
 pub fn survive(delivery: Delivery) -> bool {
     let address = delivery.address();
-    if let Some(block) = poisoned_block(delivery) {
-        delivery.report(Some(block), || Place::Poison);
+    let unset = || source_of_junk(delivery).map(|block| (block, Place::Junk));
+    if let Some((block, place)) = poisoned_block(delivery).map(|block| (block, Place::Poison)).or_else(unset) {
+        delivery.report(Some(block), || place);
         test_runs::restart_tests(|| "was stopped at an error that it could not survive".into());
         os::exit(seamsan_wire::ERROR_STATUS);
     }
@@ -54,6 +55,13 @@ fn poisoned_block(delivery: Delivery) -> Option<Block> {
         .filter(|value| value.abs_diff(address) < MAX_FIELD_OFFSET)
         .filter_map(|value| pooled::poisoned_block(value).filter(|block| block.start as u32 == value as u32));
     Some(named.next().unwrap_or(nearest))
+}
+
+/// The block from whose unset part the faulting address was read.
+fn source_of_junk(delivery: Delivery) -> Option<Block> {
+    let address = delivery.address();
+    let near = delivery.general_registers().filter(|value| value.abs_diff(address) < MAX_FIELD_OFFSET);
+    near.chain([address]).find_map(junk::source_of).or_else(|| junk::source_near(address))
 }
 
 /// The processor names no address. The tagged pointer is in a register, or in the block that a call goes through.

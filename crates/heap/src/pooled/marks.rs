@@ -195,6 +195,13 @@ pub(super) fn poison(slot: Slot, size: usize, keeps: bool) {
     }
 }
 
+/// Covers what the poison did, before the canaries are written.
+#[inline(always)]
+pub(super) fn write_junk(slot: Slot) {
+    // SAFETY: the pairs lie in a slot that nobody owns yet.
+    for_poisoned_pairs(slot, |pair| unsafe { Pair::twice(crate::junk::word_for(slot.start())).store(pair) });
+}
+
 /// Whether a freed slot has the one kind of mark, unchanged.
 #[inline(always)]
 pub(super) fn is_intact_as(slot: Slot, tagged: bool) -> bool {

@@ -73,7 +73,7 @@ pub enum Trouble {
     FreedTwice { address: usize },
 }
 
-/// Allocates `size` bytes, at least one. Without a cache it is slower.
+/// Allocates `size` bytes. Without a cache it is slower.
 pub fn allocate(
     mut cache: Option<&mut Cache>,
     size: usize,
@@ -95,14 +95,14 @@ pub fn allocate(
     if !marks::is_far_edge_clear(slot, zeroed) {
         marks::repair_far_edge(slot).map(Trouble::Damage).map(on_trouble);
     }
-    let allocation = occupy(slot, zeroed, size, Record::live(birth));
+    let allocation = occupy(slot, zeroed, 0, size, Record::live(birth));
     if align > 16 {
         marks::write_long_tail(slot, size);
     }
     Some(allocation)
 }
 
-/// The usual case of [`allocate`], for a small block. In any other case it changes nothing.
+/// The usual case of [`allocate`], for a small block, which starts with [junk](crate::junk). In any other case it changes nothing.
 #[inline(always)]
 pub fn try_allocate(cache: &mut Cache, size: usize, birth: Birth) -> Option<Allocation> {
     // Apart, so that it takes no registers from the other case.
@@ -120,7 +120,7 @@ fn allocate_small(cache: &mut Cache, size: usize, record: Record, keeps: bool) -
     if let Some(index) = cache.oldest_rested(class) {
         let slot = Slot::small(class, index);
         (marks::is_intact_as(slot, keeps) && marks::is_far_edge_clear(slot, false)).then_some(())?;
-        let allocation = occupy(slot, false, size, record);
+        let allocation = occupy_with_junk(slot, false, size, record);
         cache.take_oldest(slot);
         return Some(allocation);
     }
@@ -128,13 +128,20 @@ fn allocate_small(cache: &mut Cache, size: usize, record: Record, keeps: bool) -
     let zeroed = slot.is_unused();
     ((zeroed || marks::is_intact_as(slot, keeps)) && marks::is_far_edge_clear(slot, zeroed)).then_some(())?;
     cache.take_from_run(slot);
-    Some(occupy(slot, zeroed, size, record))
+    Some(occupy_with_junk(slot, zeroed, size, record))
 }
 
 #[inline(always)]
-fn occupy(slot: Slot, zeroed: bool, size: usize, record: Record) -> Allocation {
+fn occupy_with_junk(slot: Slot, is_unused: bool, size: usize, record: Record) -> Allocation {
+    slot.hide();
+    marks::write_junk(slot);
+    Allocation { zeroed: false, ..occupy(slot, is_unused, 0, size, record) }
+}
+
+/// `before` is the size of the block that is resized, or zero.
+#[inline(always)]
+fn occupy(slot: Slot, zeroed: bool, before: usize, size: usize, record: Record) -> Allocation {
     if shadow::is_on() {
-        let before = if slot.is_live() { slot.block_size() } else { 0 };
         shadow::mark(slot, before, size.max(before), size);
     }
     if zeroed {
@@ -230,7 +237,7 @@ pub fn resize(slot: Slot, size: usize, birth: Birth) -> bool {
     let may_have_room = size > MAX_RESIDENT_SLOT && size >= slot.size() / 2;
     let fits = class_for(size, 16).is_some_and(|class| class == slot.class() || class < slot.class() && may_have_room);
     if fits {
-        occupy(slot, false, size, Record::live(birth));
+        occupy(slot, false, slot.block_size(), size, Record::live(birth));
     }
     fits
 }

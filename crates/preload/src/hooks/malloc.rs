@@ -18,8 +18,8 @@ export_with_caller! {
     realloc(2) => on_realloc;
     reallocarray(3) => on_reallocarray;
     free(1) => on_free;
-    free_sized(1) => on_free;
-    free_aligned_sized(1) => on_free;
+    free_sized(2) => on_free_sized;
+    free_aligned_sized(3) => on_free_aligned_sized;
     memalign(2) => on_memalign;
     aligned_alloc(2) => on_memalign;
     posix_memalign(3) => on_posix_memalign;
@@ -62,6 +62,16 @@ extern "C" fn on_free(address: usize, caller: Caller) {
     if address != 0 {
         Call::on(start::thread(), &MALLOC, caller).free(address);
     }
+}
+
+extern "C" fn on_free_sized(address: usize, size: usize, caller: Caller) {
+    if address != 0 {
+        Call::on(start::thread(), &MALLOC, caller).free_sized(address, size);
+    }
+}
+
+extern "C" fn on_free_aligned_sized(address: usize, _align: usize, size: usize, caller: Caller) {
+    on_free_sized(address, size, caller);
 }
 
 extern "C" fn on_memalign(align: usize, size: usize, caller: Caller) -> usize {

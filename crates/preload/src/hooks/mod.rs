@@ -15,6 +15,7 @@ mod mappings;
 mod once;
 mod ranges;
 mod redirect;
+mod searches;
 mod signals;
 pub mod start;
 mod system_calls;

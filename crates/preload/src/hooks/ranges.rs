@@ -1,18 +1,18 @@
 //! Checks the ranges that are given to memory, string and stream functions.
 
 use seamsan_checks::allocator::is_ours;
-use seamsan_checks::ranges::Checker;
+use seamsan_checks::ranges::{Checker, overlap};
 use seamsan_heap::is_range_fine;
 use seamsan_platform::arch::{Caller, HeldCall, call_address};
 use seamsan_platform::loader::{self, next::Next};
-use seamsan_platform::{hidden_aliases, next, original};
+use seamsan_platform::{next, original};
 
 use super::exporting::{export_before, export_with_caller};
 
 /// Where a call goes of a function that this library's own code calls too. Those calls never go to another library's
 /// wrapper, which may not be ready, or may call back. So `direct` is set only if there is none.
 #[inline(never)]
-fn destination(direct: &Next, next: &Next, original: &Next, caller: Caller) -> usize {
+pub fn destination(direct: &Next, next: &Next, original: &Next, caller: Caller) -> usize {
     let (next, original) = (next.address(), original.address());
     if next == original {
         return direct.address();
@@ -21,7 +21,7 @@ fn destination(direct: &Next, next: &Next, original: &Next, caller: Caller) -> u
 }
 
 macro_rules! copies {
-    ($($name:ident, $hook:ident, reads: $reads:literal;)*) => {
+    ($($name:ident, $hook:ident, reads: $reads:literal, apart: $apart:literal;)*) => {
         export_with_caller! { $($name(3) => $hook;)* }
         $(extern "C" fn $hook(to: usize, from: usize, length: usize, caller: Caller) -> usize {
             #[inline(never)]
@@ -32,6 +32,9 @@ macro_rules! copies {
                     checker.check(from, length, false);
                 }
                 checker.check(to, length, true);
+                if $apart {
+                    checker.check_apart(to, from, length);
+                }
                 // SAFETY: the program's own call is passed on.
                 unsafe { call_address(next, [to, from, length]) }
             }
@@ -47,6 +50,7 @@ macro_rules! copies {
                 }
             }
             match NEXT.known() {
+                _ if $apart && overlap(to, from, length) => closely(to, from, length, caller),
                 // SAFETY: as above.
                 Some(next) if !is_ours(to) && !($reads && is_ours(from)) => unsafe { call_address(next, [to, from, length]) },
                 _ => quickly(to, from, length, caller),
@@ -57,9 +61,9 @@ macro_rules! copies {
 
 // These are called too often to go through `HeldCall`.
 copies! {
-    memcpy, on_memcpy, reads: true;
-    memmove, on_memmove, reads: true;
-    memset, on_memset, reads: false;
+    memcpy, on_memcpy, reads: true, apart: true;
+    memmove, on_memmove, reads: true, apart: false;
+    memset, on_memset, reads: false, apart: false;
 }
 
 fn checker(call: &HeldCall, function: &'static str) -> Checker {
@@ -74,6 +78,9 @@ fn buffer<const BUFFER: usize, const LENGTH: usize, const WRITE: bool>(call: &mu
 fn copy(call: &mut HeldCall, function: &'static str) {
     buffer::<1, 2, false>(call, function);
     buffer::<0, 2, true>(call, function);
+    if !function.contains("move") {
+        checker(call, function).check_apart(call.arguments[0], call.arguments[1], call.arguments[2]);
+    }
 }
 
 fn string<const ARGUMENT: usize>(call: &mut HeldCall, function: &'static str) {
@@ -85,11 +92,10 @@ fn string<const ARGUMENT: usize>(call: &mut HeldCall, function: &'static str) {
 /// Copies the string of the second argument to the first, or to the end of its string.
 fn string_copy<const APPEND: bool, const LIMITED: bool>(call: &mut HeldCall, function: &'static str) {
     let (checker, [to, from, limit, ..]) = (checker(call, function), call.arguments);
-    if is_ours(to) || is_ours(from) {
-        let length = checker.string(from, if LIMITED { limit } else { usize::MAX });
-        let start = if APPEND { to + checker.string(to, usize::MAX) } else { to };
-        checker.check(start, if LIMITED && !APPEND { limit } else { length + 1 }, true);
-    }
+    let length = checker.string(from, if LIMITED { limit } else { usize::MAX });
+    let start = if APPEND { to + checker.string(to, usize::MAX) } else { to };
+    checker.check(start, if LIMITED && !APPEND { limit } else { length + 1 }, true);
+    checker.check_apart(start, from, if LIMITED { limit.min(length + 1) } else { length + 1 });
 }
 
 fn items<const WRITE: bool>(call: &mut HeldCall, function: &'static str) {
@@ -113,23 +119,4 @@ export_before! {
     fread | fread_unlocked => items::<true>;
     fwrite | fwrite_unlocked => items::<false>;
     fgets | fgets_unlocked => line;
-}
-
-export_with_caller! { strlen(1) => on_strlen; }
-
-extern "C" fn on_strlen(address: usize, caller: Caller) -> usize {
-    static DIRECT: Next = Next::new("strlen");
-    let next = DIRECT.known().unwrap_or_else(|| destination(&DIRECT, next!(strlen), original!(strlen), caller));
-    // SAFETY: the program's own call is passed on.
-    let length = unsafe { call_address(next, [address]) };
-    Checker { function: "strlen", caller }.check(address, length + 1, false);
-    length
-}
-
-// The compiler calls these for this library's own comparisons, which must not go to a wrapper either.
-hidden_aliases!("memcmp", "bcmp" => compare);
-
-extern "C" fn compare(one: usize, other: usize, length: usize) -> usize {
-    // SAFETY: the compiler's call is passed on.
-    unsafe { original!(memcmp).call([one, other, length]) }
 }

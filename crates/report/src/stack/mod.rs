@@ -80,6 +80,8 @@ impl Finding {
     pub(crate) fn access_verb(&self) -> &'static str {
         match (self.kind, self.access.as_ref().map(|access| access.operation)) {
             (Kind::Crash, _) => "crashed",
+            (Kind::InvalidCall, _) => "called",
+            (Kind::UninitialisedRead, None) => "used",
             (Kind::DoubleFree, _) => "freed again",
             (Kind::InvalidFree | Kind::MismatchedFree, _) | (_, Some(Operation::Free)) => "freed",
             (_, Some(Operation::Read)) => "read",

@@ -8,20 +8,7 @@ use crate::wording::outline_name;
 use crate::{Finding, Frame, Kind, Operation};
 
 /// Memcheck's kinds of error that seamsan never reports, less any size at the end.
-const UNREPORTED: &[&str] = &[
-    "Cond",
-    "Value",
-    "Overlap",
-    "User",
-    "CoreMem",
-    "Mempool",
-    "FishyValue",
-    "ReallocZero",
-    "BadAlign",
-    "BadSize",
-    "SizeMismatch",
-    "AlignMismatch",
-];
+const UNREPORTED: &[&str] = &["User", "CoreMem", "Mempool", "ReallocZero", "BadAlign", "BadSize"];
 
 #[derive(Debug)]
 pub(super) struct Pattern {
@@ -34,6 +21,8 @@ enum Error {
     Leak,
     Free,
     Jump,
+    Unset,
+    Call,
     Access { size: u64 },
     SystemCall { name: String },
 }
@@ -86,7 +75,15 @@ fn parse_error(line: Line, rest: &mut &[Line]) -> Result<Option<Error>, Mistake>
     let stem = kind.trim_end_matches(|character: char| character.is_ascii_digit());
     Ok(match (stem, kind[stem.len()..].parse()) {
         ("Addr", Ok(size)) => Some(Error::Access { size }),
-        ("Free", _) => Some(Error::Free),
+        ("Cond" | "Value", _) => Some(Error::Unset),
+        ("Overlap" | "FishyValue", _) => {
+            // The latter names the function's argument.
+            rest.first()
+                .filter(|it| parse_step(**it).is_err() && it.text.contains('('))
+                .map(|_| rest.split_off_first());
+            Some(Error::Call)
+        }
+        ("Free" | "SizeMismatch" | "AlignMismatch", _) => Some(Error::Free),
         ("Jump", _) => Some(Error::Jump),
         ("Param", _) => {
             let call = rest.split_off_first().and_then(|it| it.text.split_once('('));
@@ -160,6 +157,8 @@ impl Error {
             Self::Leak => finding.kind == Kind::Leak,
             Self::Free => matches!(finding.kind, Kind::DoubleFree | Kind::InvalidFree | Kind::MismatchedFree),
             Self::Jump => is_jump,
+            Self::Unset => finding.kind == Kind::UninitialisedRead,
+            Self::Call => finding.kind == Kind::InvalidCall,
             // For a routine, Valgrind gives the size of one step and seamsan that of the whole range.
             Self::Access { size } => {
                 is_access && (routine.is_some() || access.and_then(|it| it.size).is_none_or(|actual| actual == *size))

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use iced_x86::{Code, Instruction as Machine, MemoryOperand, Register};
-use seamsan_wire::image::{CANARY, Constant, Place, SHADOW_SHIFT, WRITE_BIT};
+use seamsan_wire::image::{CANARY, Constant, Place, READ_BIT, SHADOW_SHIFT, WRITE_BIT};
 
 use super::assembler::{Assembler, CALL, Condition, Forward, JUMP, RED_ZONE, at, constant, spill_slot};
 use super::decoding::{FLAGS, Operand, bit_of};
@@ -35,6 +35,7 @@ pub struct Site {
 struct Question {
     register: Register,
     size: usize,
+    is_read: bool,
     is_write: bool,
     is_repeated: bool,
 }
@@ -86,8 +87,8 @@ impl Checks {
         let hits = if operand.is_repeated { vec![out.long(JUMP)] } else { test(out, register, operand.size) };
         let back = out.here();
         out.places.last_mut().expect("the test has begun one").test_length = (back - start) as u8;
-        let Operand { size, is_write, is_repeated, .. } = operand;
-        let question = Question { register, size, is_write, is_repeated };
+        let Operand { size, is_read, is_write, is_repeated, .. } = operand;
+        let question = Question { register, size, is_read, is_write, is_repeated };
         self.0.push(Detour { hits, site, lowered, address, question, back });
 
         out.stand_for(site.original, lowered);
@@ -159,7 +160,7 @@ fn test(out: &mut Assembler, register: Register, size: usize) -> Vec<Forward> {
 ///
 /// The library finds the address in rdi and the length in rsi. On the stack are those two registers, a red zone and the
 /// return address.
-fn ask(out: &mut Assembler, Question { register, size, is_write, is_repeated }: Question) -> u32 {
+fn ask(out: &mut Assembler, Question { register, size, is_read, is_write, is_repeated }: Question) -> u32 {
     let start = out.here();
     out.stand_for(Place::SHARED, 0);
     out.move_stack(-i64::from(RED_ZONE));
@@ -170,8 +171,8 @@ fn ask(out: &mut Assembler, Question { register, size, is_write, is_repeated }: 
         true => Machine::with3(Code::Imul_r64_rm64_imm8, Register::RSI, Register::RCX, size as i32),
         false => Machine::with2(Code::Mov_r32_imm32, Register::ESI, size as u32),
     });
-    if is_write {
-        out.add(Machine::with2(Code::Bts_rm64_imm8, Register::RSI, WRITE_BIT));
+    for (_, bit) in [(is_read, READ_BIT), (is_write, WRITE_BIT)].into_iter().filter(|&(is_so, _)| is_so) {
+        out.add(Machine::with2(Code::Bts_rm64_imm8, Register::RSI, bit));
     }
     out.add(Machine::with1(Code::Jmp_rm64, constant(Constant::Verify)));
     start

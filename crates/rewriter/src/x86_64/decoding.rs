@@ -24,6 +24,7 @@ const MAX_ACCESS: usize = 64;
 pub struct Operand {
     pub address: MemoryOperand,
     pub size: usize,
+    pub is_read: bool,
     pub is_write: bool,
     /// The size is that of one of as many elements as the count register says.
     pub is_repeated: bool,
@@ -163,6 +164,7 @@ pub fn operands<'a>(
                 (displacement != 0).into(),
             ),
             size,
+            is_read: !matches!(used.access(), OpAccess::Write | OpAccess::CondWrite),
             is_write: !matches!(used.access(), OpAccess::Read | OpAccess::CondRead),
             is_repeated: is_string && (machine.has_rep_prefix() || machine.has_repne_prefix()),
         })

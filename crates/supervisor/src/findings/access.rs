@@ -79,7 +79,7 @@ pub fn from_forgotten(signal: &Signal) -> Draft {
 pub fn from_poison(block: &Block, checks: &Checks) -> Draft {
     let source = match block.free {
         Some(_) => format!("the pointer was read from {} after its free.", block.description),
-        None => "the memory has been reused for the block shown. The pointer was read before that, or from a part of this block that was never set.".into(),
+        None => "the memory has been reused for the block shown. The pointer was read before that.".into(),
     };
     let flag = match (checks.instruments_all(), checks.thorough) {
         (_, true) => "",

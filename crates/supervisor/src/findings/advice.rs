@@ -73,7 +73,7 @@ pub fn name_the_library(draft: &mut Draft) {
             Kind::BufferOverflow | Kind::BufferUnderflow => {
                 draft.advise_only("check the sizes, shapes and indexes that your call passes.");
             }
-            Kind::InvalidFree | Kind::MismatchedFree => draft.cause = None,
+            Kind::InvalidFree | Kind::MismatchedFree | Kind::InvalidCall => draft.cause = None,
             Kind::DoubleFree => draft.advise_only("check that your code closes or releases it only once."),
             _ => {}
         }

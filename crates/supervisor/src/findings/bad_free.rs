@@ -25,6 +25,19 @@ pub fn draft(address: u64, function: &str, problem: FreeProblem, incident: &Inci
         (FreeProblem::WrongFamily, Some(block)) => {
             (Kind::MismatchedFree, format!("what {} allocates must go to {}.", block.allocator, block.releaser))
         }
+        (FreeProblem::WrongAlignment, Some(_)) => {
+            let cause = "give the alignment to both operators or to neither. A base class may lack a virtual destructor, \
+                         or a file may be built without C++17.";
+            (Kind::MismatchedFree, cause.into())
+        }
+        (FreeProblem::WrongSize(_), Some(_)) if function == "free" => {
+            (Kind::MismatchedFree, "give it the size that was asked for when the block was allocated.".into())
+        }
+        (FreeProblem::WrongSize(_), Some(_)) => {
+            let cause =
+                "the object is deleted as another type than it was made as. Give its base class a virtual destructor.";
+            (Kind::MismatchedFree, cause.into())
+        }
         (FreeProblem::Forgotten, _) => (Kind::DoubleFree, "clear the pointer when the block is first freed.".into()),
         (_, Some(block)) => (Kind::InvalidFree, misplaced_help(block)),
         (_, None) => (
@@ -53,6 +66,12 @@ pub fn sentence(draft: &Draft, call: &BadFree) -> Option<String> {
     let given = match (call.problem, &draft.finding.block) {
         (FreeProblem::AlreadyFreed, Some(block)) => format!("{} that was already freed", block.description),
         (FreeProblem::WrongFamily, Some(block)) => format!("{} that came from {}", block.description, block.allocator),
+        (FreeProblem::WrongAlignment, Some(block)) => {
+            format!("{} that came from {} with another alignment", block.description, block.allocator)
+        }
+        (FreeProblem::WrongSize(size), Some(block)) => {
+            format!("a size of {} for {} of {}", bytes(size), block.description, bytes(block.size))
+        }
         (FreeProblem::Forgotten, _) => "a block that was freed too long ago for its stacks to be kept".into(),
         (_, Some(block)) => misplaced(draft.finding.access.as_ref()?.address, block, call.is_freed),
         (_, None) => "an address that is not in the heap".into(),

@@ -33,8 +33,8 @@ pub fn from_signal(signal: &Signal, stack: &[Frame], is_root: bool, checks: &Che
         }
         let how = match (signal.sent_by_self, signal.number) {
             (true, libc::SIGABRT) => abort(stack, &mut draft),
-            (true, _) => "the program raised a signal",
-            (false, _) => "another process sent the program a signal",
+            (true, _) => "the program raised a signal".into(),
+            (false, _) => "another process sent the program a signal".into(),
         };
         return Draft { event: Event::Death { how, signal: name }, ..draft };
     }
@@ -42,32 +42,38 @@ pub fn from_signal(signal: &Signal, stack: &[Frame], is_root: bool, checks: &Che
         libc::SIGFPE if signal.code == FPE_INTDIV => "divided an integer by zero, or overflowed a division".into(),
         libc::SIGFPE => "had an arithmetic exception".into(),
         libc::SIGILL => "ran a trap, or an instruction that this processor does not have".into(),
-        _ if fault::has_no_address(signal) => protection_fault(signal, checks, &mut draft),
+        _ if fault::has_no_address(signal) => protection_fault(signal, stack, checks, &mut draft),
         _ => page_fault(signal, &mut draft),
     };
     Draft { event: Event::Fault { deed, signal: name }, ..draft }
 }
 
 /// Compilers add checks that end in `abort`.
-fn abort(stack: &[Frame], draft: &mut Draft) -> &'static str {
+fn abort(stack: &[Frame], draft: &mut Draft) -> String {
     let in_library = stack.iter().take_while(|frame| frame.is_c_library());
     let names: Vec<_> = in_library.filter_map(|frame| frame.function.as_deref()).map(public_name).collect();
     if names.contains(&"stack_chk_fail") {
         draft.hints.push(STACK_OVERRUN.into());
-        "the program aborted, since its stack had been overwritten"
+        format!("the program aborted, since its stack had been overwritten{}", in_frame(stack))
     } else if names.contains(&"chk_fail") {
         draft.hints.push("check the length against the buffer, which may be an array on the stack.".into());
-        "the program aborted, since the C library was given a buffer that is too short"
+        "the program aborted, since the C library was given a buffer that is too short".into()
     } else {
-        "the program aborted"
+        "the program aborted".into()
     }
 }
 
+/// The function whose frame it was, if that is known.
+fn in_frame(stack: &[Frame]) -> String {
+    let owner = stack.iter().find(|frame| !frame.is_c_library() && !frame.inlined);
+    owner.and_then(|frame| frame.function.as_ref()).map_or(String::new(), |name| format!(" in the frame of {name}"))
+}
+
 /// The processor names no address for these, so it comes from the instruction.
-fn protection_fault(signal: &Signal, checks: &Checks, draft: &mut Draft) -> String {
+fn protection_fault(signal: &Signal, stack: &[Frame], checks: &Checks, draft: &mut Draft) -> String {
     if fault::is_return(signal) {
         draft.hints.push(STACK_OVERRUN.into());
-        return "returned to an address that had been overwritten".into();
+        return format!("returned to an address that had been overwritten{}", in_frame(stack));
     }
     let operands = fault::operands(signal);
     let misaligned = operands.iter().find(|&&(address, size)| size >= 16 && address % size != 0);

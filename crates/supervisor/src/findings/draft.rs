@@ -4,7 +4,7 @@ use std::fmt;
 
 use seamsan_report::{Finding, Kind};
 
-use super::{access, bad_free};
+use super::{access, bad_free, unset};
 use crate::cli::Checks;
 use crate::runtimes;
 
@@ -39,10 +39,13 @@ pub(super) enum Event {
     },
     /// No code is known to have done it.
     Death {
-        how: &'static str,
+        how: String,
         signal: &'static str,
     },
     Leak,
+    Unset(unset::Use),
+    /// No runtime changes this sentence.
+    Said(String),
     /// What the process sent does not fit together.
     Senseless,
 }
@@ -113,6 +116,8 @@ impl Draft {
             Event::Fault { deed, signal } => Some(format!("{} {deed} ({signal})", self.actor)),
             Event::Death { how, signal } => Some(format!("{how} ({signal})")),
             Event::Leak => self.finding.leak_sentence(),
+            Event::Unset(how) => unset::sentence(&self, how),
+            Event::Said(sentence) => Some(sentence.clone()),
             Event::Senseless => None,
         };
         Finding {

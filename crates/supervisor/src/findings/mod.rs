@@ -2,6 +2,7 @@
 
 mod access;
 pub mod advice;
+mod bad_call;
 mod bad_free;
 mod crash;
 mod draft;
@@ -9,9 +10,10 @@ mod filter;
 mod leak_words;
 mod leaks;
 pub mod library;
+pub mod unset;
 
 use seamsan_report::{Block, Finding, Frame, Kind, Stacks, is_string_routine, public_name};
-use seamsan_wire::{Cause, Incident, Place};
+use seamsan_wire::{CallProblem, Cause, Incident, Place};
 
 use crate::cli::Checks;
 use crate::symbols::{Detail, Symbolizer};
@@ -27,7 +29,11 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
     let block = incident.block.as_ref();
     let mut resolve = |frames: &[seamsan_wire::Frame]| symbolizer.stack(frames, Detail::Full);
     let mut here = resolve(&incident.stack.frames);
-    if let (Cause::Range { function, .. }, Some(caller)) = (&incident.cause, here.iter_mut().find(|it| !it.inlined)) {
+    if let (
+        Cause::Range { function, .. } | Cause::Call { function, problem: CallProblem::Overlap { .. } },
+        Some(caller),
+    ) = (&incident.cause, here.iter_mut().find(|it| !it.inlined))
+    {
         caller.callee = Some(function.clone());
     }
     let (mut actor, routine) = (actor_of(&here), library_routine(&here));
@@ -50,6 +56,11 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
         }
         (Cause::Signal(signal), Some(block)) if matches!(signal.place, Place::Poison) => {
             access::from_poison(block, checks)
+        }
+        (Cause::Signal(signal), Some(_)) if matches!(signal.place, Place::Junk) => unset::draft(unset::Use::Followed),
+        (Cause::Unset { address, length }, Some(block)) => unset::from_read(*address, *length, block),
+        (Cause::Call { function, problem }, _) => {
+            bad_call::draft(function, problem, &incident.stack, symbolizer.modules)
         }
         (Cause::Signal(signal), _) if matches!(signal.place, Place::Forgotten) => access::from_forgotten(signal),
         (Cause::Signal(signal), _) => crash::from_signal(signal, &stacks.access, is_root, checks),

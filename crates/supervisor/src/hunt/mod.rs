@@ -1,12 +1,14 @@
 //! Runs a command under stricter and stricter settings, until a bug is pinned to its line.
 
+mod behaviour;
 mod confirm;
+mod fills;
 mod input;
 mod spelling;
 mod strategy;
 
 use std::collections::BTreeSet;
-use std::process::ExitCode;
+use std::process::{ExitCode, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -69,6 +71,13 @@ pub fn command(arguments: &HuntArguments, library: &[u8]) -> Result<ExitCode> {
     for pass in 0..passes {
         let base = &arguments.target.checks;
         hunt.climb(&Checks { seed: base.seed.wrapping_add(pass), ..base.clone() }, pass == 0)?;
+        if pass == 0
+            && !hunt.is_over()
+            && hunt.best.as_ref().is_none_or(|lead| Precision::of(&lead.error) <= Precision::Crash)
+            && let Some(outcome) = hunt.vary_fills()?
+        {
+            return hunt.report(outcome, true);
+        }
         if hunt.is_over() {
             break;
         }
@@ -140,18 +149,20 @@ impl Hunt<'_> {
         Ok(true)
     }
 
+    /// Counts a run.
+    fn launch(&mut self, output: Option<[Stdio; 2]>) -> Result<Launch> {
+        self.runs += 1;
+        let patience = self.first.as_ref().map(|(_, time)| Instant::now() + PATIENCE + *time * MAX_SLOWDOWN);
+        Ok(Launch { input: self.input.rewind()?, output, deadline: self.deadline.into_iter().chain(patience).min() })
+    }
+
     fn run(&mut self, checks: &Checks) -> Result<Outcome> {
         let (started, is_first) = (Instant::now(), self.runs == 0);
-        self.runs += 1;
-        let patience = self.first.as_ref().map(|(_, time)| started + PATIENCE + *time * MAX_SLOWDOWN);
-        let launch = Launch {
-            input: self.input.rewind()?,
-            discards_output: !is_first && !self.arguments.show_output,
-            deadline: self.deadline.into_iter().chain(patience).min(),
-        };
+        let discards_output = !is_first && !self.arguments.show_output;
+        let launch = self.launch(discards_output.then(|| [Stdio::null(), Stdio::null()]))?;
         let title = format!("seamsan: run {} with {}: ", self.runs, settings_name(checks));
         // The command's own output must not land in the middle of the line.
-        let (before, after) = if launch.discards_output { (&*title, "") } else { ("", &*title) };
+        let (before, after) = if discards_output { (&*title, "") } else { ("", &*title) };
         print(before);
         let mut outcome = self.runner.run(checks, launch);
         outcome.report.coverage.unwatched.extend(config::passed_over(&self.arguments.target.config));
@@ -213,9 +224,13 @@ impl Hunt<'_> {
     fn report_error(mut self, lead: Lead) -> Result<ExitCode> {
         let (Lead { checks, mut outcome, error }, confirm::Score { runs, hits }) = self.confirm(lead)?;
         let command = spelling::run_command(&checks, &self.arguments.target);
+        outcome.report.reproduction = Some(Reproduction { command, runs, hits });
+        self.report(outcome, Precision::of(&error).ends_hunt())
+    }
+
+    fn report(mut self, mut outcome: Outcome, is_pinned: bool) -> Result<ExitCode> {
         let report = &mut outcome.report;
-        report.reproduction = Some(Reproduction { command, runs, hits });
-        if !Precision::of(&error).ends_hunt() {
+        if !is_pinned {
             self.gaps.extend(report.coverage.unwatched.drain(..));
             report.coverage.unwatched.extend(self.gaps);
         }

@@ -6,7 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use clap::ValueEnum;
 
 use super::strategy::MALLOC_ALIGN;
-use crate::cli::{Checks, GuardSide, Leaks, Target};
+use seamsan_wire::Pattern;
+
+use crate::cli::{Checks, FILLS, GuardSide, Leaks, Target};
 
 /// Those of the options that a hunt varies and that are not at their defaults.
 pub fn varied_options(checks: &Checks) -> Vec<String> {
@@ -16,10 +18,15 @@ pub fn varied_options(checks: &Checks) -> Vec<String> {
         checks.thorough.then(|| "--thorough".into()),
         (checks.guard == GuardSide::Before).then(|| "--guard before".into()),
         (checks.align != MALLOC_ALIGN).then(|| format!("--align {}", checks.align)),
+        checks.fill.as_ref().and_then(|fill| fill_option(fill.pattern)),
         (checks.seed != 0).then(|| format!("--seed {}", checks.seed)),
     ];
     let modules = checks.instrument.iter().map(|name| format!("--instrument {}", quoted(name)));
     options.into_iter().flatten().chain(modules).chain(sites.map(|site| format!("--guard-site {site}"))).collect()
+}
+
+pub fn fill_option(pattern: Pattern) -> Option<String> {
+    FILLS.into_iter().find(|&(_, named)| named == pattern).map(|(name, _)| format!("--fill {name}"))
 }
 
 /// The `seamsan run` command that does what one run of the hunt did.

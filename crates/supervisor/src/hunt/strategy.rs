@@ -28,7 +28,7 @@ pub fn ladder(base: &Checks) -> Vec<Checks> {
 }
 
 /// A user who has said `none` has a reason.
-fn instrumented(base: &Checks) -> Checks {
+pub fn instrumented(base: &Checks) -> Checks {
     let mut checks = base.clone();
     checks.instrument.extend((base.instruments_own() && !base.instruments_all()).then(|| Checks::ALL_MODULES.into()));
     checks
@@ -101,9 +101,9 @@ impl Precision {
     pub fn of(finding: &Finding) -> Self {
         let saw_access = finding.access.is_some() && !finding.stacks.access.is_empty();
         match (finding.kind, &finding.block) {
-            (Kind::Leak, _) => Self::Leak,
+            (Kind::Leak | Kind::Growth, _) => Self::Leak,
             (Kind::Crash, _) => Self::Crash,
-            (Kind::InvalidFree, None) => Self::Pinned,
+            (Kind::InvalidFree | Kind::InvalidCall, None) | (Kind::UninitialisedRead, _) => Self::Pinned,
             (_, Some(block)) if saw_access && block.guarded => Self::Pinned,
             (_, Some(_)) if saw_access => Self::ShortStacks,
             _ => Self::Clue,

@@ -29,6 +29,8 @@ pub struct Analyst<'a> {
     tests: TestLog,
     /// The fingerprints of errors that were left for a test runner to show, and that it has not asked for.
     unshown: HashSet<String>,
+    /// The sites that a hunt's fill has chosen.
+    pub filled: BTreeMap<u32, Finding>,
 }
 
 struct Recorded {
@@ -47,9 +49,9 @@ impl<'a> Analyst<'a> {
         report: &'a mut Report,
     ) -> Self {
         let symbolizer = Symbolizer::new(&run.modules, &run.settings);
-        let (counted, tests, unshown) = Default::default();
+        let (counted, tests, unshown, filled) = Default::default();
         let root_crashed = false;
-        Self { run, root, manner, output, filter, report, symbolizer, counted, root_crashed, tests, unshown }
+        Self { run, root, manner, output, filter, report, symbolizer, counted, root_crashed, tests, unshown, filled }
     }
 
     pub fn handle(&mut self, Job { pid, work }: Job) -> Reply {
@@ -69,6 +71,10 @@ impl<'a> Analyst<'a> {
                 }
                 let leaks = self.leaks(&lost, abrupt, self.output.keeps_notes());
                 self.record_leaks(leaks, pid, &test);
+                Reply::Done
+            }
+            Work::Filled { site, block } => {
+                self.filled.entry(site).or_insert_with(|| findings::unset::from_filled(&block, &mut self.symbolizer));
                 Reply::Done
             }
             Work::Test(event) => Reply::Text(self.follow_test(event, pid).unwrap_or_default()),
@@ -155,7 +161,7 @@ impl<'a> Analyst<'a> {
         };
         self.tests.charge(&mut finding, test);
         // A process that crashes dies of its signal, as it would unwatched.
-        let is_crash = matches!(&incident.cause, Cause::Signal(signal) if !matches!(signal.place, Place::Block | Place::Forgotten | Place::Poison));
+        let is_crash = matches!(&incident.cause, Cause::Signal(signal) if !matches!(signal.place, Place::Block | Place::Forgotten | Place::Poison | Place::Junk));
         self.root_crashed |= pid == self.root && (is_crash || finding.kind == Kind::Crash);
         let Recorded { fingerprint, is_error, is_news } = self.record(finding, pid);
         let hold = self.manner == Manner::PrintAndHold && is_error && is_news;

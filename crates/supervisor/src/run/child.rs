@@ -32,7 +32,8 @@ static GIVEN_FILE_LIMITS: LazyLock<Option<(u64, u64)>> = LazyLock::new(|| getrli
 #[derive(Default)]
 pub struct Launch {
     pub input: Option<Stdio>,
-    pub discards_output: bool,
+    /// For its output and its errors.
+    pub output: Option<[Stdio; 2]>,
     pub deadline: Option<Instant>,
 }
 
@@ -53,15 +54,15 @@ impl Child {
             GIVEN_FILE_LIMITS.map(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, choose(soft, hard), hard))
         };
         limit_files(u64::min);
-        let output = || if launch.discards_output { Stdio::null() } else { Stdio::inherit() };
+        let [output, errors] = launch.output.unwrap_or_else(|| [Stdio::inherit(), Stdio::inherit()]);
         let process = inherited::pass_on(&mut Command::new(&command[0]))
             .args(&command[1..])
             .env("LD_PRELOAD", preload_list(library))
             .env(RUN_VARIABLE, run_folder)
             .envs(crate::ipython::environment(command, run_folder)?)
             .stdin(launch.input.unwrap_or_else(Stdio::inherit))
-            .stdout(output())
-            .stderr(output())
+            .stdout(output)
+            .stderr(errors)
             .spawn()
             .map_err(|error| Refusal::to_spawn(&command[0], error))?;
         limit_files(u64::max);

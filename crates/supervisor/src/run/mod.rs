@@ -17,6 +17,7 @@ mod stragglers;
 mod test_log;
 mod watch_list;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
@@ -70,6 +71,8 @@ pub struct Outcome {
     failure_status: Option<u8>,
     pub had_collector: bool,
     pub timed_out: bool,
+    /// The sites that a hunt's fill has chosen.
+    pub filled: BTreeMap<u32, Finding>,
 }
 
 impl Outcome {
@@ -160,6 +163,7 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     for (dead, signal) in deaths {
         unreported_crash(signal, dead == pid).into_iter().for_each(|finding| analyst.record_death(finding, dead));
     }
+    outcome.filled = std::mem::take(&mut analyst.filled);
     let unfinished_tests = analyst.finish();
     (outcome.timed_out, outcome.had_collector) = (timed_out, counters[counter::MANAGED_PROCESSES] > 0);
 

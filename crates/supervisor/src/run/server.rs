@@ -28,6 +28,7 @@ pub enum Work {
     Incident(Box<Incident>),
     Leaks { lost: Vec<LostBlocks>, abrupt: bool, test: TestHint },
     LeakRules(String),
+    Filled { site: u32, block: Box<seamsan_wire::Block> },
     Test(TestEvent),
 }
 
@@ -132,6 +133,7 @@ impl<'a> Server<'a> {
             }
             Message::Leaks { lost, abrupt, test } => return Err(Work::Leaks { lost, abrupt, test }),
             Message::LeakRules(rules) => return Err(Work::LeakRules(rules)),
+            Message::Filled { site, block } => return Err(Work::Filled { site, block }),
             Message::Test(event) => return Err(Work::Test(event)),
             Message::Modules(paths) => {
                 let opened = paths.iter().map(|bytes| modules.open(path(bytes), settings));

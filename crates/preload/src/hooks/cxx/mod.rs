@@ -8,7 +8,7 @@ pub mod rivals;
 use core::sync::atomic::Ordering::Relaxed;
 
 use seamsan_checks::allocator::Call;
-use seamsan_checks::families::{Family, NEW, NEW_ARRAY};
+use seamsan_checks::families::{ALIGNED_NEW, ALIGNED_NEW_ARRAY, Family, NEW, NEW_ARRAY};
 use seamsan_checks::mode::DEFAULT_ALIGN;
 use seamsan_platform::arch::{Caller, Outcome};
 use seamsan_platform::loader::next;
@@ -40,6 +40,14 @@ fn allocate(family: &'static Family, size: usize, align: usize, caller: Caller) 
 fn free(family: &'static Family, address: usize, caller: Caller) -> Done {
     if address != 0 {
         Call::on(start::thread(), family, caller).free(address);
+    }
+    Done::Freed
+}
+
+#[inline(never)]
+fn free_sized(family: &'static Family, address: usize, size: usize, caller: Caller) -> Done {
+    if address != 0 {
+        Call::on(start::thread(), family, caller).free_sized(address, size);
     }
     Done::Freed
 }
@@ -84,20 +92,20 @@ operators! {
     _Znam: |size, _, caller| allocate(&NEW_ARRAY, size, DEFAULT_ALIGN, caller);
     _ZnwmRKSt9nothrow_t: |size, _, caller| allocate(&NEW, size, DEFAULT_ALIGN, caller);
     _ZnamRKSt9nothrow_t: |size, _, caller| allocate(&NEW_ARRAY, size, DEFAULT_ALIGN, caller);
-    _ZnwmSt11align_val_t: |size, align, caller| allocate(&NEW, size, align, caller);
-    _ZnamSt11align_val_t: |size, align, caller| allocate(&NEW_ARRAY, size, align, caller);
-    _ZnwmSt11align_val_tRKSt9nothrow_t: |size, align, caller| allocate(&NEW, size, align, caller);
-    _ZnamSt11align_val_tRKSt9nothrow_t: |size, align, caller| allocate(&NEW_ARRAY, size, align, caller);
+    _ZnwmSt11align_val_t: |size, align, caller| allocate(&ALIGNED_NEW, size, align, caller);
+    _ZnamSt11align_val_t: |size, align, caller| allocate(&ALIGNED_NEW_ARRAY, size, align, caller);
+    _ZnwmSt11align_val_tRKSt9nothrow_t: |size, align, caller| allocate(&ALIGNED_NEW, size, align, caller);
+    _ZnamSt11align_val_tRKSt9nothrow_t: |size, align, caller| allocate(&ALIGNED_NEW_ARRAY, size, align, caller);
     _ZdlPv: |address, _, caller| free(&NEW, address, caller);
     _ZdaPv: |address, _, caller| free(&NEW_ARRAY, address, caller);
-    _ZdlPvm: |address, _, caller| free(&NEW, address, caller);
-    _ZdaPvm: |address, _, caller| free(&NEW_ARRAY, address, caller);
+    _ZdlPvm: |address, size, caller| free_sized(&NEW, address, size, caller);
+    _ZdaPvm: |address, size, caller| free_sized(&NEW_ARRAY, address, size, caller);
     _ZdlPvRKSt9nothrow_t: |address, _, caller| free(&NEW, address, caller);
     _ZdaPvRKSt9nothrow_t: |address, _, caller| free(&NEW_ARRAY, address, caller);
-    _ZdlPvSt11align_val_t: |address, _, caller| free(&NEW, address, caller);
-    _ZdaPvSt11align_val_t: |address, _, caller| free(&NEW_ARRAY, address, caller);
-    _ZdlPvmSt11align_val_t: |address, _, caller| free(&NEW, address, caller);
-    _ZdaPvmSt11align_val_t: |address, _, caller| free(&NEW_ARRAY, address, caller);
-    _ZdlPvSt11align_val_tRKSt9nothrow_t: |address, _, caller| free(&NEW, address, caller);
-    _ZdaPvSt11align_val_tRKSt9nothrow_t: |address, _, caller| free(&NEW_ARRAY, address, caller);
+    _ZdlPvSt11align_val_t: |address, _, caller| free(&ALIGNED_NEW, address, caller);
+    _ZdaPvSt11align_val_t: |address, _, caller| free(&ALIGNED_NEW_ARRAY, address, caller);
+    _ZdlPvmSt11align_val_t: |address, size, caller| free_sized(&ALIGNED_NEW, address, size, caller);
+    _ZdaPvmSt11align_val_t: |address, size, caller| free_sized(&ALIGNED_NEW_ARRAY, address, size, caller);
+    _ZdlPvSt11align_val_tRKSt9nothrow_t: |address, _, caller| free(&ALIGNED_NEW, address, caller);
+    _ZdaPvSt11align_val_tRKSt9nothrow_t: |address, _, caller| free(&ALIGNED_NEW_ARRAY, address, caller);
 }

@@ -4,7 +4,7 @@
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use seamsan_checks::families::NEW_ARRAY;
+use seamsan_checks::families::Family;
 use seamsan_checks::incidents;
 use seamsan_heap::Block;
 use seamsan_platform::arch::{Cursor, slot_of_call};
@@ -59,7 +59,7 @@ pub fn before_binding() {
 /// came here by way of the C++ library's operators.
 fn explains_mismatch(block: &Block, function: &str, release: Cursor) -> bool {
     static EXPLAINED: Table<64> = Table::new();
-    let is_ours = block.family <= NEW_ARRAY.number() && matches!(function, "free" | "delete" | "delete[]");
+    let is_ours = Family::by_number(block.family).is_builtin() && matches!(function, "free" | "delete" | "delete[]");
     let known = EXPLAINED.value(hash((block.alloc_stack, release.pc)));
     if !is_ours || known.is_some_and(|known| known.load(Relaxed) != 0) {
         return is_ours;

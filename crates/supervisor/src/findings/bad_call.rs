@@ -1,0 +1,47 @@
+//! Calls that break their function's contract.
+
+use seamsan_report::{Access, Kind, Operation, Severity};
+use seamsan_wire::{CallProblem, Frame, Stack};
+
+use super::draft::{Draft, Event};
+use super::{bytes, signed};
+use crate::modules::Modules;
+
+pub fn draft(function: &str, problem: &CallProblem, stack: &Stack, modules: &Modules) -> Draft {
+    let said = |sentence, cause: &str| Draft {
+        cause: Some(cause.into()),
+        ..Draft::new(Kind::InvalidCall, Event::Said(sentence))
+    };
+    match *problem {
+        CallProblem::Overlap { to, from, length } => {
+            let shared = bytes(length.saturating_sub(to.abs_diff(from)));
+            let sentence = format!("{function}() was given a source and a destination that overlap by {shared}");
+            let mut draft = said(sentence, "use memmove, which allows that.");
+            draft.finding.access =
+                Some(Access { operation: Operation::Write, address: to, offset: None, size: Some(length) });
+            if function == "memcpy" && has_old_memcpy(stack, modules) {
+                draft.finding.severity = Severity::Note;
+                draft.hints.push("the module was built for a glibc before 2.14, whose memcpy does allow it.".into());
+            }
+            draft
+        }
+        // The call fails as it would unwatched, and programs do try what they can get.
+        CallProblem::Size(size) => {
+            let size = if size == u64::MAX { "-1, or one that overflowed".into() } else { signed(size as i64) };
+            let mut draft =
+                said(format!("{function} was asked for a size of {size}"), "check how the size was computed.");
+            draft.finding.severity = Severity::Note;
+            draft
+        }
+        CallProblem::Rule { ref breach, ref cure } => said(format!("{function} {breach}"), cure),
+    }
+}
+
+fn has_old_memcpy(stack: &Stack, modules: &Modules) -> bool {
+    let Some(&Frame::Native { module, .. }) = stack.frames.first() else { return false };
+    let is_old = |elf: &crate::elf::Elf| {
+        elf.dynamic_symbols().any(|symbol| symbol.name == b"memcpy")
+            && !elf.section_contains(".dynstr", b"GLIBC_2.14\0")
+    };
+    modules.get(module).and_then(|module| module.inspect(is_old)) == Some(true)
+}
