@@ -41,6 +41,9 @@ BUGS = {
     "new_to_free": ("mismatched-free", "free was given a heap block that came from new"),
     "element_to_delete": ("invalid-free", "delete was given an address 8 bytes inside"),
 }
+# Instrumented code is stopped sooner than these messages say.
+LATE = {"padding", "underflow", "busy_write_after_free", "busy_stale_link"}
+AS_A_LIBRARY = ["--instrument", "none"]
 IN_CXX = {"array_to_delete", "new_to_free", "element_to_delete"}
 SNAPSHOTS = ["read_after_free", "overflow", "underflow", "double_free", "element_to_delete", "array_to_delete"]
 SNAPSHOTS += ["leak", "unmapped"]
@@ -53,7 +56,7 @@ def source_of(name, programs):
 @pytest.mark.parametrize("name", BUGS)
 def test_a_bug_is_found_at_its_lines_and_its_twin_is_silent(name, method, programs):
     source, (kind, message) = source_of(name, programs), BUGS[name]
-    result = seamsan(compile_c(source), name, "bug", flags=method)
+    result = seamsan(compile_c(source), name, "bug", flags=[*method, *(AS_A_LIBRARY if name in LATE else [])])
     finding = result.error(kind, source, mark=name)
     assert message in finding["message"]
     assert not (name.startswith("busy") and finding["block"]["guarded"])
@@ -64,7 +67,7 @@ def test_a_bug_is_found_at_its_lines_and_its_twin_is_silent(name, method, progra
 @pytest.mark.parametrize("name", SNAPSHOTS)
 def test_the_text_is_as_recorded(name, programs):
     """Run with SEAMSAN_BLESS=1 to record the text anew."""
-    text = seamsan(compile_c(source_of(name, programs)), name, "bug").stderr
+    text = seamsan(compile_c(source_of(name, programs)), name, "bug", flags=AS_A_LIBRARY if name in LATE else []).stderr
     # These depend on the C library and on whether it has debug information.
     text = re.sub(r" *\.\.\. \d+ internal frames?.*", "    ...", text)
     text = re.sub(r"1 process[,;] .*", "1 process", text)
@@ -83,10 +86,10 @@ def test_the_text_is_as_recorded(name, programs):
     ],
 )
 def test_a_late_finding_names_the_flag_that_stops_at_the_write(name, flags, kind, bugs):
-    late = seamsan(bugs, name, "bug").error(kind)
+    late = seamsan(bugs, name, "bug", flags=AS_A_LIBRARY).error(kind)
     assert flags in " ".join(late["help"])
     assert late["stacks"]["access"] == []
-    exact = seamsan(bugs, name, "bug", flags=flags.split()).error(kind)
+    exact = seamsan(bugs, name, "bug", flags=[*AS_A_LIBRARY, *flags.split()]).error(kind)
     assert exact["stacks"]["access"][0]["function"] == name
 
 

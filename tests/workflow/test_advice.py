@@ -126,6 +126,11 @@ def test_a_stack_that_runs_out_in_a_hook_may_be_seamsans_fault(programs, place):
 
 def test_a_flag_that_is_in_force_is_not_suggested(programs):
     bugs = compile_c(programs.parents[1] / "core/programs/bugs.c")
-    assert "--align 1" in advice(seamsan(bugs, "padding", "bug", flags=["--guard", "before"]), "buffer-overflow")
-    flags = ["--guard", "before", "--align", "1", "--thorough"]
-    assert re.findall(r"--\w+", advice(seamsan(bugs, "padding", "bug", flags=flags), "buffer-overflow")) == ["--guard"]
+    assert "--align 1" in advice(
+        seamsan(bugs, "padding", "bug", flags=["--instrument=none", "--guard", "before"]), "buffer-overflow"
+    )
+    flags = ["--instrument=none", "--guard", "before", "--align", "1", "--thorough"]
+    assert re.findall(r"--\w+", advice(seamsan(bugs, "padding", "bug", flags=flags), "buffer-overflow")) == [
+        "--instrument",
+        "--guard",
+    ]

@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -11,6 +12,11 @@ from harness import SEAMSAN, run, seamsan
 
 def hunt(*command, **options):
     return seamsan(*command, action="hunt", **options)
+
+
+def blind_hunt(*command):
+    """The program stands for code that can't be instrumented, in which a first run misses most."""
+    return hunt(*command, flags=["--instrument", "none"])
 
 
 def reproduce(result):
@@ -33,14 +39,23 @@ def reproduce(result):
     ],
 )
 def test_finds_the_line_and_the_command_that_reproduces_it(faults, arguments, kind, options):
-    result = hunt(faults, *arguments)
+    result = blind_hunt(faults, *arguments)
     result.error(kind, "faults.c", mark=arguments[0])
     assert result.stderr.count("error[") == 1
     assert "found it in 3 of 3 runs" in result.stderr
-    assert re.match(f"seamsan run {options}-- ", result.report["reproduction"]["command"])
+    assert re.match(f"seamsan run {options}--instrument none -- ", result.report["reproduction"]["command"])
     again = reproduce(result)
     assert again.status == 23
     assert f"error[{kind}]: {result.errors[0]['message']}" in again.stderr
+
+
+@pytest.mark.parametrize("place", [["32", "-1"], ["24", "24"], ["13", "13"]], ids=" ".join)
+def test_one_run_instruments_everything(faults, place, tmp_path):
+    shutil.copy(faults, tmp_path / "tool")
+    subprocess.run(["strip", tmp_path / "tool"], check=True)
+    result = seamsan(tmp_path / "tool", "read", *place, action="hunt")
+    assert "run 2 with --instrument all: buffer-" in result.stderr
+    assert result.report["reproduction"]["command"].startswith("seamsan run --instrument all -- ")
 
 
 def test_the_command_is_quoted_for_a_shell(faults):
@@ -53,7 +68,7 @@ def test_a_correct_program_keeps_its_status_and_prints_once(faults):
     assert (result.status, result.stdout, result.errors, result.unwatched) == (3, "once\n", [], "")
     assert "--thorough" in result.stderr
     assert "--gc-stress" not in result.stderr
-    assert hunt(faults, "status", "0", flags=["--show-output"]).stdout == "once\n" * 5
+    assert hunt(faults, "status", "0", flags=["--show-output"]).stdout == "once\n" * 10
 
 
 @pytest.mark.parametrize("mode", ["tagged", "word"])
@@ -74,7 +89,7 @@ def test_repeats_find_a_flaky_bug_and_say_how_often(faults, tmp_path):
 
 
 def test_settings_that_found_it_by_luck_give_way_to_reliable_ones(faults, tmp_path):
-    result = hunt(faults, "lucky", tmp_path / "runs")
+    result = blind_hunt(faults, "lucky", tmp_path / "runs")
     result.error("use-after-free", "faults.c", mark="lucky")
     assert "found it in 3 of 3 runs" in result.stderr
     assert "--guard-site" in result.report["reproduction"]["command"]
@@ -82,7 +97,7 @@ def test_settings_that_found_it_by_luck_give_way_to_reliable_ones(faults, tmp_pa
 
 
 def test_a_leak_does_not_end_the_hunt_and_stays_in_its_report(faults):
-    result = hunt(faults, "both")
+    result = blind_hunt(faults, "both")
     assert [error["kind"] for error in result.errors] == ["buffer-overflow", "leak"]
     assert "--align 1" in result.report["reproduction"]["command"]
 
@@ -120,7 +135,7 @@ def test_every_run_gets_the_same_input(faults, tmp_path, feed):
     (tmp_path / "input").write_text(text)
     command = feed.format(input=tmp_path / "input", hunt=f"{SEAMSAN} hunt {faults} copy {tmp_path}/copy")
     assert run(["sh", "-c", command]).status == 0
-    assert (tmp_path / "copy").read_text() == text * 5
+    assert (tmp_path / "copy").read_text() == text * 10
 
 
 @pytest.mark.parametrize("action", ["run", "hunt"])

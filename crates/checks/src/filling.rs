@@ -6,6 +6,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use seamsan_heap::{Block, CANARY, guarded, junk, layout};
 use seamsan_platform::memory::read_array;
+use seamsan_policy::Authors;
 use seamsan_process::stacks::{self, Path};
 use seamsan_process::tables::{Table, hash};
 use seamsan_process::{modules, run};
@@ -81,7 +82,10 @@ fn lasting_number(site: Path) -> u32 {
         Frame::Managed(frame) => hash((sum, &frame.function, frame.line)),
         Frame::Generated { .. } => sum,
     };
-    stacks::describe(site).frames.iter().fold(0, add) as u32 | 1
+    // The likeliest sites come first, so that a search by halves is soon among few.
+    let Authors { own_native, own_line, library, .. } = stacks::authors_of(site);
+    let rank = [own_native, own_line && library, library, true].into_iter().position(|is_so| is_so).unwrap_or(0);
+    (rank as u32) << (u32::BITS - 2) | stacks::describe(site).frames.iter().fold(0, add) as u32 >> 2 | 1
 }
 
 /// The block whose bait a read takes.

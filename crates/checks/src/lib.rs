@@ -3,7 +3,8 @@
 //! | Module | Where it may run |
 //! |---|---|
 //! | `allocator`, `ranges`, `incidents`, `signals`, `thread` and what they use | anywhere, as the layers below |
-//! | `leaks` | not inside `malloc` or the checker, since it stops the other threads |
+//! | `memory` | inside `malloc`, but not the checker |
+//! | `leaks`, `endings` | not while the pool is changed or in the checker, since they stop the other threads |
 //! | `test_runs` | in the program's own calls; `hint` and `restart_tests` anywhere |
 #![no_std]
 
@@ -11,6 +12,7 @@ extern crate alloc;
 
 pub mod allocator;
 pub mod declared;
+pub mod endings;
 mod epoch;
 pub mod families;
 mod filling;
@@ -18,6 +20,8 @@ pub mod incidents;
 pub mod instrumenting;
 pub mod leaks;
 pub mod life;
+pub mod mappings;
+pub mod memory;
 pub mod mode;
 pub mod ranges;
 pub mod runtimes;
@@ -25,4 +29,3 @@ pub mod sampling;
 pub mod signals;
 pub mod test_runs;
 pub mod thread;
-pub mod unmapped;

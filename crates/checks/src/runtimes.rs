@@ -49,6 +49,17 @@ pub trait Runtime: Frames {
         None
     }
 
+    /// The name under which a block keeps the pointer at an address, as a dictionary's key is.
+    fn name_of_pointer(&self, _block: &Block, _address: usize) -> Option<String> {
+        None
+    }
+
+    /// Which of its objects holds the handle of one of these blocks, such as "the field `Page.address`".
+    /// It is called inside `malloc`, but not by the runtime's own code.
+    fn holder_of(&self, _starts: &[usize]) -> Option<String> {
+        None
+    }
+
     /// Whether a lost block that is part of a cycle is mere garbage, which a collector had yet to come to.
     fn collects_cycle(&self, _block: &Block) -> bool {
         false

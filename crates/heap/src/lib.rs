@@ -92,6 +92,20 @@ pub fn for_each_block(mut visit: impl FnMut(Block)) {
     guarded::for_each_block(&mut visit);
 }
 
+/// Visits the live blocks, each with how many it stands for: of a class with more than `limit` slots, only so many are
+/// looked at. Returns the number of records that it read. Other threads may run.
+#[inline]
+pub fn count_live(limit: usize, mut visit: impl FnMut(&Block, u64)) -> usize {
+    let mut records = pooled::count_live(limit, &mut visit);
+    guarded::for_each_block(&mut |block| {
+        records += 1;
+        if block.is_live() {
+            visit(&block, 1);
+        }
+    });
+    records
+}
+
 /// Checks the bytes around a live block, or the poison in a freed one.
 pub fn inspect(block: &Block) -> Option<Damage> {
     if block.guarded { guarded::inspect(block) } else { pooled::inspect(block) }

@@ -36,6 +36,14 @@ pub fn is_traced() -> bool {
     tracer.is_some_and(|tracer| tracer.trim_ascii() != b"0")
 }
 
+/// As by `ulimit -v`.
+pub fn are_addresses_limited() -> bool {
+    let mut limits = [libc::RLIM_INFINITY; 2];
+    // SAFETY: the array is laid out as an `rlimit`.
+    let _ = unsafe { sys::call(libc::SYS_prlimit64, [0, libc::RLIMIT_AS as usize, 0, limits.as_mut_ptr() as usize]) };
+    limits[0] != libc::RLIM_INFINITY
+}
+
 pub fn exit(status: i32) -> ! {
     loop {
         // SAFETY: the process ends.
@@ -50,6 +58,19 @@ pub fn raise_with_default_action(signal: i32) {
     unsafe {
         let _ = sys::call_unfiltered(libc::SYS_rt_sigaction, [signal, default_action.as_ptr() as usize, 0, 8]);
         let _ = sys::call_unfiltered(libc::SYS_tgkill, [pid() as usize, tid() as usize, signal]);
+    }
+}
+
+/// Has a signal sent to this process after a while. Returns whether it will be.
+pub fn signal_later(signal: i32, delay: Duration) -> bool {
+    let (mut event, mut timer) = ([0i32; 16], 0usize);
+    (event[2], event[3]) = (signal, libc::SIGEV_SIGNAL);
+    let times = [0, 0, delay.as_secs() as usize, delay.subsec_nanos() as usize];
+    // SAFETY: the arrays are laid out as a `sigevent` and an `itimerspec`, and the first call stores an id.
+    unsafe {
+        let clock = libc::CLOCK_MONOTONIC as usize;
+        sys::call(libc::SYS_timer_create, [clock, event.as_ptr() as usize, &raw mut timer as usize]).is_ok()
+            && sys::call(libc::SYS_timer_settime, [timer, 0, times.as_ptr() as usize, 0]).is_ok()
     }
 }
 

@@ -120,6 +120,8 @@ impl Copy {
             return Err("its code is not as its file has it");
         }
         self.code = map_near(&self.module.range, self.image.code.len()).ok_or("no addresses near it are free")?;
+        // SAFETY: this advice drops nothing. It makes a large copy faster to fill and to run.
+        let _ = unsafe { sys::advise(self.code.clone(), libc::MADV_HUGEPAGE) };
         // SAFETY: the pages were just mapped, and nothing runs there yet.
         let code = unsafe { core::slice::from_raw_parts_mut(self.code.start as *mut u8, self.image.code.len()) };
         code.copy_from_slice(&self.file[self.image.code.clone()]);
@@ -204,7 +206,7 @@ fn map_near(module: &Range<usize>, length: usize) -> Option<Range<usize>> {
     const STEP: usize = 16 << 20;
     let length = page_ceil(length);
     let is_near = |&start: &usize| (start + length).max(module.end) - start.min(module.start) < arch::JUMP_REACH;
-    let is_free = |&start: &usize| sys::map_at(start..start + length, sys::READ_WRITE, libc::MAP_POPULATE).is_ok();
+    let is_free = |&start: &usize| sys::map_at(start..start + length, sys::READ_WRITE, 0).is_ok();
     if let Ok(anywhere) = sys::map(length, libc::PROT_NONE) {
         // SAFETY: it was mapped just now, to learn where the kernel has room.
         unsafe { sys::unmap(anywhere..anywhere + length) };

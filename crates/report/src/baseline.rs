@@ -100,7 +100,7 @@ impl Baseline {
     /// None if that changes nothing.
     fn with_former_owners(&self, finding: &Finding) -> Option<Finding> {
         let mut former = (!self.was_own.is_empty()).then(|| finding.clone())?;
-        let Stacks { access, detected, free, alloc } = &mut former.stacks;
+        let Stacks { access, detected, free, alloc, .. } = &mut former.stacks;
         for frame in [access, detected, free, alloc].into_iter().flatten() {
             frame.own = self.was_own.get(&file_key(frame)).map_or(frame.own, |&own| own && !frame.internal);
         }

@@ -61,6 +61,7 @@ impl Merger {
         }
         self.failures.extend(report.failure);
         self.take_coverage(report.coverage);
+        self.merged.memory.extend(report.memory);
 
         let origin = Some(Origin { host: report.host, rank: report.rank }).filter(|it| *it != Origin::default());
         for mut finding in report.findings {
@@ -137,8 +138,12 @@ impl Finding {
             let leak = self.leak.get_or_insert_default();
             leak.bytes = leak.bytes.saturating_add(more.bytes);
             leak.indirect_bytes = leak.indirect_bytes.saturating_add(more.indirect_bytes);
-            self.word_leak();
         }
+        if let Some((growth, more)) = self.growth.as_mut().zip(other.growth) {
+            growth.bytes = growth.bytes.saturating_add(more.bytes);
+            growth.bytes_per_second = growth.bytes_per_second.saturating_add(more.bytes_per_second);
+        }
+        self.word_totals();
     }
 
     /// Of two sightings, the one to keep is an error, then one with whole stacks.

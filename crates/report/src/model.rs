@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::memory::{Growth, Profile};
+
 /// The version of the JSON format.
 pub const SCHEMA: u32 = 1;
 
@@ -43,6 +45,9 @@ pub struct Report {
     /// How a hunt came by its errors. Null if it found none, and for any other report.
     #[serde(default)]
     pub reproduction: Option<Reproduction>,
+    /// What processes held, where that was asked for or is worth a note.
+    #[serde(default)]
+    pub memory: Vec<Profile>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -178,7 +183,7 @@ pub struct Finding {
     pub message: String,
     /// The same for the same bug in another run. It depends on no address or process id.
     pub fingerprint: String,
-    /// How often it happened; for a leak, how many blocks were lost.
+    /// How often it happened; for a leak, how many blocks were lost; for growth, how many are live.
     pub count: u64,
     pub stacks: Stacks,
     /// Likely causes, and what to try next.
@@ -190,6 +195,8 @@ pub struct Finding {
     pub access: Option<Access>,
     #[serde(default)]
     pub leak: Option<Leak>,
+    #[serde(default)]
+    pub growth: Option<Growth>,
     /// The first process in which it happened.
     #[serde(default)]
     pub process: Option<Process>,
@@ -228,6 +235,7 @@ impl Finding {
             block: None,
             access: None,
             leak: None,
+            growth: None,
             process: None,
             possible_consequence: false,
             suppressed: None,
@@ -278,6 +286,8 @@ pub struct Stacks {
     pub detected: Vec<Frame>,
     pub free: Vec<Frame>,
     pub alloc: Vec<Frame>,
+    /// The call that caused it, where that is none of the others: the function that left a reference count wrong.
+    pub blame: Vec<Frame>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

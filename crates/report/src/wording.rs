@@ -55,6 +55,16 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
+/// "48 bytes", "9.5 kB", "60 MB".
+pub(crate) fn size(bytes: u64) -> String {
+    let units = [(1_000_000_000, "GB"), (1_000_000, "MB"), (1_000, "kB")];
+    match units.into_iter().find(|&(unit, _)| bytes >= unit) {
+        None => counted(bytes, "byte"),
+        Some((unit, name)) if bytes / unit < 10 => format!("{:.1} {name}", bytes as f64 / unit as f64),
+        Some((unit, name)) => format!("{} {name}", grouped(bytes / unit)),
+    }
+}
+
 /// "1 block", "2 processes".
 pub fn counted(number: u64, noun: &str) -> String {
     let ending = match number {
@@ -122,7 +132,10 @@ impl Finding {
         if !self.tests.is_empty() {
             remarks.push(format!("in {}", test_list(&self.tests.iter().collect())));
         }
-        if self.count > 1 && !self.message.contains(&format!(" {}", counted(self.count, "time"))) {
+        if self.count > 1
+            && self.growth.is_none()
+            && !self.message.contains(&format!(" {}", counted(self.count, "time")))
+        {
             remarks.push(match (self.kind, &self.leak) {
                 (Kind::Leak, Some(leak)) => {
                     format!("{} lost here, {} in all", counted(self.count, "block"), counted(leak.bytes, "byte"))
@@ -158,11 +171,21 @@ impl Finding {
         (lines.len() > 1).then(|| format!("reached from {}: {}", counted(lines.len() as u64, "line"), some_of(&lines)))
     }
 
-    /// Brings a leak's message up to date with its totals.
-    pub fn word_leak(&mut self) {
-        if let Some(sentence) = self.leak_sentence() {
+    /// Brings the message of a leak or of growth up to date with its totals.
+    pub fn word_totals(&mut self) {
+        if let Some(sentence) = self.leak_sentence().or_else(|| self.growth_sentence()) {
             self.message = sentence;
         }
+    }
+
+    fn growth_sentence(&self) -> Option<String> {
+        let (block, growth) = self.block.as_ref().zip(self.growth.as_ref())?;
+        let rate = match growth.bytes_per_second {
+            rate @ 10_000.. => format!("{} a second", size(rate)),
+            rate => format!("{} an hour", size(rate.max(1) * 3600)),
+        };
+        let (total, blocks) = (size(growth.bytes), counted(self.count, "block"));
+        Some(format!("memory keeps growing by {rate}: {total} in {blocks}, each {}", block.description))
     }
 
     pub fn leak_sentence(&self) -> Option<String> {

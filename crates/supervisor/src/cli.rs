@@ -28,6 +28,8 @@ pub enum Action {
     Hunt(HuntArguments),
     /// Merge saved JSON reports and write them in any format
     Report(ReportArguments),
+    /// Show what a process under seamsan holds, what has grown and what it has lost; the process goes on
+    Snapshot(SnapshotArguments),
     /// Install a Jupyter kernel that runs under seamsan, and shows each finding in its cell
     Kernel(KernelArguments),
     /// Print the completion script for a shell
@@ -93,6 +95,14 @@ pub struct ReportArguments {
 }
 
 #[derive(Args)]
+pub struct SnapshotArguments {
+    /// The process, or seamsan's own for all of its run
+    pub pid: u32,
+    #[command(flatten)]
+    pub output: OutputOptions,
+}
+
+#[derive(Args)]
 pub struct KernelArguments {
     /// The interpreter, which needs ipykernel [default: the one next to seamsan, or else on the PATH]
     #[arg(long, value_name = "FILE")]
@@ -152,6 +162,9 @@ pub struct Checks {
     /// Which lost blocks are errors
     #[arg(long, value_name = "WHICH", default_value = "own")]
     pub leaks: Leaks,
+    /// Memory that keeps growing is an error, whether or not something still points to it
+    #[arg(long)]
+    pub growth: bool,
     /// Treat this module or folder as your own code, wherever it is installed
     #[arg(long, value_name = "NAME")]
     pub own: Vec<OsString>,
@@ -196,6 +209,9 @@ pub struct OutputOptions {
     /// Also write the report as one HTML page
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
+    /// Also write the memory that is held, by stack, in pprof's format
+    #[arg(long, value_name = "FILE")]
+    pub pprof: Option<PathBuf>,
     /// Also write the JSON report to a file of its own in this folder
     #[arg(long, value_name = "DIR")]
     pub report_dir: Option<PathBuf>,

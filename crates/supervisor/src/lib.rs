@@ -8,6 +8,7 @@ mod elf;
 mod findings;
 #[cfg(test)]
 mod fuzzing;
+mod growth;
 mod hunt;
 mod instrumenting;
 mod ipython;
@@ -18,6 +19,7 @@ mod output;
 mod project;
 mod run;
 mod runtime;
+mod snapshot;
 mod symbols;
 mod x86_64;
 
@@ -43,6 +45,7 @@ pub fn main(library: &[u8]) -> ExitCode {
         Action::Run(arguments) => run::command(&arguments, library),
         Action::Hunt(arguments) => hunt::command(&arguments, library),
         Action::Report(arguments) => merge_reports(&arguments),
+        Action::Snapshot(arguments) => snapshot::command(&arguments),
         Action::Kernel(arguments) => ipython::install_kernel(&arguments),
         Action::Completions { shell } => manuals::print_completions(shell),
         Action::Man { folder } => manuals::write_man_pages(&folder),
@@ -59,8 +62,12 @@ pub fn main(library: &[u8]) -> ExitCode {
 
 fn merge_reports(arguments: &cli::ReportArguments) -> anyhow::Result<ExitCode> {
     let output = Output::prepare(&arguments.output)?;
-    let mut filter = findings::Filter::load(&arguments.output)?;
-    let mut report = Report::load_and_merge(&arguments.reports)?;
+    let filter = findings::Filter::load(&arguments.output)?;
+    write_report(Report::load_and_merge(&arguments.reports)?, &output, filter)
+}
+
+/// For a report that is not of a run of this command's own.
+fn write_report(mut report: Report, output: &Output, mut filter: findings::Filter) -> anyhow::Result<ExitCode> {
     report.findings.iter_mut().for_each(|finding| filter.apply(finding));
     report.errors().for_each(|finding| output.print_finding(finding));
     output.finish(&report, &filter)?;

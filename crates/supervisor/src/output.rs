@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 use crate::cli::OutputOptions;
 use crate::findings::Filter;
 
-type Format = fn(&Report) -> String;
+type Format = fn(&Report) -> Vec<u8>;
 
 pub struct Output {
     style: Style,
@@ -36,11 +36,12 @@ pub fn say(sentence: &str) {
 impl Output {
     /// Fails if a file could not be written, so that no run is wasted.
     pub fn prepare(options: &OutputOptions) -> Result<Self> {
-        let formats: [(_, Format); 4] = [
-            (&options.json, Report::to_json),
-            (&options.sarif, seamsan_report::sarif),
-            (&options.xml, seamsan_report::valgrind_xml),
-            (&options.html, seamsan_report::html),
+        let formats: [(_, Format); 5] = [
+            (&options.json, |report| Report::to_json(report).into()),
+            (&options.sarif, |report| seamsan_report::sarif(report).into()),
+            (&options.xml, |report| seamsan_report::valgrind_xml(report).into()),
+            (&options.html, |report| seamsan_report::html(report).into()),
+            (&options.pprof, seamsan_report::pprof),
         ];
         let files: Vec<_> = formats.into_iter().filter_map(|(path, format)| Some((path.clone()?, format))).collect();
         for (path, _) in &files {
@@ -77,6 +78,10 @@ impl Output {
         Ok(())
     }
 
+    pub fn wants_profile(&self) -> bool {
+        self.options.pprof.is_some()
+    }
+
     /// Whether notes are written anywhere. On the terminal they are only counted.
     pub fn keeps_notes(&self) -> bool {
         !self.files.is_empty() || self.options.report_dir.is_some()
@@ -111,7 +116,7 @@ impl Output {
             self.files.iter().map(|(path, format)| write(path, &format(report)).with_context(|| cannot_write(path)));
         let in_folder = self.options.report_dir.iter().map(|folder| {
             match &self.file_in_folder {
-                Some(path) => write(path, &report.to_json()),
+                Some(path) => write(path, report.to_json().as_bytes()),
                 None => add_to_folder(folder, report).map(drop),
             }
             .with_context(|| cannot_write(folder))
@@ -153,14 +158,14 @@ fn draft_in(folder: &Path) -> std::io::Result<NamedTempFile> {
     draft.map_err(|error| error.kind().into())
 }
 
-fn finished_draft(folder: &Path, contents: &str) -> std::io::Result<NamedTempFile> {
+fn finished_draft(folder: &Path, contents: &[u8]) -> std::io::Result<NamedTempFile> {
     let draft = draft_in(folder)?;
-    draft.as_file().write_all(contents.as_bytes())?;
+    draft.as_file().write_all(contents)?;
     Ok(draft)
 }
 
 /// A reader sees the old file or the whole new one.
-fn write(path: &Path, contents: &str) -> Result<()> {
+fn write(path: &Path, contents: &[u8]) -> Result<()> {
     if is_written_in_place(path) {
         return Ok(fs::write(path, contents)?);
     }
@@ -170,7 +175,7 @@ fn write(path: &Path, contents: &str) -> Result<()> {
 
 /// Hosts and containers that share the folder may repeat each other's names and pids, so the draft's random name stays.
 fn add_to_folder(folder: &Path, report: &Report) -> Result<PathBuf> {
-    let draft = finished_draft(folder, &report.to_json())?;
+    let draft = finished_draft(folder, report.to_json().as_bytes())?;
     let name = draft.path().file_name().unwrap_or_default().to_string_lossy();
     let path = folder.join(format!("{}-{}.json", name.trim_start_matches('.'), std::process::id()));
     draft.persist_noclobber(&path).map_err(|error| error.error)?;

@@ -1,6 +1,6 @@
 //! The raw facts about something that went wrong. The supervisor turns them into a finding.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{boxed::Box, string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 
 use crate::{Bytes, ModuleId};
@@ -119,6 +119,8 @@ pub enum Place {
         length: u64,
         by: Stack,
     },
+    /// A file that is no longer mapped.
+    ClosedFile(Box<Block>),
     /// A mapping with these permissions, and the name of its file if it has one.
     Mapping {
         permissions: String,

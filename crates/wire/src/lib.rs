@@ -10,6 +10,7 @@ pub mod counter;
 pub mod image;
 mod incident;
 pub mod mailbox;
+pub mod memory;
 mod message;
 pub mod ownership;
 mod settings;

@@ -5,6 +5,7 @@ use alloc::{boxed::Box, string::String, vec::Vec};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::image::Image;
+use crate::memory::{Census, SiteFacts, Snapshot, Wishes};
 use crate::ownership::Origin;
 use crate::{Block, Bytes, Incident, LostBlocks, TestEvent, TestHint};
 
@@ -36,6 +37,16 @@ pub enum Message {
     },
     /// The first block of a site that [`crate::Fill`] has chosen. Answered by [`Reply::Done`].
     Filled { site: u32, block: Box<Block> },
+    /// Answered by [`Reply::Wishes`].
+    Census(Census),
+    /// Answered by [`Reply::Done`].
+    Sites(Vec<SiteFacts>),
+    /// From `seamsan snapshot`, for one process or all. Answered by [`Reply::Report`].
+    TakeSnapshot(Option<u32>),
+    /// The request has reached this thread. Answered by [`Reply::Bytes`], with the system call that it was waiting in.
+    SnapshotBegun,
+    /// Answered by [`Reply::Done`].
+    Snapshot(Box<Snapshot>),
     /// From a test runner's plug-in. Answered by [`Reply::Text`], which is empty but for [`TestEvent::Errors`].
     Test(TestEvent),
     /// Suppressions that are built into the program, in LeakSanitizer's format. Answered by [`Reply::Done`].
@@ -90,6 +101,9 @@ pub enum Reply {
     /// Whether the program can take the library.
     Preload(bool),
     Verdict(Verdict),
+    Wishes(Wishes),
+    /// As JSON, or why there is none.
+    Report(Result<String, String>),
     /// Its addresses, as the module's symbols count.
     Symbol(Option<core::ops::Range<u64>>),
     Bytes(Option<Bytes>),

@@ -36,6 +36,8 @@ pub struct Settings {
     /// Every lost block is an error, and not only those with an own frame.
     pub all_leaks: bool,
     pub gc_stress: bool,
+    /// The live memory is counted often, and not just now and then.
+    pub profiles: bool,
     /// Without it, only the start of each new block is filled, with junk.
     pub fill: Option<Fill>,
     pub seed: u64,

@@ -79,9 +79,9 @@ extern "C" fn on_init(_: usize, env: Env, thread: Object) {
     }
 }
 
-extern "C" fn on_death() {
+extern "C" fn on_death(_: usize, env: Env) {
     gradle::on_end();
-    leaks::walk_java_heap();
+    leaks::walk_at_end(env);
     hotspot::end();
     waiting::end_helper();
     trace::wait_for_calls_into_jvm();

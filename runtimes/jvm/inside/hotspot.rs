@@ -150,6 +150,10 @@ impl JavaThread {
         LAYOUT.get().map(|layout| Self { address: env - layout.env, layout })
     }
 
+    pub fn env(self) -> Env {
+        Env::at(self.address + self.layout.env)
+    }
+
     fn state(self) -> u32 {
         u32::from_ne_bytes(read_array(self.address + self.layout.state))
     }

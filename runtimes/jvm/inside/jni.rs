@@ -24,6 +24,12 @@ pub struct Field(usize);
 #[repr(transparent)]
 pub struct Vm(usize);
 
+impl Field {
+    pub fn handle(self) -> usize {
+        self.0
+    }
+}
+
 impl Object {
     pub fn is_null(self) -> bool {
         self.0 == 0
@@ -68,6 +74,11 @@ impl Vm {
 }
 
 impl Env {
+    /// The address must be that of the calling thread's.
+    pub(super) fn at(address: usize) -> Self {
+        Self(address)
+    }
+
     pub fn address(self) -> usize {
         self.0
     }
@@ -193,6 +204,14 @@ impl Env {
 
     pub fn object_field(self, object: Object, field: Field) -> Option<Object> {
         Some(Object(self.call(95, [object.0, field.0]))).filter(|value| !value.is_null())
+    }
+
+    pub fn class_of(self, object: Object) -> Object {
+        Object(self.call(31, [object.0]))
+    }
+
+    pub fn superclass(self, class: Object) -> Option<Object> {
+        Some(Object(self.call(10, [class.0]))).filter(|class| !class.is_null())
     }
 
     pub fn long_field(self, object: Object, field: Field) -> usize {

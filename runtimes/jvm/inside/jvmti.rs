@@ -5,7 +5,7 @@ use core::ffi::{CStr, c_char};
 
 use once_cell::race::OnceBox;
 
-use super::jni::{Object, Vm, call_slot};
+use super::jni::{Field, Object, Vm, call_slot};
 
 const VERSION_9: u32 = 0x3009_0000;
 const FIRST_EVENT: usize = 50;
@@ -277,6 +277,30 @@ impl Jvmti {
         let mut callbacks = [0usize; 16];
         (callbacks[2], callbacks[3]) = (on_field as usize, on_array as usize);
         self.call(114, [0, 0, 0, out(&mut callbacks), out(state)])
+    }
+
+    /// The objects that have a tag, which they lose.
+    pub fn take_tagged(self, mut tag: i64) -> Vec<Object> {
+        let objects = self.list(|count, objects| self.call(113, [1, out(&mut tag), count, objects, 0]));
+        objects.iter().flatten().for_each(|object: &Object| _ = self.call(106, [object.handle(), 0]));
+        objects.unwrap_or_default()
+    }
+
+    /// The fields of type `long` that a class declares for its objects, with their names.
+    pub fn long_fields(self, class: Object) -> Vec<(Field, Box<[u8]>)> {
+        const STATIC: i32 = 8;
+        let named = |field: Field| {
+            let (mut modifiers, mut texts) = (0i32, [core::ptr::null::<c_char>(); 2]);
+            self.call(61, [class.handle(), field.handle(), out(&mut modifiers)])?;
+            let [name, signature] = texts.each_mut().map(out);
+            self.call(59, [class.handle(), field.handle(), name, signature, 0])?;
+            // SAFETY: the call succeeded, so both are terminated strings.
+            let [name, signature]: [Box<[u8]>; 2] = texts.map(|text| unsafe { CStr::from_ptr(text) }.to_bytes().into());
+            texts.into_iter().for_each(|text| _ = self.call(46, [text as usize]));
+            (modifiers & STATIC == 0 && *signature == *b"J").then_some((field, name))
+        };
+        let fields = self.list(|count, fields| self.call(52, [class.handle(), count, fields]));
+        fields.into_iter().flatten().filter_map(named).collect()
     }
 
     /// A copy of the JNI function table, which is never freed.

@@ -13,7 +13,9 @@ use seamsan_host::os::Lock;
 use seamsan_host::{run, stacks, thread};
 
 use super::jdk::{self, Code};
+use super::jni::Env;
 use super::jvmti::Jvmti;
+use super::suspension::Suspension;
 use super::{hotspot, off_heap};
 
 const VISIT_OBJECTS: i32 = 0x100;
@@ -21,6 +23,7 @@ const VISIT_OBJECTS: i32 = 0x100;
 static MAY_HOLD_HANDLES: AtomicBool = AtomicBool::new(false);
 static HAS_VIRTUAL_THREADS: AtomicBool = AtomicBool::new(false);
 static WALK_HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+static ARE_OTHERS_STOPPED: AtomicBool = AtomicBool::new(false);
 static WALK_IS_STALE: AtomicBool = AtomicBool::new(false);
 static ROOTS: Lock<Option<Vec<usize>>> = Lock::new(None);
 
@@ -47,7 +50,7 @@ pub fn expect_virtual_threads() {
 
 /// Java code has asked for native memory. Daemon threads go on after the walk, and may store new handles.
 pub fn notice_activity() {
-    if WALK_HAS_BEGUN.load(Relaxed) {
+    if WALK_HAS_BEGUN.load(Relaxed) && !ARE_OTHERS_STOPPED.load(Relaxed) {
         WALK_IS_STALE.store(true, Relaxed);
     }
 }
@@ -64,6 +67,14 @@ pub fn walk_java_heap() {
     if let Some(((), mut kept)) = thread::in_checker(walk).zip(ROOTS.lock()) {
         *kept = Some(roots);
     }
+}
+
+/// The JVM is about to stop its other threads for good. Stopping them a moment sooner keeps the walk true.
+pub fn walk_at_end(env: Env) {
+    let suspension = is_worth_walking().then(|| Suspension::begin(env)).flatten();
+    ARE_OTHERS_STOPPED.store(suspension.is_some(), Relaxed);
+    core::mem::forget(suspension);
+    walk_java_heap();
 }
 
 /// The program goes on, so the walk says nothing of a later scan.

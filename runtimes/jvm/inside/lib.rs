@@ -8,6 +8,7 @@ mod borrowed;
 mod classes;
 mod collector;
 mod gradle;
+mod holders;
 mod hotspot;
 mod jdk;
 mod jni;
@@ -23,6 +24,7 @@ mod rewriting;
 mod source_map;
 mod stacks;
 mod stress;
+mod suspension;
 mod trace;
 mod waiting;
 mod x86_64;
@@ -113,6 +115,10 @@ impl Runtime for Jvm {
 
     fn unscanned_range(&self) -> Option<Range<usize>> {
         leaks::walked_heap()
+    }
+
+    fn holder_of(&self, starts: &[usize]) -> Option<alloc::string::String> {
+        holders::field_holding(starts)
     }
 
     fn keeps_alive(&self, block: &Block) -> bool {

@@ -85,7 +85,7 @@ fn contents(address: usize, length: usize) -> Vec<u8> {
 }
 
 /// A `str` in UTF-8, with the bytes that a file name could not decode put back.
-fn string(layout: &Layout, object: usize) -> Vec<u8> {
+pub fn string(layout: &Layout, object: usize) -> Vec<u8> {
     const COMPACT: u8 = 1 << 5;
     const ASCII: u8 = 1 << 6;
     let ([state], length) = (read_array(object + STRING_STATE), peek(object + OBJECT_SIZE).min(4096));

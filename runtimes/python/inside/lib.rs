@@ -149,6 +149,10 @@ impl Runtime for Python {
         interpreter::get().filter(|_| is_object)?.object_in(block)?.collector_links(block)
     }
 
+    fn name_of_pointer(&self, block: &Block, address: usize) -> Option<String> {
+        interpreter::get()?.key_before(block, address)
+    }
+
     fn collects_cycle(&self, block: &Block) -> bool {
         let is_pythons = Family::by_number(block.family).role == Role::Object;
         is_pythons || interpreter::get().is_some_and(|interpreter| interpreter.object_in(block).is_some())

@@ -92,6 +92,22 @@ impl Interpreter {
             && has_no_caller(stacks::authors_of(block))
     }
 
+    /// In a dictionary's table, a value follows its key.
+    pub fn key_before(&self, block: &Block, value: usize) -> Option<String> {
+        const FLAG_IS_STRING: usize = 1 << 28;
+        /// A table starts with its count of references and its sizes, where a list's items start with a pointer.
+        const HEADER: usize = 32;
+        let is_table = Family::by_number(block.family).role == Role::Object
+            && self.object_in(block).is_none()
+            && value >= block.start + HEADER
+            && peek(block.start) < 1 << 16;
+        let key = Some(peek(value - 8))
+            .filter(|&key| is_table && (heap::is_ours(key) || self.module.range.contains(&key)))?;
+        let kind = Some(peek(key + OBJECT_TYPE)).filter(|&kind| self.is_type(kind))?;
+        let text = (peek(kind + TYPE_FLAGS) & FLAG_IS_STRING != 0).then(|| super::code::string(self.layout, key))?;
+        Some(String::from_utf8_lossy(&text).into_owned())
+    }
+
     /// Immortal objects are never freed, and the frames of daemon threads are abandoned when the interpreter ends.
     pub fn abandons(&self, object: Object) -> bool {
         const IMMORTAL: u32 = 1 << 30;

@@ -16,7 +16,7 @@ use super::Call;
 use crate::families::Family;
 use crate::mode::{self, DEFAULT_ALIGN, touch};
 use crate::runtimes::RUNTIMES;
-use crate::{declared, epoch, filling, incidents, sampling};
+use crate::{declared, epoch, filling, incidents, memory, sampling};
 
 /// A large buffer that grows in small steps is moved for only so many of a site's first, since each is a whole copy.
 const GUARDED_SMALL_STEPS: u32 = 4;
@@ -137,6 +137,7 @@ impl Call {
     fn plan(self, Site { path: site, busy }: Site, size: usize, is_small_step: bool) -> Plan {
         // A mapping of its own costs little beside its pages.
         let is_large = size > guarded::MAX_SMALL && !is_small_step;
+        memory::count_if_due(self.family, self.caller);
         let sampler = &self.thread.sampler;
         if let Some(class) = busy.filter(|_| !is_large && sampler.would_skip()) {
             sampler.skip();

@@ -11,6 +11,7 @@ use seamsan_process::run;
 use seamsan_process::stacks::{self, Path};
 use seamsan_wire::{Message, TestEvent};
 
+use super::roots::Caller;
 use super::world::{self, Afterwards};
 use super::{Scan, damage};
 use crate::epoch;
@@ -58,7 +59,7 @@ extern "C" fn on_last_test(_: usize, saved: SavedRegisters) {
 }
 
 fn check(saved: SavedRegisters, is_last: bool) {
-    let (live_stack, cursor) = (saved.start(), saved.caller().cursor());
+    let (caller, cursor) = (Caller::Called { live_stack: saved.start() }, saved.caller().cursor());
     let test = epoch::current();
     FIRST_TEST.fetch_min(test, Relaxed);
     let (mut damaged, mut left) = (Vec::new(), BTreeMap::<StackId, u64>::new());
@@ -81,7 +82,7 @@ fn check(saved: SavedRegisters, is_last: bool) {
         return;
     };
     let started = now();
-    let scan = Scan { live_stack, cursor, afterwards: Afterwards::GoOn, first_epoch: first.max(epoch::first()) };
+    let scan = Scan { caller, cursor, afterwards: Afterwards::GoOn, first_epoch: first.max(epoch::first()) };
     scan.run(|lost| Message::Test(TestEvent::Lost(lost)));
     PAID_AT.store(PAID_AT.load(Relaxed).max(started) + (now() - started) * TIME_PER_SCAN_TIME, Relaxed);
     UNJUDGED.store(test + 1, Relaxed);

@@ -10,7 +10,7 @@ use seamsan_platform::memory;
 
 use crate::runtimes::RUNTIMES;
 
-use super::roots::{self, PageMap};
+use super::roots::{self, Caller, PageMap};
 use super::world::StoppedThread;
 
 /// The lost blocks from one stack and epoch, less those to which other lost blocks point.
@@ -103,9 +103,9 @@ impl Marker {
 }
 
 /// Other threads must be stopped. Blocks from before the first epoch count as reachable.
-pub fn find_lost(live_stack: usize, threads: &[StoppedThread], first_epoch: Epoch) -> Result<Vec<Lost>, &'static str> {
+pub fn find_lost(caller: Caller, threads: &[StoppedThread], first_epoch: Epoch) -> Result<Vec<Lost>, &'static str> {
     let mut pages = PageMap::open();
-    let mut marker = Marker { pending: roots::find(live_stack, threads)?, ..Marker::default() };
+    let mut marker = Marker { pending: roots::find(caller, threads)?, ..Marker::default() };
     threads.iter().chain([&StoppedThread::here(0)]).for_each(|thread| marker.consider(thread.hidden_pointer));
     let (ignored, declared_roots) = crate::declared::all();
     ignored.into_iter().for_each(|start| marker.reach(start));

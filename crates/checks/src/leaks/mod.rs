@@ -3,15 +3,16 @@
 mod after_test;
 mod damage;
 mod marking;
-mod roots;
+pub(crate) mod roots;
 mod world;
 
 use alloc::{collections::BTreeMap, format, vec::Vec};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use seamsan_heap::{Damage, Epoch};
-use seamsan_platform::arch::Cursor;
+use seamsan_platform::arch::{Cursor, SignalFrame};
 use seamsan_platform::identity::Generation;
+use seamsan_platform::memory::peek;
 use seamsan_process::run;
 use seamsan_process::stacks::{self, Path};
 
@@ -21,6 +22,7 @@ use seamsan_wire::{LostBlocks, Message};
 
 pub use after_test::{check_after_last_test, check_after_test};
 use marking::Lost;
+use roots::Caller;
 use world::Afterwards;
 
 /// The generation that has had its check at exit.
@@ -28,6 +30,23 @@ static CHECKED: AtomicU32 = AtomicU32::new(0);
 
 /// `live_stack` is the lowest address of this thread's stack that still matters.
 pub fn check_at_exit(live_stack: usize, cursor: Cursor, abrupt: bool) {
+    check_last(Caller::Called { live_stack }, cursor, abrupt);
+}
+
+/// The process is about to die of the signal.
+pub fn check_at_signal(frame: SignalFrame) {
+    check_last(Caller::Interrupted { context: frame.context() }, Cursor::interrupted(frame.context(), peek), true);
+}
+
+/// What the process has lost so far. It goes on afterwards.
+pub fn lost_at_signal(frame: SignalFrame) -> Result<Vec<LostBlocks>, &'static str> {
+    let caller = Caller::Interrupted { context: frame.context() };
+    let find = |threads: &[_]| (marking::find_lost(caller, threads, epoch::first()), marking::clear_marks()).0;
+    let lost = world::stopped(Afterwards::GoOn, find)??;
+    Ok(thread::current().in_checker(|| join_short_stacks(lost).iter().map(describe).collect()))
+}
+
+fn check_last(caller: Caller, cursor: Cursor, abrupt: bool) {
     let generation = Generation::current().number();
     if !life::owns_memory() || run::folder().is_empty() || CHECKED.swap(generation, Relaxed) == generation {
         return;
@@ -38,14 +57,14 @@ pub fn check_at_exit(live_stack: usize, cursor: Cursor, abrupt: bool) {
         return thread.count_blocks();
     }
     signals::reclaim_faults();
-    let scan = Scan { live_stack, cursor, afterwards: Afterwards::Exit, first_epoch: epoch::first() };
+    let scan = Scan { caller, cursor, afterwards: Afterwards::Exit, first_epoch: epoch::first() };
     scan.run(|lost| Message::Leaks { lost, abrupt, test: test_runs::hint() });
 }
 
 /// A look at the whole heap.
 #[derive(Clone, Copy)]
 struct Scan {
-    live_stack: usize,
+    caller: Caller,
     cursor: Cursor,
     afterwards: Afterwards,
     /// Older blocks count as reachable.
@@ -55,11 +74,12 @@ struct Scan {
 impl Scan {
     fn run(self, message: impl FnOnce(Vec<LostBlocks>) -> Message) {
         let wanted = run::settings().check_leaks;
-        RUNTIMES.all().filter(|_| wanted).for_each(|runtime| runtime.prepare_leak_scan());
+        let may_call_runtimes = matches!(self.caller, Caller::Called { .. });
+        RUNTIMES.all().filter(|_| wanted && may_call_runtimes).for_each(|runtime| runtime.prepare_leak_scan());
         let checked = world::stopped(self.afterwards, |threads| {
             thread::count_all_blocks();
             let (damage, has_own_blocks) = self.sweep();
-            let find = || marking::find_lost(self.live_stack, threads, self.first_epoch);
+            let find = || marking::find_lost(self.caller, threads, self.first_epoch);
             let lost = wanted.then(|| if has_own_blocks { find() } else { Ok(Vec::new()) });
             if self.afterwards == Afterwards::GoOn {
                 marking::clear_marks();

@@ -14,7 +14,20 @@ use crate::runtimes::RUNTIMES;
 
 use super::world::StoppedThread;
 
-pub fn find(live_stack: usize, threads: &[StoppedThread]) -> Result<Vec<Range<usize>>, &'static str> {
+/// How the scanning thread has left the program's code.
+#[derive(Clone, Copy)]
+pub enum Caller {
+    /// Its registers are on its stack, which matters from this address up.
+    Called { live_stack: usize },
+    /// By a signal, with this `ucontext_t`.
+    Interrupted { context: usize },
+}
+
+pub fn find(caller: Caller, threads: &[StoppedThread]) -> Result<Vec<Range<usize>>, &'static str> {
+    let (live_stack, own_context) = match caller {
+        Caller::Called { live_stack } => (live_stack, None),
+        Caller::Interrupted { context } => (Cursor::interrupted(context, peek).sp - RED_ZONE, Some(context)),
+    };
     let mappings = os::mappings().map_err(|_| "/proc could not be read")?;
     let me = StoppedThread::here(0);
     let stacks =
@@ -32,7 +45,7 @@ pub fn find(live_stack: usize, threads: &[StoppedThread]) -> Result<Vec<Range<us
         let around = |root: Range<usize>| [root.start..root.end.min(hole.start), root.start.max(hole.end)..root.end];
         roots = roots.into_iter().flat_map(around).filter(|part| !part.is_empty()).collect();
     }
-    roots.extend(threads.iter().flat_map(|thread| arch::saved_registers(thread.context)));
+    roots.extend(threads.iter().map(|thread| thread.context).chain(own_context).flat_map(arch::saved_registers));
     // A thread that is in a signal handler has its frames on this library's signal stack.
     for &(_, sp) in stacks.iter().filter(|(_, sp)| seamsan_heap::layout::SCRATCH.contains(sp)) {
         roots.push(sp..sp + (64 << 10));

@@ -11,9 +11,9 @@ use seamsan_process::stacks::{self, Step};
 use seamsan_wire::Place;
 
 use super::delivery::Delivery;
-use super::{copied_code, heap_faults, mask, program_action, set_program_action, with_room};
+use super::{copied_code, heap_faults, mask, program_action, requests, set_program_action, with_room};
 use crate::runtimes::RUNTIMES;
-use crate::{test_runs, thread, unmapped};
+use crate::{mappings, test_runs, thread};
 
 aligned_handler!(pub fn on_signal => handle);
 
@@ -28,6 +28,7 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: usize) 
     // SAFETY: the fault is in this library.
     if is_memory_fault && loader::is_own(delivery.pc()) && unsafe { delivery.fail_probe() }
         || is_memory_fault && copied_code::handle_test(delivery)
+        || requests::answer(delivery.0)
         || mask::put_off(delivery.0)
     {
         return;
@@ -105,10 +106,6 @@ fn place_of(address: usize) -> Place {
             permissions: String::from_utf8_lossy(&mapping.permissions[..3]).into_owned(),
             name: String::from_utf8_lossy(&mapping.name).into_owned(),
         },
-        None => unmapped::at(address).map_or(Place::Unknown, |(range, stack)| Place::Unmapped {
-            start: range.start as u64,
-            length: range.len() as u64,
-            by: stacks::describe(stack),
-        }),
+        None => mappings::unmapped_at(address).unwrap_or(Place::Unknown),
     }
 }

@@ -5,8 +5,8 @@ use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use seamsan_platform::arch::{SignalFrame, call_address};
-use seamsan_platform::holding;
 use seamsan_platform::signals::{Action, kernel_action, swap_kernel_action};
+use seamsan_platform::{holding, loader};
 use seamsan_process::copies;
 
 use super::{WATCHED, copied_code};
@@ -48,7 +48,8 @@ pub fn wrap(signal: c_int) {
     }
     let (action, handler) = (kernel_action(signal), forward as *const () as usize);
     if let Some(own) = HANDLERS.get(signal as usize)
-        && ![libc::SIG_DFL, libc::SIG_IGN, handler].contains(&action.handler)
+        && ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.handler)
+        && !loader::is_own(action.handler)
     {
         own.store(action.handler, Relaxed);
         // SAFETY: it passes its arguments on. The kernel gives all three, whatever the flags say.

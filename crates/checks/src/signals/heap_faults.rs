@@ -4,7 +4,7 @@ use seamsan_heap::pooled::{self, Tagged};
 use seamsan_heap::{Block, guarded, junk, layout};
 use seamsan_platform::os;
 
-use crate::test_runs;
+use crate::{mappings, test_runs};
 use seamsan_wire::Place;
 
 use super::delivery::Delivery;
@@ -18,8 +18,11 @@ pub fn survive(delivery: Delivery) -> bool {
     let unset = || source_of_junk(delivery).map(|block| (block, Place::Junk));
     if let Some((block, place)) = poisoned_block(delivery).map(|block| (block, Place::Poison)).or_else(unset) {
         delivery.report(Some(block), || place);
-        test_runs::restart_tests(|| "was stopped at an error that it could not survive".into());
-        os::exit(seamsan_wire::ERROR_STATUS);
+        stop();
+    }
+    if mappings::is_reserved(address) {
+        delivery.report(None, || mappings::unmapped_at(address).unwrap_or(Place::Unknown));
+        stop();
     }
     if delivery.is_fault_without_address() {
         return survive_tagged_pointer(delivery);
@@ -35,6 +38,11 @@ pub fn survive(delivery: Delivery) -> bool {
         None => return false,
     }
     guarded::allow_access(address)
+}
+
+fn stop() -> ! {
+    test_runs::restart_tests(|| "was stopped at an error that it could not survive".into());
+    os::exit(seamsan_wire::ERROR_STATUS)
 }
 
 /// For an address that no block has had: the block from which an index led there, which a register may still hold.

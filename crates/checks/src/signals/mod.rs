@@ -6,6 +6,7 @@ mod faults;
 pub mod handlers;
 mod heap_faults;
 pub mod mask;
+pub mod requests;
 
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed};

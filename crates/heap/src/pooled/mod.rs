@@ -268,6 +268,22 @@ pub(crate) fn for_each_block(visit: &mut impl FnMut(Block)) {
     shared::all_slots().filter_map(Slot::block).for_each(visit);
 }
 
+#[inline]
+pub(crate) fn count_live(limit: usize, visit: &mut impl FnMut(&Block, u64)) -> usize {
+    let mut records = 0;
+    for class in 0..classes::COUNT {
+        let count = shared::carved_slots(class).len();
+        // Whole groups, since their records share cache lines. A power of two keeps to the same ones as the class grows.
+        let stride = count.div_ceil(limit).next_power_of_two();
+        for first in (1..=count as u32).step_by(stride * slot::GROUP as usize) {
+            let slots = (first..(first + slot::GROUP).min(count as u32 + 1)).map(|index| Slot::new(class, index));
+            slots.filter(|slot| slot.is_live()).filter_map(Slot::block).for_each(|block| visit(&block, stride as u64));
+        }
+        records += count / stride;
+    }
+    records
+}
+
 pub(crate) fn inspect(block: &Block) -> Option<Damage> {
     let slot = Slot::at(block.start)?;
     if block.is_live() { marks::redzone_damage(slot) } else { marks::poison_damage(slot) }

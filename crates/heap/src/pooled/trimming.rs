@@ -7,7 +7,7 @@ use core::sync::atomic::{
     Ordering::{AcqRel, Acquire, Relaxed},
 };
 
-use seamsan_platform::sys;
+use seamsan_platform::{os, sys};
 
 use super::record::Record;
 use super::shared::{self, Run};
@@ -119,7 +119,7 @@ pub(super) fn grown(class: usize, bytes: usize) {
     let held = HELD.fetch_add(bytes, Relaxed) + bytes;
     let claim = |before: usize| (held > before + MIN_GROWTH.max(before / 4)).then_some(held);
     if HELD_AFTER_TRIM.fetch_update(AcqRel, Acquire, claim).is_ok() {
-        let unmaps = are_addresses_limited();
+        let unmaps = os::are_addresses_limited();
         (0..classes::COUNT).filter(|&other| other != class && can_trim(other)).for_each(|other| trim(other, unmaps));
         HELD_AFTER_TRIM.store(HELD.load(Relaxed), Relaxed);
     }
@@ -128,13 +128,6 @@ pub(super) fn grown(class: usize, bytes: usize) {
 /// Larger slots give their pages back at each free.
 fn can_trim(class: usize) -> bool {
     CLASSES[class].slot as usize <= MAX_RESIDENT_SLOT
-}
-
-fn are_addresses_limited() -> bool {
-    let mut limits = [libc::RLIM_INFINITY; 2];
-    // SAFETY: the array is laid out as an `rlimit`.
-    let _ = unsafe { sys::call(libc::SYS_prlimit64, [0, libc::RLIMIT_AS as usize, 0, limits.as_mut_ptr() as usize]) };
-    limits[0] != libc::RLIM_INFINITY
 }
 
 #[cold]

@@ -42,6 +42,7 @@ extern "C" fn unblock_signals() {
 
 extern "C" fn after_fork_in_child() {
     life::forked();
+    seamsan_checks::memory::begin();
     unblock_signals();
 }
 
@@ -123,7 +124,7 @@ fn read_status<const STATUS: usize>(call: &mut HeldCall) {
 
 /// No handler runs in a child that faults with the signal blocked, or with no stack left.
 fn note_death(pid: c_int, signal: c_int) {
-    if signals::WATCHED.contains(&signal) {
+    if signals::WATCHED.contains(&signal) || signal == libc::SIGKILL {
         tell(pid, ProcessEvent::Killed(signal));
     }
 }

@@ -2,9 +2,9 @@
 
 use core::ffi::c_int;
 
-use seamsan_checks::life;
 use seamsan_checks::signals::handlers;
 use seamsan_checks::signals::{self, WATCHED, mask};
+use seamsan_checks::{endings, life};
 use seamsan_heap::layout::PAGE;
 use seamsan_platform::loader::next::Next;
 use seamsan_platform::signals::{Action, NEVER_BLOCKED, change_kernel_mask};
@@ -49,7 +49,14 @@ fn is_watched(signal: c_int) -> bool {
     WATCHED.contains(&signal) && life::owns_memory()
 }
 
+/// The handler that the program has installed, given the kernel's.
+fn as_installed(signal: c_int, handler: usize) -> usize {
+    let handler = handlers::unwrapped(signal, handler);
+    if endings::is_ours(handler) { libc::SIG_DFL } else { handler }
+}
+
 fn wrap_handler(signal: c_int) {
+    endings::watch(signal);
     if copies::exist() && life::owns_memory() {
         handlers::wrap(signal);
     }
@@ -72,7 +79,11 @@ unsafe extern "C" fn on_sigaction(signal: c_int, new: *const libc::sigaction, ol
         let result = unsafe { original!(sigaction).call([signal as usize, new, old as usize]) } as c_int;
         // SAFETY: as above.
         if let Some(old) = unsafe { old.as_mut() }.filter(|_| result == 0) {
-            old.sa_sigaction = handlers::unwrapped(signal, old.sa_sigaction);
+            let handler = as_installed(signal, old.sa_sigaction);
+            if handler != old.sa_sigaction && handler == libc::SIG_DFL {
+                old.sa_flags &= !endings::FLAGS;
+            }
+            old.sa_sigaction = handler;
         }
         if new != 0 {
             wrap_handler(signal);
@@ -98,7 +109,7 @@ unsafe extern "C" fn on_sigaction(signal: c_int, new: *const libc::sigaction, ol
 fn set_handler(next: &Next, signal: c_int, handler: usize, flags: c_int) -> usize {
     if !is_watched(signal) || handler == libc::SIG_ERR {
         // SAFETY: the program's own call is passed on.
-        let before = handlers::unwrapped(signal, unsafe { next.call([signal as usize, handler]) });
+        let before = as_installed(signal, unsafe { next.call([signal as usize, handler]) });
         wrap_handler(signal);
         return before;
     }

@@ -3,6 +3,7 @@
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use seamsan_checks::thread::{self, Thread};
+use seamsan_checks::{endings, memory};
 use seamsan_checks::{life, mode, signals};
 use seamsan_heap::layout;
 use seamsan_platform::loader::early;
@@ -51,5 +52,7 @@ fn start_relocated() {
     mode::configure(run::settings());
     life::report_start();
     modules::start(&plugins::Changes);
+    memory::start();
+    endings::start();
     super::start();
 }

@@ -71,6 +71,12 @@ pub fn count(index: usize, amount: u64) {
     }
 }
 
+/// The time since the run began, in ticks.
+#[inline]
+pub fn ticks() -> u64 {
+    run().counters.get(counter::TICKS).map_or(0, |ticks| ticks.load(Relaxed))
+}
+
 /// Adds a sentence to the summary's list of what went unwatched.
 pub fn unwatched(sentence: &str) {
     static SENT: Table<16> = Table::new();

@@ -36,7 +36,7 @@ impl<'a> Sites<'a> {
     pub fn new(findings: &[&'a Finding], directory: &Path) -> Self {
         let mut by_name = BTreeMap::<_, Vec<_>>::new();
         for &finding in findings.iter().filter(|finding| finding.leak.is_some()) {
-            by_name.entry(site_name(finding, directory)).or_default().push(finding);
+            by_name.entry(stack::site_name(&finding.stacks.alloc, directory)).or_default().push(finding);
         }
         let site = |(name, mut findings): (String, Vec<&'a Finding>)| {
             findings.sort_by_key(|finding| Reverse(bytes(finding)));
@@ -90,12 +90,5 @@ impl Site<'_> {
                 td.share { div.bar style={ "width:" (u128::from(self.bytes) * 100 / u128::from(most)) "%" } {} }
             }
         }
-    }
-}
-
-fn site_name(finding: &Finding, directory: &Path) -> String {
-    match stack::headline(&finding.stacks.alloc).first() {
-        Some(frame) => format!("{} in {}", frame.location(directory, false), frame.name().unwrap_or("??")),
-        None => "<unknown>".to_owned(),
     }
 }

@@ -3,6 +3,7 @@
 mod card;
 mod drawing;
 mod leaks;
+mod memory;
 mod pieces;
 
 use std::path::Path;
@@ -47,6 +48,7 @@ pub fn html(report: &Report) -> String {
                     }
                     @for (rank, finding) in findings.iter().enumerate() { (cards.card(rank, finding)) }
                     (sites.table())
+                    (memory::section(report, directory))
                 }
                 (cards.pieces.into_template())
                 script { (PreEscaped(SCRIPT)) }

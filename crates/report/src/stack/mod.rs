@@ -20,6 +20,7 @@ pub(crate) enum Role {
     Detected,
     Free,
     Alloc,
+    Blame,
 }
 
 /// One of a finding's stacks.
@@ -32,7 +33,7 @@ pub(crate) struct Stack<'a> {
 }
 
 impl Role {
-    pub const ALL: [Self; 4] = [Self::Access, Self::Detected, Self::Free, Self::Alloc];
+    pub const ALL: [Self; 5] = [Self::Access, Self::Detected, Self::Free, Self::Alloc, Self::Blame];
 
     /// The stack's name in JSON and in suppressions.
     pub fn name(self) -> &'static str {
@@ -41,6 +42,7 @@ impl Role {
             Self::Detected => "detected",
             Self::Free => "free",
             Self::Alloc => "alloc",
+            Self::Blame => "blame",
         }
     }
 }
@@ -52,13 +54,15 @@ impl Finding {
             Role::Detected => &self.stacks.detected,
             Role::Free => &self.stacks.free,
             Role::Alloc => &self.stacks.alloc,
+            Role::Blame => &self.stacks.blame,
         }
     }
 
-    /// The stacks that have frames, latest event first. Where damage was only noticed matters least, and comes last.
+    /// The stacks that have frames, the culprit and then the latest event first. Where damage was only noticed matters least, and comes last.
     pub(crate) fn recorded_stacks(&self) -> Vec<Stack<'_>> {
         let first_free = if self.kind == Kind::DoubleFree { "first freed" } else { "freed" };
         [
+            (Role::Blame, "miscounted", &self.stacks.blame),
             (Role::Access, self.access_verb(), &self.stacks.access),
             (Role::Free, first_free, &self.stacks.free),
             (Role::Alloc, "allocated", &self.stacks.alloc),
@@ -134,6 +138,19 @@ pub(crate) fn headline(frames: &[Frame]) -> Vec<&Frame> {
         found.extend(inner.clone().find(is_telling).or_else(|| inner.find(|frame| !frame.inlined)));
     }
     found
+}
+
+/// "app.py:12 in load".
+pub(crate) fn site_name(frames: &[Frame], directory: &std::path::Path) -> String {
+    match headline(frames).first() {
+        Some(frame) => format!("{} in {}", frame.location(directory, false), frame.name().unwrap_or("??")),
+        None => "<unknown>".to_owned(),
+    }
+}
+
+/// The line at which a reader should look first, such as "app.py:12".
+pub fn own_line(frames: &[Frame], directory: &std::path::Path) -> Option<String> {
+    headline(frames).first().filter(|frame| frame.own).map(|frame| frame.location(directory, false))
 }
 
 /// A line of a shortened stack.

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Ink, Style};
 use crate::stack::file_name;
 use crate::wording::{counted, grouped, some_of, test_list};
-use crate::{Coverage, Finding, Instrumented, Kind, Report, Reproduction, Suppressor};
+use crate::{Coverage, Finding, Instrumented, Kind, Occasion, Profile, Report, Reproduction, Suppressor};
 
 /// The JSON report and the page have those of all errors.
 const MAX_ROUTE_LINES: usize = 10;
@@ -66,6 +66,7 @@ pub(crate) fn caveats(report: &Report) -> Vec<Caveat> {
     lines.extend(report.errors().filter_map(|error| routes(error, report)).take(MAX_ROUTE_LINES).map(remark));
     lines.extend(unfinished_tests.iter().map(|test| gap(format!("a process ended during the test {test}"))));
     lines.extend(notes(report).into_iter().chain(missing_lines(report)).map(remark));
+    lines.extend(held_memory(report).into_iter().map(remark));
     lines.extend(unwatched.iter().map(|sentence| gap(format!("unwatched: {sentence}"))));
     lines.extend(survivors.iter().map(|it| gap(format!("still running: {} (pid {})", it.program, it.pid))));
     if let Some(Reproduction { command, runs, hits }) = &report.reproduction {
@@ -73,6 +74,26 @@ pub(crate) fn caveats(report: &Report) -> Vec<Caveat> {
         lines.extend([found, command.clone()].map(remark));
     }
     lines
+}
+
+/// The JSON report has every process, and more sites.
+fn held_memory(report: &Report) -> Vec<String> {
+    const MAX_PROCESSES: usize = 8;
+    let lines_of = |profile: &Profile| {
+        let (name, totals) = (profile.name(), profile.totals());
+        let (head, count) = match profile.occasion {
+            Occasion::Asked => (format!("{name} held up to {totals}"), 0),
+            Occasion::Snapshot => (format!("{name} holds {totals}"), 10),
+            Occasion::Killed => (format!("note: {name} was killed while it held {totals}"), 3),
+            Occasion::Grown => (format!("note: {name} kept growing, which --growth explains. It held {totals}"), 3),
+        };
+        // What has grown is the news of a later snapshot.
+        let mut sites: Vec<_> = profile.sites.iter().collect();
+        sites.sort_by_key(|site| std::cmp::Reverse(site.grown_bytes.unwrap_or(0).max(0)));
+        let sites = sites.into_iter().take(count).map(|site| format!("  {}", site.line(Path::new(&report.directory))));
+        [head].into_iter().chain(sites).collect::<Vec<_>>()
+    };
+    report.memory.iter().take(MAX_PROCESSES).flat_map(lines_of).collect()
 }
 
 /// One hint for all own modules that have no debug information.

@@ -30,7 +30,7 @@ pub fn parse_command_line() -> Result<Cli> {
         Action::Run(arguments) => ("run", &arguments.target.config),
         Action::Hunt(arguments) => ("hunt", &arguments.target.config),
         Action::Report(arguments) => ("report", &arguments.config),
-        Action::Kernel(_) | Action::Completions { .. } | Action::Man { .. } => return Ok(cli),
+        Action::Snapshot(_) | Action::Kernel(_) | Action::Completions { .. } | Action::Man { .. } => return Ok(cli),
     };
     let file = match &options.config {
         Some(path) => Some(File::read(path.clone())?),

@@ -131,6 +131,7 @@ pub fn sentence(draft: &Draft) -> Option<String> {
     let (access, block) = draft.finding.access.as_ref().zip(draft.finding.block.as_ref())?;
     let (what, size, offset) = (&block.description, bytes(block.size), access.offset?);
     let place = match reach(draft.finding.kind, offset, block.size) {
+        Reach::Freed if block.allocator == "mmap" => format!(" of {what} that was already unmapped"),
         Reach::Freed if draft.freer == Freer::Collector => format!(" of {what} that the collector had freed"),
         Reach::Freed => format!(" of {what} that was already freed{}", by_cleanup(draft, "")),
         Reach::Before(distance) => format!(", {} before the start of {what} of {size}", bytes(distance)),

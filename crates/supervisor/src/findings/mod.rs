@@ -26,7 +26,10 @@ pub use leaks::{LeakRules, from_leaks};
 
 /// `is_root` tells the command's own process from its descendants.
 pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbolizer: &mut Symbolizer) -> Finding {
-    let block = incident.block.as_ref();
+    let block = match &incident.cause {
+        Cause::Signal(seamsan_wire::Signal { place: Place::ClosedFile(mapping), .. }) => Some(&**mapping),
+        _ => incident.block.as_ref(),
+    };
     let mut resolve = |frames: &[seamsan_wire::Frame]| symbolizer.stack(frames, Detail::Full);
     let mut here = resolve(&incident.stack.frames);
     if let (
@@ -53,6 +56,11 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
             let draft = access::from_fault(signal, block, routine.is_some());
             actor = routine.unwrap_or(actor);
             draft
+        }
+        (Cause::Signal(signal), Some(block)) if matches!(signal.place, Place::ClosedFile(_)) => {
+            let cause =
+                "keep the file mapped for as long as pointers or views into it are used, or copy what they show.";
+            Draft { cause: Some(cause.into()), ..access::from_fault(signal, block, routine.is_some()) }
         }
         (Cause::Signal(signal), Some(block)) if matches!(signal.place, Place::Poison) => {
             access::from_poison(block, checks)
@@ -98,7 +106,7 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
     draft.finish(checks)
 }
 
-fn block_of(block: &seamsan_wire::Block) -> Block {
+pub fn block_of(block: &seamsan_wire::Block) -> Block {
     let (description, allocator) = (block.description.clone(), block.allocator.clone());
     Block { address: block.address, size: block.size, description, allocator, guarded: block.guarded }
 }

@@ -9,7 +9,7 @@ use seamsan_wire::{Fill, MAX_FILLED_SITES, Pattern};
 
 use super::behaviour::{Behaviour, Difference};
 use super::{Hunt, spelling, strategy};
-use crate::cli::{Checks, Leaks};
+use crate::cli::Checks;
 use crate::findings::unset;
 use crate::output::say;
 use crate::run::Outcome;
@@ -52,11 +52,17 @@ impl Hunt<'_> {
     }
 
     fn checks_with(&self, fill: Fill) -> Checks {
-        Checks { fill: Some(fill), leaks: Leaks::Off, ..self.arguments.target.checks.clone() }
+        Checks { fill: Some(fill), ..self.arguments.target.checks.clone() }
     }
 
     fn observe(&mut self, fill: Fill) -> Result<(Behaviour, Outcome)> {
-        self.observe_with(&self.checks_with(fill))
+        let (is_chosen, checks) = (fill.sites.is_some(), self.checks_with(fill));
+        let (behaviour, outcome) = self.observe_with(&checks)?;
+        // Any run may meet a bug that comes only now and then. It counts unless a block is found to blame.
+        if !is_chosen {
+            self.take_lead(&checks, &outcome);
+        }
+        Ok((behaviour, outcome))
     }
 
     fn observe_with(&mut self, checks: &Checks) -> Result<(Behaviour, Outcome)> {
@@ -125,18 +131,23 @@ impl Hunt<'_> {
     fn find_site(&mut self, difference: &Difference, pattern: Pattern) -> Result<Option<(Range<u64>, Outcome)>> {
         let mut sites = ALL_SITES;
         let Some(mut outcome) = self.showing(difference, fill(pattern, Some(sites.clone())))? else { return Ok(None) };
-        while outcome.filled.len() > 1 {
+        while outcome.filled.len() > 1 && sites.end - sites.start > 1 {
             let is_complete = outcome.filled.len() < MAX_FILLED_SITES;
             let median = outcome.filled.keys().nth(outcome.filled.len() / 2).filter(|_| is_complete);
             let middle = median.map_or(sites.start.midpoint(sites.end), |&site| site.into());
-            let mut found = None;
-            for half in [sites.start..middle, middle..sites.end] {
-                if found.is_none() && half != sites {
-                    found = self.showing(difference, fill(pattern, Some(half.clone())))?.map(|outcome| (half, outcome));
-                }
+            let (lower, upper) = (sites.start..middle, middle..sites.end);
+            if let Some(found) = self.showing(difference, fill(pattern, Some(lower.clone())))? {
+                (sites, outcome) = (lower, found);
+            } else if is_complete {
+                // The later runs show it if this was wrong.
+                outcome.filled.retain(|&site, _| upper.contains(&site.into()));
+                sites = upper;
+            } else {
+                let Some(found) = self.showing(difference, fill(pattern, Some(upper.clone())))? else {
+                    return Ok(None);
+                };
+                (sites, outcome) = (upper, found);
             }
-            let Some(found) = found else { return Ok(None) };
-            (sites, outcome) = found;
         }
         Ok(Some((sites, outcome)))
     }

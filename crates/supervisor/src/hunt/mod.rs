@@ -137,16 +137,21 @@ impl Hunt<'_> {
     fn try_settings(&mut self, checks: &Checks) -> Result<bool> {
         let started = Instant::now();
         let outcome = self.run(checks)?;
-        let error = main_error(&outcome.report).cloned();
+        let error = main_error(&outcome.report);
         match &self.first {
             None => self.first = Some((outcome.clone(), started.elapsed())),
-            Some(_) if error.as_ref().is_none_or(|error| error.kind == Kind::Leak) => self.note_gaps(checks, &outcome),
+            Some(_) if error.is_none_or(|error| error.kind == Kind::Leak) => self.note_gaps(checks, &outcome),
             Some(_) => {}
         }
+        Ok(self.take_lead(checks, &outcome))
+    }
+
+    /// Returns whether the run gave a better lead.
+    fn take_lead(&mut self, checks: &Checks, outcome: &Outcome) -> bool {
         let best = self.best.as_ref().map(|lead| Precision::of(&lead.error));
-        let Some(error) = error.filter(|error| Some(Precision::of(error)) > best) else { return Ok(false) };
-        self.best = Some(Lead { checks: checks.clone(), outcome, error });
-        Ok(true)
+        let error = main_error(&outcome.report).filter(|error| Some(Precision::of(error)) > best);
+        let lead = error.map(|error| Lead { checks: checks.clone(), outcome: outcome.clone(), error: error.clone() });
+        lead.map(|lead| self.best = Some(lead)).is_some()
     }
 
     /// Counts a run.

@@ -22,7 +22,7 @@ pub fn varied_options(checks: &Checks) -> Vec<String> {
         (checks.seed != 0).then(|| format!("--seed {}", checks.seed)),
     ];
     let modules = checks.instrument.iter().map(|name| format!("--instrument {}", quoted(name)));
-    options.into_iter().flatten().chain(modules).chain(sites.map(|site| format!("--guard-site {site}"))).collect()
+    options.into_iter().flatten().chain(sites.map(|site| format!("--guard-site {site}"))).chain(modules).collect()
 }
 
 pub fn fill_option(pattern: Pattern) -> Option<String> {
@@ -36,6 +36,7 @@ pub fn run_command(checks: &Checks, Target { output, config, command, .. }: &Tar
     words.extend((config.no_config || config.config.is_some()).then(|| "--no-config".into()));
     words.extend(varied_options(checks));
     words.extend(checks.keep_going.then(|| "--keep-going".into()));
+    words.extend(checks.growth.then(|| "--growth".into()));
     words.extend(checks.guard_method.map(|method| format!("--guard-method {}", name(method))));
     words.extend((checks.leaks != Leaks::Own).then(|| format!("--leaks {}", name(checks.leaks))));
     words.extend(checks.own.iter().map(|own| format!("--own {}", quoted(own))));

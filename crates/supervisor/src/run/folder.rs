@@ -1,11 +1,14 @@
 //! The run's private folder, with the socket and the shared state in it.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use seamsan_wire::memory::TICK_MILLISECONDS;
 use seamsan_wire::{SETTINGS_OFFSET, SOCKET_FILE, STATE_FILE, Settings, counter};
 use tempfile::TempDir;
 
@@ -45,8 +48,16 @@ impl RunFolder {
         Ok((UnixListener::bind(self.path().join(SOCKET_FILE)).context("can't make the run's socket")?, mailbox))
     }
 
+    /// Keeps the run's clock, until the sender is dropped.
+    pub fn count_ticks(&self, until: Receiver<()>) {
+        let (start, tick) = (Instant::now(), Duration::from_millis(TICK_MILLISECONDS));
+        while let (Some(state), Err(RecvTimeoutError::Timeout)) = (&self.state, until.recv_timeout(tick)) {
+            let ticks = start.elapsed().as_millis() as u64 / TICK_MILLISECONDS;
+            let _ = state.write_all_at(&ticks.to_ne_bytes(), (counter::TICKS * size_of::<u64>()) as u64);
+        }
+    }
+
     pub fn counters(&self) -> Result<Vec<u64>> {
-        use std::os::unix::fs::FileExt;
         let mut bytes = vec![0; counter::COUNT * 8];
         let state = self.state.as_ref().context("the run has not started")?;
         state.read_exact_at(&mut bytes, 0).context("the run's state file was cut short")?;

@@ -125,9 +125,8 @@ fn messages(program: &Path) -> Vec<Vec<u8>> {
 fn serve(target: &Target, program: &Path, messages: &[Vec<u8>]) -> (Report, usize) {
     let (mut folder, mut report) = (RunFolder::create().unwrap(), new_report(&target.command));
     let (output, mut filter) = (Output::prepare(&target.output).unwrap(), Filter::load(&target.output).unwrap());
-    let (modules, watch_list, settings) = Default::default();
     let instrumenter = crate::instrumenting::Instrumenter::new(&target.checks, vec![folder.path().into()]).unwrap();
-    let run = Run { checks: &target.checks, settings, modules, watch_list, instrumenter };
+    let run = Run::new(&target.checks, Settings::default(), instrumenter);
     run.modules.open(program, &run.settings);
     let server = Server::new(&run, folder.open(&run.settings).unwrap());
     let is_answered = |body: &&Vec<u8>| {

@@ -13,6 +13,7 @@ mod memory;
 mod program;
 mod server;
 mod settings;
+mod snapshots;
 mod stragglers;
 mod test_log;
 mod watch_list;
@@ -28,6 +29,7 @@ use seamsan_wire::{ERROR_STATUS, Settings, counter};
 use crate::FAILURE_STATUS;
 use crate::cli::{Checks, RunArguments, Target};
 use crate::findings::{self, Filter};
+use crate::growth::Growth;
 use crate::instrumenting::Instrumenter;
 use crate::modules::Modules;
 use crate::output::Output;
@@ -46,6 +48,15 @@ pub struct Run<'a> {
     pub modules: Modules,
     pub watch_list: WatchList,
     pub instrumenter: Instrumenter,
+    pub growth: Growth,
+    snapshots: snapshots::Snapshots,
+}
+
+impl<'a> Run<'a> {
+    fn new(checks: &'a Checks, settings: Settings, instrumenter: Instrumenter) -> Self {
+        let (modules, watch_list, growth, snapshots) = Default::default();
+        Self { checks, settings, modules, watch_list, instrumenter, growth, snapshots }
+    }
 }
 
 /// What stays the same from one run of a hunt to the next.
@@ -136,17 +147,22 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     program::check_command(&command[0])?;
     let mut folder = RunFolder::create()?;
     let library = library::unpack(runner.library, folder.path())?;
-    let settings = settings::for_run(command, checks, &library, runner.filter.expects_faults())?;
+    let mut settings = settings::for_run(command, checks, &library, runner.filter.expects_faults())?;
+    settings.profiles |= runner.output.wants_profile();
     let listener = folder.open(&settings)?;
     let instrumenter = Instrumenter::new(checks, library::folders_for_copies(folder.path()))?;
-    let run = Run { checks, settings, modules: Modules::default(), watch_list: WatchList::default(), instrumenter };
+    let run = Run::new(checks, settings, instrumenter);
     let server = Server::new(&run, listener);
 
     let mut child = child::Child::spawn(command, &library, folder.path(), launch)?;
     let pid = child.pid();
     let mut analyst = Analyst::new(&run, pid, runner.manner, &runner.output, &mut runner.filter, report);
     let wait = || {
-        let ending = child.wait(&run.watch_list);
+        let ending = std::thread::scope(|scope| {
+            let (_keeps_ticking, until) = std::sync::mpsc::channel();
+            scope.spawn(|| folder.count_ticks(until));
+            child.wait(&run.watch_list)
+        });
         (ending, stragglers::wait(&run.watch_list, &folder, checks.wait_children, || child.is_interrupted()))
     };
     let (ending, survivors) = server.serve(wait, |job| analyst.handle(job));
@@ -160,6 +176,7 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     {
         deaths.push((pid, signal));
     }
+    analyst.judge_remaining_memory(&deaths);
     for (dead, signal) in deaths {
         unreported_crash(signal, dead == pid).into_iter().for_each(|finding| analyst.record_death(finding, dead));
     }

@@ -14,6 +14,7 @@ use std::thread::Scope;
 use std::time::Duration;
 
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use seamsan_wire::memory::Snapshot;
 use seamsan_wire::{Cause, DecodeError, Incident, LostBlocks, Message, ModuleFacts, Place, Reply, TestEvent, TestHint};
 
 use super::Run;
@@ -28,6 +29,7 @@ pub enum Work {
     Incident(Box<Incident>),
     Leaks { lost: Vec<LostBlocks>, abrupt: bool, test: TestHint },
     LeakRules(String),
+    Snapshot(Box<Snapshot>),
     Filled { site: u32, block: Box<seamsan_wire::Block> },
     Test(TestEvent),
 }
@@ -119,7 +121,7 @@ impl<'a> Server<'a> {
 
     /// The reply, or the work that the analyst must do to find it.
     fn answer(&self, pid: u32, message: Message) -> Result<Reply, Work> {
-        let Run { settings, modules, watch_list, instrumenter, .. } = self.run;
+        let Run { settings, modules, watch_list, instrumenter, growth, snapshots, checks } = self.run;
         fn path(bytes: &[u8]) -> &Path {
             Path::new(OsStr::from_bytes(bytes))
         }
@@ -165,7 +167,21 @@ impl<'a> Server<'a> {
                 return Ok(Reply::Bytes(runtime.and_then(|runtime| runtime.answer(&request))));
             }
             Message::Move(prologue) => return Ok(Reply::Bytes(crate::arch::relocate(&prologue))),
-            Message::Started { program } => watch_list.started(pid, path(&program)),
+            Message::Census(census) => {
+                let wishes =
+                    growth.with_record(pid, |record| record.add(pid, census, settings.profiles, checks.growth));
+                return Ok(Reply::Wishes(wishes.unwrap_or_default()));
+            }
+            Message::Sites(sites) => _ = growth.with_record(pid, |record| record.learn(sites)),
+            Message::TakeSnapshot(wanted) => {
+                return Ok(Reply::Report(snapshots.take(wanted, watch_list).map(|report| report.to_json())));
+            }
+            Message::SnapshotBegun => return Ok(Reply::Bytes(snapshots.begin(pid))),
+            Message::Snapshot(snapshot) => return Err(Work::Snapshot(snapshot)),
+            Message::Started { program } => {
+                growth.started(pid);
+                watch_list.started(pid, path(&program));
+            }
             Message::Other { sender, pid: other, event } if sender == pid => watch_list.learn(other, event),
             Message::Other { .. } => {}
             Message::ExecFailed => watch_list.exec_failed(pid),

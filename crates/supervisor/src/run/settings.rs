@@ -85,6 +85,7 @@ pub fn for_run(command: &[OsString], checks: &Checks, library: &Path, expects_fa
         check_leaks: checks.leaks != Leaks::Off,
         all_leaks: checks.leaks == Leaks::All,
         gc_stress: checks.gc_stress,
+        profiles: checks.growth,
         fill: checks.fill.clone(),
         seed: checks.seed,
         max_guarded: memory::for_guards() as usize / crate::arch::PAGE,

@@ -172,6 +172,14 @@ impl WatchList {
         survivors.collect()
     }
 
+    /// Those that have seamsan's library, and have not made their last checks.
+    pub fn running(&self) -> Vec<u32> {
+        let mut state = self.state();
+        state.settle_all();
+        let watched = state.survivors().filter(|(_, it, _)| it.becoming.is_none() && it.became_unwatched.is_none());
+        watched.map(|(pid, ..)| pid).collect()
+    }
+
     pub fn leaks_checked(&self, pid: u32) {
         let mut state = self.state();
         state.leak_checks += 1;

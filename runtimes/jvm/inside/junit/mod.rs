@@ -5,7 +5,6 @@
 mod platform;
 mod running;
 pub mod scan;
-mod suspension;
 mod vintage;
 
 use alloc::{format, string::String};

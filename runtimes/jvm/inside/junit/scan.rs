@@ -7,7 +7,7 @@ use seamsan_host::test_runs;
 
 use super::super::jni::Env;
 use super::super::leaks;
-use super::suspension::Suspension;
+use crate::suspension::Suspension;
 
 /// A leak can fail its test only if it is found at once, but that takes a walk of the Java heap. Scans get this long,
 /// which is a few dozen walks, and one part in `SHARE` of the time since the first. Beyond that they may be put off.

@@ -2,8 +2,8 @@
 
 use alloc::vec::Vec;
 
-use super::super::jni::{Env, Object};
-use super::super::jvmti::{Capability, Jvmti};
+use super::jni::{Env, Object};
+use super::jvmti::{Capability, Jvmti};
 
 /// It holds local references, so it must end within the native call in which it began.
 pub struct Suspension(Vec<Object>);

@@ -1,5 +1,7 @@
 //! Turns each incident into a finding in the report, and gives its process the verdict.
 
+mod memory;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -69,12 +71,20 @@ impl<'a> Analyst<'a> {
                     losses::lend_whole_stacks(&mut lost);
                     lost.retain(|lost| !losses.is_charged(lost));
                 }
-                let leaks = self.leaks(&lost, abrupt, self.output.keeps_notes());
+                let mut leaks = self.leaks(&lost, abrupt, self.output.keeps_notes());
+                // A line that keeps losing blocks is one bug, and the finding of its growth says more.
+                let growing = self.judge_memory_at_end(pid);
+                leaks.retain(|(leak, _)| self.own_line(leak).is_none_or(|line| !growing.contains(&line)));
                 self.record_leaks(leaks, pid, &test);
                 Reply::Done
             }
             Work::Filled { site, block } => {
                 self.filled.entry(site).or_insert_with(|| findings::unset::from_filled(&block, &mut self.symbolizer));
+                Reply::Done
+            }
+            Work::Snapshot(snapshot) => {
+                let report = self.report_of_snapshot(*snapshot, pid);
+                self.run.snapshots.finish(pid, report);
                 Reply::Done
             }
             Work::Test(event) => Reply::Text(self.follow_test(event, pid).unwrap_or_default()),
@@ -161,7 +171,7 @@ impl<'a> Analyst<'a> {
         };
         self.tests.charge(&mut finding, test);
         // A process that crashes dies of its signal, as it would unwatched.
-        let is_crash = matches!(&incident.cause, Cause::Signal(signal) if !matches!(signal.place, Place::Block | Place::Forgotten | Place::Poison | Place::Junk));
+        let is_crash = matches!(&incident.cause, Cause::Signal(signal) if !matches!(signal.place, Place::Block | Place::Forgotten | Place::Poison | Place::Junk | Place::ClosedFile(_)));
         self.root_crashed |= pid == self.root && (is_crash || finding.kind == Kind::Crash);
         let Recorded { fingerprint, is_error, is_news } = self.record(finding, pid);
         let hold = self.manner == Manner::PrintAndHold && is_error && is_news;
@@ -220,7 +230,7 @@ impl<'a> Analyst<'a> {
     pub fn finish(self) -> Vec<String> {
         settings::check_project(self.run);
         // Their blocks were added up test by test.
-        self.report.findings.iter_mut().filter(|finding| finding.tests.len() > 1).for_each(Finding::word_leak);
+        self.report.findings.iter_mut().filter(|finding| finding.tests.len() > 1).for_each(Finding::word_totals);
         let unshown = self.report.errors().filter(|finding| self.unshown.contains(&finding.fingerprint));
         unshown.for_each(|finding| self.output.print_finding(finding));
         self.tests.unfinished()

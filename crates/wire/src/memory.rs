@@ -1,0 +1,77 @@
+//! What a process tells of the memory that it holds.
+
+use alloc::{string::String, vec::Vec};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Block, LostBlocks, ModuleId};
+
+/// The supervisor counts [`crate::counter::TICKS`] up this often, so that a process needs no clock.
+pub const TICK_MILLISECONDS: u64 = 20;
+/// A signal that carries this value asks for a [`Snapshot`].
+pub const SNAPSHOT_REQUEST: usize = 0x5EA3_5A4E;
+
+/// The live memory of the sites that have the most.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Census {
+    pub sites: Vec<Held>,
+    pub heap_bytes: u64,
+    /// In large anonymous mappings.
+    pub mapped_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Held {
+    pub site: u32,
+    pub bytes: u64,
+    pub blocks: u64,
+}
+
+/// The sites of which the supervisor wants a [`SiteFacts`].
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Wishes {
+    pub sites: Vec<u32>,
+    pub with_holders: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SiteFacts {
+    pub site: u32,
+    pub sample: Block,
+    pub holder: Option<Holder>,
+}
+
+/// What keeps most of a site's blocks alive.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Holder {
+    /// From the block that leads to them all, up to the root.
+    pub path: Vec<Link>,
+    pub root: Root,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Link {
+    pub block: Block,
+    /// The name under which it keeps the next one down, if its runtime knows one.
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Root {
+    /// An address in a module's data, as its symbols count.
+    Global { module: ModuleId, offset: u64 },
+    /// A runtime's words for it.
+    Managed(String),
+    /// A stack, or other memory outside the heap.
+    Other,
+    /// The blocks are lost.
+    Nothing,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub census: Census,
+    pub sites: Vec<SiteFacts>,
+    /// Or why they could not be looked for.
+    pub lost: Result<Vec<LostBlocks>, String>,
+}
