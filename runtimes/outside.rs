@@ -4,9 +4,15 @@
 mod julia;
 #[path = "jvm/outside/mod.rs"]
 mod jvm;
+#[path = "node/outside.rs"]
+mod node;
 #[path = "python/outside/mod.rs"]
 mod python;
+#[path = "r/outside/mod.rs"]
+mod r;
+#[path = "ruby/outside.rs"]
+mod ruby;
 
 use crate::runtime::Runtime;
 
-pub const ALL: [&dyn Runtime; 3] = [&python::Python, &jvm::Jvm, &julia::Julia];
+pub const ALL: [&dyn Runtime; 6] = [&python::Python, &jvm::Jvm, &julia::Julia, &r::R, &node::Node, &ruby::Ruby];

@@ -34,7 +34,7 @@ def test_streams_arguments_and_status_pass_through():
 def test_seamsan_dies_of_the_commands_signal(number):
     result = seamsan("sh", "-c", f"kill -{int(number)} $$")
     assert (result.status, result.report["ending"]) == (-number, {"signal": number})
-    assert "without a leak check" in result.unwatched
+    assert ("without a leak check" in result.unwatched) == (number != signal.SIGTERM)
 
 
 def test_an_ignored_signal_stays_ignored():

@@ -84,7 +84,7 @@ def test_repeats_find_a_flaky_bug_and_say_how_often(faults, tmp_path):
     result = hunt(faults, "flaky", tmp_path / "often", flags=["--repeat", "10"])
     result.error("use-after-free", "faults.c", mark="stale")
     assert "--seed 1" in result.report["reproduction"]["command"]
-    assert "found it in 2 of 10 runs" in result.stderr
+    assert "found it in 1 of 10 runs" in result.stderr
     assert "no settings found it in every run" in result.stderr
 
 

@@ -6,8 +6,11 @@
 
 extern crate alloc;
 
+pub mod hooks;
+pub mod lines;
 pub mod patch;
 mod plugin;
+pub mod stress;
 
 pub use plugin::{Activation, Plugin};
 pub use seamsan_checks::runtimes::Runtime;
@@ -24,7 +27,7 @@ pub mod calls {
 pub mod heap {
     pub use seamsan_checks::allocator::{Call, is_ours};
     pub use seamsan_checks::families::{Family, MALLOC, Role};
-    pub use seamsan_checks::mode::{DEFAULT_ALIGN, expect_to_go_on, promised_align};
+    pub use seamsan_checks::mode::{DEFAULT_ALIGN, expect_to_go_on, is_thorough, promised_align};
     use seamsan_heap::layout::{GUARDED, SCRATCH, page_ceil, page_floor};
     pub use seamsan_heap::{Block, find, for_each_block, live_block_at};
 
@@ -53,7 +56,7 @@ pub mod memory {
 /// The executable and its libraries.
 pub mod modules {
     pub use seamsan_platform::loader::is_own as is_seamsan;
-    pub use seamsan_process::modules::{Module, Whose, at, known_at, loaded};
+    pub use seamsan_process::modules::{Module, Whose, at, known_at, loaded, of_handle};
     pub use seamsan_wire::ownership::is_system_library;
 }
 
@@ -63,6 +66,7 @@ pub mod os {
     pub use seamsan_platform::identity::Generation;
     pub use seamsan_platform::lock::Lock;
     pub use seamsan_platform::os::{absolute, is_plain_file, now, read_file, sleep, terminated, tid};
+    pub use seamsan_platform::sandbox::ask_copy;
     pub use seamsan_platform::sys::{wait_while, wake_all};
 }
 

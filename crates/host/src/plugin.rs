@@ -16,6 +16,10 @@ pub trait Plugin: Sync {
     /// is recognised and a pool is switched off. It is never called inside `malloc` or a signal handler.
     fn module_ready(&self, _module: &'static Module) {}
 
+    /// A module is mapped and perhaps not relocated, and none of its code has run. It is not called for one that was
+    /// loaded unseen. It may be called inside the loader's `calloc`.
+    fn module_mapped(&self, _module: &'static Module) {}
+
     /// Whether a module is a runtime's interpreter or compiler. It may not be relocated yet.
     fn is_internal(&self, _module: &Module) -> bool {
         false

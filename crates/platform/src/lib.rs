@@ -13,6 +13,7 @@ pub mod lock;
 pub mod memory;
 pub mod os;
 pub mod pause;
+pub mod sandbox;
 pub mod seccomp;
 pub mod signals;
 pub mod sys;

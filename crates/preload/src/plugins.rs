@@ -1,5 +1,7 @@
 //! The runtimes and pools that the library is built with.
 
+use alloc::collections::BTreeSet;
+
 use seamsan_checks::instrumenting;
 use seamsan_checks::thread::Thread;
 use seamsan_host::Plugin;
@@ -12,8 +14,15 @@ pub const PLUGINS: &[&dyn Plugin] = &[
     &seamsan_python::Python,
     &seamsan_jvm::Jvm,
     &seamsan_julia::Julia,
+    &seamsan_r::R,
+    &seamsan_node::Node,
+    &seamsan_ruby::Ruby,
+    &seamsan_others::Others,
     &seamsan_onnxruntime::OnnxRuntime,
     &seamsan_arrow::Arrow,
+    &seamsan_allocators::Allocators,
+    &seamsan_glib::GLib,
+    &seamsan_hdf5::Hdf5,
 ];
 
 /// Shows them the new modules. The caller must be free to wait for the loader's lock, as at `dlsym`.
@@ -21,6 +30,15 @@ pub fn announce_modules(thread: &Thread) {
     modules::for_each_newly_ready(|module| {
         thread.in_checker(|| PLUGINS.iter().for_each(|plugin| plugin.module_ready(module)))
     });
+}
+
+/// Runs what lists new modules, at a time when none of them has run.
+pub fn before_constructors(list: impl FnOnce()) {
+    let known: BTreeSet<_> = modules::loaded().map(|module| module.index).collect();
+    list();
+    for module in modules::loaded().filter(|module| !known.contains(&module.index)) {
+        PLUGINS.iter().for_each(|plugin| plugin.module_mapped(module));
+    }
 }
 
 /// Passes on the changes to the table of modules.

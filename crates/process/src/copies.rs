@@ -201,7 +201,7 @@ impl Copy {
 }
 
 /// Below the module if it can be, since a program's break and the main stack grow into the room above.
-fn map_near(module: &Range<usize>, length: usize) -> Option<Range<usize>> {
+pub fn map_near(module: &Range<usize>, length: usize) -> Option<Range<usize>> {
     /// Far enough from a break that starts right behind the module, and few enough tries.
     const STEP: usize = 16 << 20;
     let length = page_ceil(length);

@@ -102,6 +102,16 @@ impl Module {
         }
     }
 
+    /// The functions in the module's file whose names end in one of these, exported or not.
+    pub fn functions_ending_in(&self, endings: &[&str]) -> Vec<(String, Range<usize>)> {
+        let endings = endings.iter().map(|&ending| ending.into()).collect();
+        let Some(Reply::Functions(found)) = run::ask(&Message::Functions { module: self.id, endings }) else {
+            return Vec::new();
+        };
+        let place = |range: Range<u64>| self.bias + range.start as usize..self.bias + range.end as usize;
+        found.into_iter().map(|(name, range)| (name, place(range))).collect()
+    }
+
     pub fn segment_at(&self, address: usize) -> Option<&(Range<usize>, i32)> {
         self.segments.iter().find(|(range, _)| range.contains(&address))
     }
@@ -171,6 +181,11 @@ pub fn at(address: usize) -> Option<&'static Module> {
 fn module_of(map: LinkMap) -> Option<&'static Module> {
     let index = INDEXES.value(map.0 as u64)?.load(Relaxed);
     by_index((index as usize).checked_sub(1)?).filter(|module| module.link_map() == map && module.is_current())
+}
+
+/// The module for which `dlopen` has returned this.
+pub fn of_handle(handle: usize) -> Option<&'static Module> {
+    (handle != 0).then(|| at(LinkMap(handle).dynamic()))?
 }
 
 pub fn is_known(map: LinkMap) -> bool {

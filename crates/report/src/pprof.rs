@@ -1,7 +1,9 @@
 //! The held memory in pprof's format, which `go tool pprof`, Speedscope and Pyroscope read.
 
 use std::collections::HashMap;
+use std::io::Write;
 
+use flate2::{Compression, write::GzEncoder};
 use prost::Message;
 
 use crate::wording::printable;
@@ -113,5 +115,6 @@ pub fn pprof(report: &Report) -> Vec<u8> {
         let locations = vec![builder.location(&others)];
         builder.profile.samples.push(Sample { locations, values: vec![0, profile.bytes_of_other_sites()] });
     }
-    builder.profile.encode_to_vec()
+    let mut file = GzEncoder::new(Vec::new(), Compression::default());
+    file.write_all(&builder.profile.encode_to_vec()).and_then(|()| file.finish()).expect("a vector takes any bytes")
 }

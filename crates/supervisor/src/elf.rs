@@ -78,6 +78,12 @@ impl<'a> Elf<'a> {
         self.dynamic_symbols().chain(self.symbols_in(self.file.elf_symbol_table()))
     }
 
+    pub fn functions_ending_in(&self, endings: &[String]) -> Vec<(String, Range<u64>)> {
+        let has_ending = |symbol: &Symbol| endings.iter().any(|ending| symbol.name.ends_with(ending.as_bytes()));
+        let functions = self.symbols().filter(|symbol| symbol.is_defined && symbol.is_function).filter(has_ending);
+        functions.map(|symbol| (String::from_utf8_lossy(symbol.name).into_owned(), symbol.addresses)).collect()
+    }
+
     fn symbols_in(
         &self,
         table: &object::read::elf::SymbolTable<'a, elf::FileHeader64<Endianness>, &'a Cache>,

@@ -44,3 +44,8 @@ pub trait Runtime: Sync {
         None
     }
 }
+
+/// Whether a frame lies in a module whose file's name starts so.
+pub fn is_in_module(frame: &Frame, prefix: &str) -> bool {
+    frame.module.as_deref().is_some_and(|module| seamsan_report::file_name(module).starts_with(prefix))
+}

@@ -61,6 +61,8 @@ pub enum Message {
     Instrumented { module: ModuleId, problem: Option<String> },
     /// Asks for a symbol that the module does not export. Answered by [`Reply::Symbol`].
     Symbol { module: ModuleId, name: String },
+    /// Asks for the functions whose names end in one of these. Answered by [`Reply::Functions`].
+    Functions { module: ModuleId, endings: Vec<String> },
     /// Asks which files below a `site-packages` are the project's own. Answered by [`Reply::Files`].
     OwnFiles(Bytes),
     /// A request to a runtime's half in the supervisor. Answered by [`Reply::Bytes`].
@@ -106,6 +108,7 @@ pub enum Reply {
     Report(Result<String, String>),
     /// Its addresses, as the module's symbols count.
     Symbol(Option<core::ops::Range<u64>>),
+    Functions(Vec<(String, core::ops::Range<u64>)>),
     Bytes(Option<Bytes>),
     /// Sorted.
     Files(Vec<Bytes>),

@@ -19,7 +19,7 @@ const SYSTEM_FOLDERS: [&str; 10] =
     ["/usr", "/lib", "/lib64", "/bin", "/sbin", "/nix/store", "/gnu/store", "/snap", "/opt/conda", "/rustc"];
 
 /// Folders in which package managers put other people's code, wherever they are.
-const PACKAGE_FOLDERS: [&str; 19] = [
+const PACKAGE_FOLDERS: [&str; 23] = [
     "site-packages",
     "dist-packages",
     "node_modules",
@@ -35,6 +35,10 @@ const PACKAGE_FOLDERS: [&str; 19] = [
     ".gradle",
     ".sdkman",
     ".julia",
+    "renv",
+    ".gem",
+    ".rbenv",
+    "gems",
     "_deps",
     "vcpkg_installed",
     ".conan2",
@@ -108,7 +112,8 @@ pub fn split_at_site_packages(path: &[u8]) -> Option<(&[u8], &[u8])> {
 
 /// Whether a path leads through a folder of other people's code.
 pub fn in_package(path: &[u8]) -> bool {
-    let is_runtime_library = |part: &[u8]| part.starts_with(b"python3.") || part == b"julia" || part == b"jvm";
+    let is_runtime_library =
+        |part: &[u8]| part.starts_with(b"python3.") || matches!(part, b"julia" | b"jvm" | b"R" | b"ruby");
     components(path).any(|part| PACKAGE_FOLDERS.iter().any(|folder| folder.as_bytes() == part))
         || components(path).zip(components(path).skip(1)).any(|(parent, part)| {
             matches!(parent, b"lib" | b"lib64" | b"share" | b"include") && is_runtime_library(part)

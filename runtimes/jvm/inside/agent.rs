@@ -5,7 +5,7 @@ use seamsan_host::{modules, os, run, thread};
 use super::jni::{Env, Object, Vm};
 use super::jvmti::{Capability, Event, Jvmti, MethodId};
 use super::launch::{self, without_java_frames};
-use super::{borrowed, classes, gradle, hotspot, jdk, leaks, off_heap, rewriting, stress, trace, waiting};
+use super::{borrowed, classes, gradle, hotspot, jdk, leaks, netty, off_heap, rewriting, stress, trace, waiting};
 
 const OLDEST_VERSION: u32 = 17;
 const NEWEST_VERSION: u32 = 25;
@@ -100,8 +100,9 @@ extern "C" fn on_class_loaded(_: usize, _: Env, _: Object, class: Object) {
     rewriting::notice_loading(class);
 }
 
-extern "C" fn on_class_prepared(_: usize, env: Env, _: Object, class: Object) {
-    if let Some(class) = thread::in_checker(|| env.with_locals(8, || classes::record(env, class))) {
+extern "C" fn on_class_prepared(_: usize, env: Env, _: Object, object: Object) {
+    if let Some(class) = thread::in_checker(|| env.with_locals(8, || classes::record(env, object))) {
+        netty::notice_class(env, object, class);
         rewriting::notice_class(class);
         gradle::notice_class(class);
     }

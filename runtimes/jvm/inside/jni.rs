@@ -172,6 +172,28 @@ impl Env {
         self.invoke(63, object, name, signature, with).map(drop)
     }
 
+    /// Calls a static method of `System` that takes strings and returns an object.
+    fn call_system(self, name: &CStr, signature: &CStr, with: &[&str]) -> Option<Object> {
+        let class = self.class(c"java/lang/System")?.0;
+        let strings: Vec<_> = with.iter().map(|text| self.new_string(text)).collect::<Option<_>>()?;
+        let result = self.call(116, [class, self.member(113, class, name, signature)?, strings.as_ptr() as usize]);
+        self.found((!self.has_exception()).into()).map(|_| Object(result))
+    }
+
+    pub fn has_property(self, name: &str) -> bool {
+        self.call_system(c"getProperty", c"(Ljava/lang/String;)Ljava/lang/String;", &[name])
+            .is_some_and(|it| !it.is_null())
+    }
+
+    pub fn set_property(self, name: &str, value: &str) -> Option<()> {
+        let signature = c"(Ljava/lang/String;Ljava/lang/String;)Ljava/lang/String;";
+        self.call_system(c"setProperty", signature, &[name, value]).map(drop)
+    }
+
+    pub fn module_of(self, class: Object) -> Object {
+        Object(self.call(233, [class.0]))
+    }
+
     pub fn new_object(self, class: &CStr, signature: &CStr, with: &[Object]) -> Option<Object> {
         let class = self.class(class)?.0;
         let constructor = self.member(33, class, c"<init>", signature)?;

@@ -252,6 +252,11 @@ impl Jvmti {
         self.call(5, [thread.handle()]);
     }
 
+    /// As `--add-opens` does.
+    pub fn open_package(self, module: Object, package: &core::ffi::CStr, to: Object) -> Option<()> {
+        self.call(95, [module.handle(), package.as_ptr() as usize, to.handle()])
+    }
+
     pub fn is_runnable(self, thread: Object) -> bool {
         self.value(16, thread.handle()).is_some_and(|state: i32| state & THREAD_RUNNABLE != 0)
     }

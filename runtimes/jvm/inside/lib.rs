@@ -16,6 +16,7 @@ mod junit;
 mod jvmti;
 mod launch;
 mod leaks;
+mod netty;
 mod off_heap;
 mod options;
 #[path = "../request.rs"]

@@ -1,11 +1,9 @@
 //! `--gc-stress`: collects garbage as a native call starts, which is when a missing fence does its harm.
 
 use alloc::{collections::BTreeMap, vec::Vec};
-use core::sync::atomic::Ordering::Relaxed;
 
 use seamsan_host::os::Lock;
-use seamsan_host::tables::{Table, hash};
-use seamsan_host::{patch, run, thread};
+use seamsan_host::{patch, run, stress, thread};
 
 use super::hotspot::JavaThread;
 use super::jni::Env;
@@ -17,8 +15,6 @@ const SITE_DEPTH: usize = 32;
 
 /// For each native method, its stub.
 static STUBS: Lock<BTreeMap<usize, usize>> = Lock::new(BTreeMap::new());
-/// For each call site, how often it was passed.
-static CALLS: Table<256> = Table::new();
 
 /// A function to be bound in place of one of the program's native methods.
 pub fn wrap(target: usize) -> Option<usize> {
@@ -42,14 +38,8 @@ pub extern "C" fn before_native_call(env: Env) {
     thread::in_checker(|| {
         let frames = trace::whole(java_thread, SITE_DEPTH);
         let site: Vec<_> = frames.iter().filter(|frame| !frame.class().is_jdk).take(SITE_FRAMES).collect();
-        let calls = CALLS.value(hash(site));
-        if calls.is_some_and(|calls| is_due(calls.fetch_add(1, Relaxed).wrapping_add(1))) {
+        if stress::is_due(site) {
             collector::collect(env, java_thread);
         }
     });
-}
-
-/// At a site's calls number 1, 2, 4, 16, 64 and so on.
-fn is_due(call: u32) -> bool {
-    call == 2 || call.is_power_of_two() && call.trailing_zeros().is_multiple_of(2)
 }

@@ -31,14 +31,11 @@ def test_tight_alignment_reaches_the_programs_blocks_and_not_the_jvms(newest, mo
     result.error("buffer-overflow", PROGRAMS / "foreign/Modern.java", mark="padding")
 
 
-def test_a_thread_that_is_busy_at_exit_weakens_the_leak_check(jdk):
-    # The JVM may end before the thread gets a core again. Then the check is whole.
-    for _ in range(40):
+def test_a_thread_that_is_busy_at_exit_loses_nothing_and_weakens_no_check(jdk):
+    for _ in range(5):
         result = jdk.check("app.Correct", "daemon")
         result.assert_clean()
-        if result.unwatched:
-            break
-    assert "leak check was weakened" in result.unwatched and "still busy" in result.unwatched
+        assert result.unwatched == ""
 
 
 def test_virtual_threads_weaken_the_leak_check(newest, modern):

@@ -10,7 +10,7 @@ use seamsan_host::tables::{self, Table};
 use seamsan_host::{ManagedFrame, holding_one, os, stacks};
 
 use super::interpreter::{self, Interpreter};
-use super::layout::{BYTES_DATA, Layout, OBJECT_SIZE, OBJECT_TYPE, STRING_STATE, TYPE_DEALLOC};
+use super::layout::{BYTES_DATA, Layout, OBJECT_SIZE, OBJECT_TYPE, TYPE_DEALLOC};
 use super::lines;
 use super::walker::Author;
 
@@ -37,7 +37,9 @@ holding_one!(fn on_dealloc => |code| {
 
 pub fn watch_deaths(interpreter: &Interpreter) {
     // SAFETY: the slot is a word of a static type, which is writable.
-    let slot = unsafe { AtomicUsize::from_ptr((interpreter.code_type + TYPE_DEALLOC) as *mut usize) };
+    let slot = unsafe {
+        AtomicUsize::from_ptr((interpreter.code_type + interpreter.layout.longer_head + TYPE_DEALLOC) as *mut usize)
+    };
     DEALLOC.store(slot.load(Relaxed), Relaxed);
     slot.store(on_dealloc as *const () as usize, Relaxed);
 }
@@ -45,7 +47,7 @@ pub fn watch_deaths(interpreter: &Interpreter) {
 /// The number for an instruction of a code object. None if `code` is not one.
 #[inline(always)]
 pub fn frame_number(interpreter: &Interpreter, code: usize, unit: isize) -> Option<u64> {
-    if peek(code.wrapping_add(OBJECT_TYPE)) != interpreter.code_type {
+    if peek(code.wrapping_add(interpreter.layout.longer_head + OBJECT_TYPE)) != interpreter.code_type {
         return None;
     }
     let known = TEXTS.value(code as u64)?;
@@ -71,7 +73,7 @@ fn copy(layout: &Layout, code: usize) -> Option<u32> {
         _ if run::origin_of_source(&file) == Origin::Installed => Author::Library,
         _ => Author::User,
     };
-    let table = peek(code + layout.line_table.0);
+    let table = peek(code + layout.line_table.0) + layout.longer_head;
     let table = contents(table + BYTES_DATA, peek(table + OBJECT_SIZE));
     let source: Source = (file, name, i32::from_ne_bytes(read_array(code + layout.first_line)), table);
     tables::keep_text(&[&[author as u8], &seamsan_host::encode(&source)[..]].concat())
@@ -88,7 +90,8 @@ fn contents(address: usize, length: usize) -> Vec<u8> {
 pub fn string(layout: &Layout, object: usize) -> Vec<u8> {
     const COMPACT: u8 = 1 << 5;
     const ASCII: u8 = 1 << 6;
-    let ([state], length) = (read_array(object + STRING_STATE), peek(object + OBJECT_SIZE).min(4096));
+    let state = read_array::<1>(object + layout.string_state.0)[0] << layout.string_state.1;
+    let length = peek(object + layout.longer_head + OBJECT_SIZE).min(4096);
     let width = usize::from(state >> 2 & 7);
     if state & COMPACT == 0 || !matches!(width, 1 | 2 | 4) {
         return b"?".to_vec();

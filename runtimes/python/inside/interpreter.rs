@@ -8,7 +8,7 @@ use seamsan_host::calls::call_address;
 use seamsan_host::modules::Module;
 use seamsan_host::{memory, patch, run};
 
-use super::layout::{LAYOUTS, Layout, TYPE_BYTES};
+use super::layout::{FREE_THREADED, LAYOUTS, Layout, TYPE_BYTES};
 
 pub struct Interpreter {
     pub module: &'static Module,
@@ -46,9 +46,8 @@ pub fn recognise(module: &'static Module) -> Option<&'static Interpreter> {
     let version = banner.split(' ').next().unwrap_or_default();
     let is_free_threaded = banner.contains("free-threading");
     // Layouts change up to the first release candidate. `Py_TRACE_REFS` adds two words to every object.
-    let is_odd =
-        version.contains(['a', 'b']) || module.export("PyModule_Create2TraceRefs").is_some() || is_free_threaded;
-    let layouts: &[Layout] = &LAYOUTS;
+    let is_odd = version.contains(['a', 'b']) || module.export("PyModule_Create2TraceRefs").is_some();
+    let layouts: &[Layout] = if is_free_threaded { &FREE_THREADED } else { &LAYOUTS };
     let layout = layouts.iter().find(|layout| !is_odd && version.starts_with(&format!("3.{}.", layout.minor)));
     let interpreter = layout.and_then(|layout| Interpreter::new(module, layout));
     if interpreter.is_none_or(|interpreter| INTERPRETER.set(Box::new(interpreter)).is_err()) {

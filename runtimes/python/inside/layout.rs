@@ -53,6 +53,12 @@ pub struct Layout {
     /// Where the characters of an ASCII string start, and those of any other.
     pub characters: [usize; 2],
     pub arena_size: usize,
+    /// How much longer the head of each object is than usual. It is 16 bytes in a free-threaded build.
+    pub longer_head: usize,
+    /// The place of a string's kind and flags, and by how many bits they are shifted against the usual.
+    pub string_state: (usize, u32),
+    /// Where each thread runs a copy of the instructions: a frame's number of its copy, and a code object's list.
+    pub copies: Option<(usize, usize)>,
 }
 
 const V3_8: Layout = Layout {
@@ -69,6 +75,9 @@ const V3_8: Layout = Layout {
     line_table: (120, LineTable::Lnotab),
     characters: [48, 72],
     arena_size: 256 << 10,
+    longer_head: 0,
+    string_state: (32, 0),
+    copies: None,
 };
 
 const V3_11: Layout = Layout {
@@ -123,11 +132,40 @@ pub const LAYOUTS: [Layout; 7] = [
     },
 ];
 
-// What all these versions share.
+const FREE_THREADED_3_13: Layout = Layout {
+    instruction: Instruction::Pointer { at: 56, first: 216 },
+    filename: 128,
+    name: 144,
+    first_line: 84,
+    line_table: (152, LineTable::Locations),
+    characters: [56, 72],
+    longer_head: 16,
+    string_state: (48, 0),
+    ..V3_13
+};
+
+pub const FREE_THREADED: [Layout; 2] = [
+    FREE_THREADED_3_13,
+    Layout {
+        minor: 14,
+        instruction: Instruction::Pointer { at: 56, first: 232 },
+        entry: Entry::Shim { at: 78 },
+        string_state: (49, 2),
+        copies: Some((72, 224)),
+        ..FREE_THREADED_3_13
+    },
+];
+
+impl Layout {
+    pub fn is_free_threaded(&self) -> bool {
+        self.longer_head != 0
+    }
+}
+
+// What all these versions share, behind a head of the usual length.
 pub const OBJECT_TYPE: usize = 8;
 pub const OBJECT_SIZE: usize = 16;
 pub const BYTES_DATA: usize = 32;
-pub const STRING_STATE: usize = 32;
 pub const INT_DIGITS: usize = 24;
 pub const TYPE_NAME: usize = 24;
 pub const TYPE_DEALLOC: usize = 48;

@@ -6,6 +6,7 @@ extern crate alloc;
 mod code;
 mod frames;
 mod free_lists;
+mod free_threaded;
 mod interpreter;
 mod layout;
 mod lines;
@@ -49,6 +50,8 @@ impl Plugin for Python {
         code::watch_deaths(interpreter);
         if interpreter.is_initialised() {
             run::unwatched("Python's small objects went unwatched, because a library started Python as it was loaded");
+        } else if interpreter.layout.is_free_threaded() {
+            free_threaded::open(interpreter);
         } else {
             pymalloc::open(interpreter);
             free_lists::open(interpreter);
@@ -122,7 +125,8 @@ impl Frames for Python {
 impl Runtime for Python {
     fn describe_block(&self, block: &Block) -> Option<String> {
         let is_object = block.family == pymalloc::OBJECT.number();
-        interpreter::get().filter(|_| is_object)?.object_in(block).map(objects::Object::description)
+        let interpreter = interpreter::get().filter(|_| is_object)?;
+        interpreter.object_in(block).map(|object| interpreter.description_of(object))
     }
 
     fn prepare_leak_scan(&self) {
@@ -138,6 +142,7 @@ impl Runtime for Python {
 
     fn keeps_alive(&self, block: &Block) -> bool {
         interpreter::get().is_some_and(|interpreter| match interpreter.object_in(block) {
+            _ if free_threaded::is_never_lost(interpreter, block) => true,
             Some(object) => interpreter.abandons(object),
             None => interpreter.is_own_record(block),
         })
@@ -146,7 +151,10 @@ impl Runtime for Python {
     fn weak_part(&self, block: &Block) -> Option<Range<usize>> {
         // Where it is not certain that a block holds an object, all of it counts.
         let is_object = block.family == pymalloc::OBJECT.number();
-        interpreter::get().filter(|_| is_object)?.object_in(block)?.collector_links(block)
+        interpreter::get()
+            .filter(|it| is_object && !it.layout.is_free_threaded())?
+            .object_in(block)?
+            .collector_links(block)
     }
 
     fn name_of_pointer(&self, block: &Block, address: usize) -> Option<String> {

@@ -21,6 +21,16 @@ pub struct Object {
 }
 
 impl Interpreter {
+    fn field(&self, object: usize, offset: usize) -> usize {
+        peek(object + self.layout.longer_head + offset)
+    }
+
+    pub fn description_of(&self, object: Object) -> String {
+        let name = memory::string_at(self.field(object.kind, TYPE_NAME));
+        let article = if name.first().is_some_and(|first| b"aeioAEIO".contains(first)) { "an" } else { "a" };
+        [article, " `", &String::from_utf8_lossy(&name), "` object"].concat()
+    }
+
     /// Before an object may stand the debug hooks' header, pointers to its attributes, and the collector's links.
     pub fn object_in(&self, block: &Block) -> Option<Object> {
         // With PYTHONMALLOC=malloc, objects are plain blocks.
@@ -31,14 +41,14 @@ impl Interpreter {
         // A stale word in front of the object may lead to a type too, but seldom to one whose objects lie just there.
         let start = after_debug_headers(block);
         let is_in_place = |object: &Object| object.address - start == self.header_length(object.kind);
-        let places = (start..block.end().saturating_sub(15)).step_by(16).take(3);
-        let objects = places.map(|address| Object { address, kind: peek(address + OBJECT_TYPE) });
+        let places = (start..block.end().saturating_sub(15 + self.layout.longer_head)).step_by(16).take(3);
+        let objects = places.map(|address| Object { address, kind: self.field(address, OBJECT_TYPE) });
         objects.filter(|object| self.is_type(object.kind)).find(is_in_place)
     }
 
     /// What the interpreter puts in front of an object of this type.
     fn header_length(&self, kind: usize) -> usize {
-        let flags = peek(kind + TYPE_FLAGS);
+        let flags = self.field(kind, TYPE_FLAGS);
         let has_attributes = self.layout.minor >= 11 && flags & FLAGS_MANAGED != 0;
         GC_LINKS * usize::from(flags & FLAG_HAS_GC != 0) + MANAGED_POINTERS * usize::from(has_attributes)
     }
@@ -46,10 +56,10 @@ impl Interpreter {
     /// Any word may be passed, and a read that faults is slow; so only addresses that can hold a type are followed.
     fn is_type(&self, address: usize) -> bool {
         const FLAG_IS_METATYPE: usize = 1 << 31;
-        let type_of = |address: usize| self.may_hold_type(address).then(|| peek(address + OBJECT_TYPE));
+        let type_of = |address: usize| self.may_hold_type(address).then(|| self.field(address, OBJECT_TYPE));
         type_of(address).is_some_and(|meta| {
             meta == self.type_type
-                || type_of(meta) == Some(self.type_type) && peek(meta + TYPE_FLAGS) & FLAG_IS_METATYPE != 0
+                || type_of(meta) == Some(self.type_type) && self.field(meta, TYPE_FLAGS) & FLAG_IS_METATYPE != 0
         })
     }
 
@@ -77,7 +87,7 @@ impl Interpreter {
         let is_int = |&object: &usize| {
             SIZES.contains(&block.end().wrapping_sub(object)) && peek(object + OBJECT_TYPE) == self.int_type
         };
-        let object = Some(after_debug_headers(block)).filter(is_int)?;
+        let object = Some(after_debug_headers(block) + self.layout.longer_head).filter(is_int)?;
         let digit = |index: usize| u32::from_ne_bytes(read_array(object + INT_DIGITS + index * 4)) as usize;
         Some(digit(1) << DIGIT_BITS | digit(0))
     }
@@ -103,8 +113,9 @@ impl Interpreter {
             && peek(block.start) < 1 << 16;
         let key = Some(peek(value - 8))
             .filter(|&key| is_table && (heap::is_ours(key) || self.module.range.contains(&key)))?;
-        let kind = Some(peek(key + OBJECT_TYPE)).filter(|&kind| self.is_type(kind))?;
-        let text = (peek(kind + TYPE_FLAGS) & FLAG_IS_STRING != 0).then(|| super::code::string(self.layout, key))?;
+        let kind = Some(self.field(key, OBJECT_TYPE)).filter(|&kind| self.is_type(kind))?;
+        let text =
+            (self.field(kind, TYPE_FLAGS) & FLAG_IS_STRING != 0).then(|| super::code::string(self.layout, key))?;
         Some(String::from_utf8_lossy(&text).into_owned())
     }
 
@@ -128,12 +139,6 @@ fn is_copy(address: usize) -> bool {
 }
 
 impl Object {
-    pub fn description(self) -> String {
-        let name = memory::string_at(peek(self.kind + TYPE_NAME));
-        let article = if name.first().is_some_and(|first| b"aeioAEIO".contains(first)) { "an" } else { "a" };
-        [article, " `", &String::from_utf8_lossy(&name), "` object"].concat()
-    }
-
     /// The links by which the collector lists every container, lost or not.
     pub fn collector_links(self, block: &Block) -> Option<Range<usize>> {
         let has_links = self.address >= block.start + GC_LINKS && peek(self.kind + TYPE_FLAGS) & FLAG_HAS_GC != 0;

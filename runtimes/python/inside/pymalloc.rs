@@ -11,12 +11,12 @@ use seamsan_host::{os, run, with_caller};
 
 use super::interpreter::{self, Interpreter};
 
-const MEM_DOMAIN: usize = 1;
-const OBJECT_DOMAIN: usize = 2;
+pub const MEM_DOMAIN: usize = 1;
+pub const OBJECT_DOMAIN: usize = 2;
 /// The interpreter keeps tags in the low bits of pointers to its objects.
 const WORD: usize = 8;
 
-static MEM: Family =
+pub static MEM: Family =
     Family::new("PyMem_Malloc", "PyMem_Free", "a block of Python's memory", Role::Object).aligned_to(WORD);
 pub static OBJECT: Family =
     Family::new("PyObject_Malloc", "PyObject_Free", "a block of Python's object memory", Role::Object).aligned_to(WORD);

@@ -106,7 +106,13 @@ impl<M: Memory> Walker<'_, M> {
         let count_at = |at| i32::from_ne_bytes(self.memory.bytes(frame.wrapping_add(at))) as isize;
         match self.layout.instruction {
             Instruction::Pointer { at, first } => {
-                self.field(frame, at).wrapping_sub(self.code(frame)).wrapping_sub(first) as isize >> 1
+                let copy = |(index, list)| {
+                    let index =
+                        Some(u32::from_ne_bytes(self.memory.bytes(frame.wrapping_add(index)))).filter(|&it| it != 0)?;
+                    Some(self.field(self.field(self.code(frame), list), 8 + 8 * index as usize))
+                };
+                let first = self.layout.copies.and_then(copy).unwrap_or_else(|| self.code(frame).wrapping_add(first));
+                self.field(frame, at).wrapping_sub(first) as isize >> 1
             }
             Instruction::Bytes { at } => count_at(at) >> 1,
             Instruction::Units { at } => count_at(at),
@@ -127,7 +133,8 @@ impl<M: Memory> Walker<'_, M> {
     /// The tokens that a code object's frames can have, but for their high bits.
     pub fn tokens_of(self, code: usize) -> Range<u64> {
         let length = match self.layout.instruction {
-            Instruction::Pointer { first, .. } => first + 2 * self.field(code, OBJECT_SIZE),
+            _ if self.layout.copies.is_some() => return 0..u64::MAX,
+            Instruction::Pointer { first, .. } => first + 2 * self.field(code, self.layout.longer_head + OBJECT_SIZE),
             _ => 1,
         };
         code as u64..(code + length) as u64

@@ -16,6 +16,19 @@ pub fn near_jump(from: usize, to: usize, is_short: bool) -> [u8; 5] {
     [opcode, a, b, c, d]
 }
 
+pub const NEAR_JUMP_LENGTH: usize = 5;
+
+/// The address and the target of the long jump that control takes first at an address, perhaps after a short one.
+pub fn near_jump_at(address: usize) -> Option<(usize, usize)> {
+    let read = crate::memory::read_array::<NEAR_JUMP_LENGTH>;
+    let from = match read(address) {
+        [0xEB, distance, ..] => (address + 2).wrapping_add_signed((distance as i8).into()),
+        _ => address,
+    };
+    let [0xE9, distance @ ..] = read(from) else { return None };
+    Some((from, (from + NEAR_JUMP_LENGTH).wrapping_add_signed(i32::from_le_bytes(distance) as isize)))
+}
+
 /// Defines `$name`, to which a copy jumps with an address and a length. It keeps every register, and faults if `$is_fine`
 /// says no. That function must call none outside the library, which might change the upper halves of vectors.
 #[macro_export]

@@ -12,6 +12,7 @@
 //! | `pairs` | vector instructions on two words |
 //! | `code` | jumps, calls and relocations, as bytes |
 //! | `copies` | jumps into instrumented code, and its calls of the library |
+//! | `hooks` | stubs that put a hook before any function |
 //! | `shims` | macros for entry points in assembly |
 
 mod addresses;
@@ -20,6 +21,7 @@ mod calls;
 mod code;
 mod copies;
 mod frames;
+mod hooks;
 mod pairs;
 mod probes;
 mod shims;
@@ -32,6 +34,7 @@ pub use calls::*;
 pub use code::*;
 pub use copies::*;
 pub use frames::*;
+pub use hooks::*;
 pub use pairs::*;
 pub use probes::*;
 pub use shims::*;

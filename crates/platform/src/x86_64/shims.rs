@@ -46,6 +46,13 @@ impl HeldCall {
     pub fn seventh_argument(&self) -> usize {
         super::peek(self.caller().sp + 8)
     }
+
+    /// # Safety
+    /// The function must have one.
+    pub unsafe fn set_seventh_argument(&mut self, value: usize) {
+        // SAFETY: arguments on the stack belong to the callee.
+        unsafe { *((self.caller().sp + 8) as *mut usize) = value };
+    }
 }
 
 /// Makes a [`HeldCall`] on the stack, calls the function in r11 with it, and leaves that one's result in r11 and the

@@ -53,8 +53,8 @@ pub fn notice_calloc(item_size: usize, caller: Caller) {
     fn look(caller: Caller) {
         if modules::known_at(caller.cursor().pc).is_some_and(|module| module.file_name().starts_with(b"ld")) {
             rivals::before_binding();
-            // So the new ones are instrumented before their constructors run.
-            start::thread().in_checker(modules::refresh);
+            // So the new ones are instrumented, and their allocators diverted, before their constructors run.
+            start::thread().in_checker(|| plugins::before_constructors(modules::refresh));
         }
     }
     if item_size == VERSION_SIZE {

@@ -51,7 +51,7 @@ fn start_relocated() {
     run::join();
     mode::configure(run::settings());
     life::report_start();
-    modules::start(&plugins::Changes);
+    plugins::before_constructors(|| modules::start(&plugins::Changes));
     memory::start();
     endings::start();
     super::start();

@@ -18,7 +18,7 @@ use crate::nodes::MappedNodes;
 use crate::tables;
 pub use describe::describe;
 pub use recorder::{InProgress, Recorder};
-pub use rules::{caller_of, frames, step_at, whose_code_at};
+pub use rules::{caller_of, frames, function_at, step_at, whose_code_at};
 pub use site::{
     OWN_LINES, Origin, SET_UP_TOKEN, Site, authors_of, inner_site, return_addresses_of, seek_own_native_frames,
     site_of, token_of_lines,

@@ -1,12 +1,13 @@
 //! Works out once for each return address how to unwind from it, and whose code it is.
 
 use alloc::collections::BTreeMap;
+use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use seamsan_platform::arch::Cursor;
 use seamsan_platform::lock::Lock;
 use seamsan_platform::memory::Live;
-use seamsan_stacks::cfi::{Section, Steps};
+use seamsan_stacks::cfi::{Entry, Section, Steps};
 use seamsan_stacks::{Code, Key, Path, Rule, RuleCache, Step};
 
 use super::{DEPOT, jit};
@@ -83,13 +84,22 @@ fn work_out(pc: usize) -> Rule {
     Rule::new(step_in_module(module, address).unwrap_or(Step::Guess), code)
 }
 
-fn step_in_module(module: &Module, address: usize) -> Option<Step> {
+/// The function that an unwind table has at an address.
+pub fn function_at(module: &Module, address: usize) -> Option<Range<usize>> {
+    entry_in_module(module, address).map(|(_, entry)| entry.initial_address() as usize..entry.end_address() as usize)
+}
+
+fn entry_in_module(module: &Module, address: usize) -> Option<(Section<'_>, Entry<'_>)> {
     let bytes_from = |start: usize| {
         let (segment, _) = module.segment_at(start)?;
         // SAFETY: the range is the rest of a segment, whose module stays loaded since its code is on the stack.
         Some(unsafe { core::slice::from_raw_parts(start as *const u8, segment.end - start) })
     };
-    let (section, entry) = Section::search(module.eh_frame_header?, address, bytes_from)?;
+    Section::search(module.eh_frame_header?, address, bytes_from)
+}
+
+fn step_in_module(module: &Module, address: usize) -> Option<Step> {
+    let (section, entry) = entry_in_module(module, address)?;
     let is_long = entry.entry_len() >= LONG_TABLE && !entry.is_signal_trampoline();
     let mut tables = is_long.then(|| LONG_TABLES.try_lock()).flatten();
     let kept = tables

@@ -12,7 +12,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::source::Sources;
 use crate::wording::{command_line, counted, printable};
-use crate::{Ending, Finding, Kind, Report, text};
+use crate::{Ending, Finding, Kind, Occasion, Report, text};
 use card::Cards;
 use leaks::Sites;
 
@@ -77,6 +77,7 @@ fn header(report: &Report) -> Markup {
                 @match report.ending {
                     Some(Ending::ExitCode(status)) => { "ended with exit status " (status) }
                     Some(Ending::Signal(signal)) => { "was ended by signal " (signal) }
+                    None if report.memory.iter().any(|it| it.occasion == Occasion::Snapshot) => "is still running",
                     None => "did not run to its end",
                 }
                 "."

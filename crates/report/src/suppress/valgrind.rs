@@ -121,7 +121,11 @@ fn parse_step(line: Line) -> Result<Step, Mistake> {
 
 impl Pattern {
     pub fn matches(&self, finding: &Finding) -> bool {
-        let stack = if finding.kind == Kind::Leak { &finding.stacks.alloc } else { &finding.stacks.access };
+        let stack = if matches!(finding.kind, Kind::Leak | Kind::Growth) {
+            &finding.stacks.alloc
+        } else {
+            &finding.stacks.access
+        };
         let stack: Vec<&Frame> = stack.iter().filter(|frame| !frame.is_managed() && !frame.waiting).collect();
         let callers = &stack[stack.iter().take_while(|frame| frame.is_c_library()).count()..];
         let routine = callers.iter().find(|frame| !frame.inlined).and_then(|frame| frame.callee.as_deref());

@@ -36,7 +36,7 @@ fn finding() -> impl Strategy<Value = Finding> {
         let access = if kind == Kind::Leak { Vec::new() } else { access };
         Finding {
             count,
-            stacks: Stacks { access, free, alloc, detected: Vec::new() },
+            stacks: Stacks { access, free, alloc, ..Stacks::default() },
             block: block(size),
             access: Some(Access { operation: Operation::Read, address: 0, offset: Some(offset), size: Some(count) }),
             leak: Some(Leak { bytes: size, indirect_bytes: count }),

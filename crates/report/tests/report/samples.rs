@@ -57,7 +57,7 @@ pub fn use_after_free() -> Finding {
             access: under(own("c", "view_total", "table.c", 4), python(8)),
             free: under(library("rows_dealloc", "librows.so.2"), python(7)),
             alloc: under(library("rows_load", "librows.so.2"), python(5)),
-            detected: Vec::new(),
+            ..Stacks::default()
         },
         help: vec!["keep the buffer's owner alive for as long as the pointer is used".into()],
         block: block(56),

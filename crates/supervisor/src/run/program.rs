@@ -14,7 +14,8 @@ use crate::elf::{Cache, Elf};
 
 const SANITIZERS: [(&str, &str); 4] =
     [("asan", "AddressSanitizer"), ("lsan", "LeakSanitizer"), ("tsan", "ThreadSanitizer"), ("msan", "MemorySanitizer")];
-const ALLOCATORS: [&str; 5] = ["jemalloc", "tcmalloc", "mimalloc", "tbbmalloc_proxy", "hardened_malloc"];
+/// Those that `pools/allocators` does not divert.
+const ALLOCATORS: [&str; 2] = ["tbbmalloc_proxy", "hardened_malloc"];
 
 /// Why a command was not run.
 #[derive(Debug, thiserror::Error)]

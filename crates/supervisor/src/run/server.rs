@@ -159,6 +159,10 @@ impl<'a> Server<'a> {
                 };
                 return Ok(Reply::Symbol(modules.get(module).and_then(|module| module.inspect(find)?)));
             }
+            Message::Functions { module, endings } => {
+                let find = |elf: &crate::elf::Elf| elf.functions_ending_in(&endings);
+                return Ok(Reply::Functions(modules.get(module).and_then(|it| it.inspect(find)).unwrap_or_default()));
+            }
             Message::OwnFiles(folder) => {
                 return Ok(Reply::Files(modules.project(settings).files_in(path(&folder)).iter().cloned().collect()));
             }

@@ -7,22 +7,28 @@ use iced_x86::{
 use seamsan_wire::Prologue;
 
 /// Code for `destination` that runs at least the first `length` bytes of a function and then jumps to the rest.
-/// None unless those bytes run straight through and are no branch's target.
+/// None if those bytes make a call, or are a branch's target.
 pub fn relocate(prologue: &Prologue) -> Option<Vec<u8>> {
     let &Prologue { code: ref function, address, length, destination, needs_frame_pointer } = prologue;
     let end = address.checked_add(length as u64)?;
     let all: Vec<_> = Decoder::with_ip(64, function, address, DecoderOptions::NONE).into_iter().collect();
-    let (moved, rest) = all.split_at(all.iter().position(|instruction| instruction.ip() >= end)?);
-    let covered = address..rest[0].ip();
+    let (moved, rest) = all.split_at(all.iter().position(|instruction| instruction.next_ip() >= end)? + 1);
+    let covered = address..moved[moved.len() - 1].next_ip();
     let sets_frame_pointer = |instruction: &Instruction| {
         matches!(instruction.code(), Code::Mov_rm64_r64 | Code::Mov_r64_rm64)
             && (instruction.op0_register(), instruction.op1_register()) == (Register::RBP, Register::RSP)
     };
-    let is_as_expected = moved.iter().all(|instruction| instruction.flow_control() == FlowControl::Next)
-        && (!needs_frame_pointer || moved.iter().any(sets_frame_pointer))
-        && rest
-            .iter()
-            .all(|instruction| !instruction.is_invalid() && !covered.contains(&instruction.near_branch_target()));
+    let is_jump = |instruction: &Instruction| {
+        let is_direct =
+            matches!(instruction.flow_control(), FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch);
+        is_direct && !covered.contains(&instruction.near_branch_target())
+    };
+    let is_as_expected =
+        moved.iter().all(|it| it.flow_control() == FlowControl::Next || !needs_frame_pointer && is_jump(it))
+            && (!needs_frame_pointer || moved.iter().any(sets_frame_pointer))
+            && rest
+                .iter()
+                .all(|instruction| !instruction.is_invalid() && !covered.contains(&instruction.near_branch_target()));
     if !is_as_expected {
         return None;
     }

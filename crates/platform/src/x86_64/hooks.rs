@@ -1,0 +1,73 @@
+//! Stubs that are made at run time, and put a hook before any function or around it.
+
+use alloc::vec::Vec;
+
+use super::{HeldCall, jump_to};
+
+pub struct Hook {
+    /// It is given the function that was called, and returns the one to go on with.
+    pub enter: fn(&mut HeldCall, usize) -> usize,
+    /// With this, the function must take no argument on the stack, and return at most one integer. An exception or a
+    /// `longjmp` skips it.
+    pub leave: Option<fn(&mut HeldCall)>,
+}
+
+pub struct Hooked {
+    pub hook: &'static Hook,
+    pub function: usize,
+}
+
+impl Hooked {
+    /// Code that can be called in the function's place. No C function expects anything in r10.
+    pub fn stub(&'static self) -> Vec<u8> {
+        const MOVE_TO_R10: [u8; 2] = [0x49, 0xBA];
+        let address = core::ptr::from_ref(self) as usize;
+        [&MOVE_TO_R10[..], &address.to_ne_bytes(), &jump_to(run_hook as *const () as usize)].concat()
+    }
+}
+
+#[repr(C)]
+struct Next {
+    function: usize,
+    has_leave: usize,
+}
+
+extern "C" fn enter(call: &mut HeldCall, hooked: &Hooked) -> Next {
+    Next { function: (hooked.hook.enter)(call, hooked.function), has_leave: hooked.hook.leave.is_some().into() }
+}
+
+extern "C" fn leave(call: &mut HeldCall, hooked: &Hooked) {
+    hooked.hook.leave.inspect(|leave| leave(call));
+}
+
+/// Its frame holds the floating-point arguments, the [`Hooked`] at 128, and the [`HeldCall`] at 144.
+#[unsafe(naked)]
+unsafe extern "C" fn run_hook() {
+    core::arch::naked_asm!(
+        ".cfi_startproc",
+        "sub rsp, 216; .cfi_adjust_cfa_offset 216",
+        ".irp n, 0, 1, 2, 3, 4, 5, 6, 7; movaps [rsp + 16 * \\n], xmm\\n; .endr",
+        "mov [rsp + 128], r10",
+        "mov [rsp + 144], rdi; mov [rsp + 152], rsi; mov [rsp + 160], rdx; mov [rsp + 168], rcx",
+        "mov [rsp + 176], r8; mov [rsp + 184], r9; mov [rsp + 192], rax; mov [rsp + 200], rbp",
+        "lea rdi, [rsp + 144]; mov rsi, r10",
+        "call {enter}",
+        "mov r11, rax; test rdx, rdx",
+        ".irp n, 0, 1, 2, 3, 4, 5, 6, 7; movaps xmm\\n, [rsp + 16 * \\n]; .endr",
+        "mov rdi, [rsp + 144]; mov rsi, [rsp + 152]; mov rdx, [rsp + 160]; mov rcx, [rsp + 168]",
+        "mov r8, [rsp + 176]; mov r9, [rsp + 184]; mov rax, [rsp + 192]",
+        "jnz 2f",
+        "add rsp, 216; .cfi_adjust_cfa_offset -216",
+        "jmp r11",
+        ".cfi_adjust_cfa_offset 216",
+        "2: call r11",
+        "mov [rsp + 192], rax; lea rdi, [rsp + 144]; mov rsi, [rsp + 128]",
+        "call {leave}",
+        "mov rax, [rsp + 192]",
+        "add rsp, 216; .cfi_adjust_cfa_offset -216",
+        "ret",
+        ".cfi_endproc",
+        enter = sym enter,
+        leave = sym leave,
+    )
+}
