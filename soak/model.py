@@ -11,7 +11,14 @@ PROGRAMS = Path(__file__).parent / "programs"
 JUNIT = "junit.xml"
 
 PLAIN = "plain"
-FLAGS = {"default": [], "mprotect": ["--guard-method", "mprotect"], "thorough": ["--thorough"]}
+FLAGS = {
+    "default": [],
+    "mprotect": ["--guard-method", "mprotect"],
+    "thorough": ["--thorough"],
+    "instrument": ["--instrument", "all"],
+    "stress": ["--gc-stress"],
+    "growth": ["--growth"],
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,8 @@ class Part:
     files: list[Path] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
     limit_seconds: int = 1800
+    # Options of seamsan's for every mode.
+    flags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

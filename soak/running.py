@@ -27,6 +27,7 @@ ISOLATED += ["setpriv", "--pdeathsig=TERM"]
 # Two runs must make the same tests, and parts that run side by side must not fight over the cores.
 ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
+    "POLARS_MAX_THREADS": "2",
     "PYTHONPATH": "",
     "PYTHONDONTWRITEBYTECODE": "",
     "OMP_NUM_THREADS": "2",
@@ -82,7 +83,7 @@ class Run:
             shutil.copy(file, work)
         watcher: list[str | Path] = []
         if self.mode != PLAIN:
-            watcher = [self.seamsan, "run", "--no-config", *FLAGS[self.mode], "--json", report, "--"]
+            watcher = [self.seamsan, "run", "--no-config", *FLAGS[self.mode], *self.part.flags, "--json", report, "--"]
         environment = {**ENVIRONMENT, "TMPDIR": temporary, **self.part.environment}
         result = run([*ISOLATED, *watcher, *self.part.command], work, environment, self.part.limit_seconds)
         (self.folder / "stdout.txt").write_text(result.stdout)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from soak.model import Suite
-from soak.suites import cpython, limits, packages, programs
+from soak.suites import cpython, extensions, limits, packages, pools, programs, runtimes
 
 
 def every(level_seconds: int) -> list[Suite]:
-    return [cpython.SUITE, *packages.SUITES, *programs.SUITES, limits.SUITE, limits.level(level_seconds)]
+    libraries = [*packages.SUITES, extensions.SUITE, *runtimes.SUITES, pools.SUITE]
+    return [cpython.SUITE, *libraries, *programs.SUITES, limits.SUITE, limits.level(level_seconds)]

@@ -15,7 +15,9 @@ def scenario(name: str, seconds: int = 0) -> Part:
 
 
 def level(seconds: int) -> Suite:
-    return Suite("level", lambda: [scenario("stays_level", seconds)], METHODS, checks_itself=True, only_by_name=True)
+    return Suite(
+        "level", lambda: [scenario("stays_level", seconds)], (*METHODS, "growth"), checks_itself=True, only_by_name=True
+    )
 
 
 SCENARIOS = ["twenty_million_blocks", "ten_gigabytes", "scan_time", "thousands_of_children"]

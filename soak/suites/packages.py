@@ -1,4 +1,4 @@
-"""The tests that NumPy, SciPy, pandas and PyArrow ship in their wheels."""
+"""The tests that NumPy, SciPy, pandas, PyArrow, scikit-learn and h5py ship in their wheels."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from harness import venv
-from soak.model import JUNIT, Part, Suite
+from soak.model import JUNIT, KnownBug, Part, Suite
 
 VERSION = "3.13"
 # NumPy's tests of its allocator interface build an extension with Meson.
@@ -15,12 +15,17 @@ QUICK = "not slow and not xslow and not network and not single_cpu and not db an
 
 
 def package_suite(
-    package: str, paths: dict[str, str], modes: tuple[str, ...] = ("default",), exempt: dict[str, str] | None = None
+    package: str,
+    paths: dict[str, str],
+    modes: tuple[str, ...] = ("default", "instrument"),
+    exempt: dict[str, str] | None = None,
+    packages: list[str] = PACKAGES,
+    known_bugs: tuple[KnownBug, ...] = (),
 ) -> Suite:
     """`paths` has each part's files and folders."""
 
     def prepare() -> list[Part]:
-        interpreter: Path = venv(VERSION, *PACKAGES)
+        interpreter: Path = venv(VERSION, *packages)
         site = interpreter.parents[1] / f"lib/python{VERSION}/site-packages"
         pytest: list[str | Path] = [interpreter, "-m", "pytest", "--quiet", "--tb=short", f"--junit-xml={JUNIT}"]
         pytest += [f"--config-file={os.devnull}", f"--rootdir={site}", f"--confcutdir={site}", "--disable-warnings"]
@@ -31,7 +36,7 @@ def package_suite(
         files = {name: [str(site / package / path) for path in part.split()] for name, part in paths.items()}
         return [Part(name, [*pytest, *files[name]], environment=environment) for name in paths]
 
-    return Suite(package, prepare, modes, exempt or {})
+    return Suite(package, prepare, modes, exempt or {}, known_bugs)
 
 
 def tests_of(folder: str, names: str) -> str:
@@ -47,7 +52,7 @@ NUMPY = package_suite(
         "libraries": tests_of("lib/tests", "nanfunctions function_base arraypad loadtxt")
         + " fft ma/tests/test_core.py",
     },
-    modes=("default", "mprotect"),
+    modes=("default", "mprotect", "instrument"),
 )
 
 SCIPY = package_suite(
@@ -77,4 +82,15 @@ PYARROW = package_suite(
     },
 )
 
-SUITES = [NUMPY, SCIPY, PANDAS, PYARROW]
+OLDER = ["numpy==2.2.6", "scipy==1.15.3", "scikit-learn==1.6.1", "h5py==3.13.0", "pytest<9", "hypothesis"]
+
+SKLEARN = package_suite(
+    "sklearn",
+    {"models": "svm tree/tests/test_tree.py metrics/tests/test_dist_metrics.py neighbors/tests/test_kd_tree.py"},
+    modes=("default",),
+    packages=OLDER,
+)
+
+H5PY = package_suite("h5py", {"files": "tests"}, modes=("default",), packages=OLDER)
+
+SUITES = [NUMPY, SCIPY, PANDAS, PYARROW, SKLEARN, H5PY]

@@ -21,7 +21,7 @@ SUITES = [
     Suite("pytorch", lambda: script(conda("pytorch-cpu", "python=3.12", "numpy") / "bin/python", "training.py")),
     Suite("cargo", lambda: script("bash", "cargo.sh", "words.rs")),
     Suite("go", lambda: script("bash", "go.sh", "sorter.go")),
-    Suite("postgresql", lambda: script("bash", "postgresql.sh", tools=conda("postgresql")), EVERY_MODE),
+    Suite("postgresql", lambda: script("bash", "postgresql.sh", tools=conda("postgresql")), (*EVERY_MODE, "growth")),
     Suite("node", lambda: script("node", "workers.js"), EVERY_MODE),
     Suite("git", lambda: script("bash", "git.sh"), EVERY_MODE),
     Suite("sqlite3", lambda: script("bash", "sqlite.sh", tools=conda("sqlite")), EVERY_MODE),

@@ -64,3 +64,21 @@ def venv(version, *packages):
         install(*uv, "pip", "install", "--compile-bytecode", "--python", folder / "bin/python", *packages)
 
     return cached("venv", [base, packages], make) / "bin/python"
+
+
+def jars(*coordinates):
+    """Artifacts from Maven Central with their dependencies, each given as `group:artifact:version[:classifier]`."""
+
+    def dependency(coordinate):
+        parts = zip(["groupId", "artifactId", "version", "classifier"], coordinate.split(":"))
+        return "<dependency>" + "".join(f"<{tag}>{text}</{tag}>" for tag, text in parts) + "</dependency>"
+
+    def make(folder):
+        folder.mkdir()
+        (folder / "pom.xml").write_text(
+            "<project><modelVersion>4.0.0</modelVersion><groupId>t</groupId><artifactId>t</artifactId>"
+            f"<version>1</version><dependencies>{''.join(map(dependency, coordinates))}</dependencies></project>"
+        )
+        install("mvn", "-B", "-f", folder, "dependency:copy-dependencies", f"-DoutputDirectory={folder}")
+
+    return sorted(cached("jars", coordinates, make).glob("*.jar"))

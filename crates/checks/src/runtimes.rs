@@ -1,12 +1,34 @@
 //! What the checks must know of a language runtime.
 
-use alloc::string::String;
+use alloc::{collections::BTreeMap, string::String, vec::Vec};
 use core::ops::Range;
 
 use seamsan_heap::Block;
 use seamsan_process::runtimes::{Frames, Registry};
+use seamsan_wire::ManagedFrame;
 
 pub static RUNTIMES: Registry<dyn Runtime> = Registry::new();
+
+/// The call that has left a count of references wrong.
+#[derive(Clone)]
+pub struct Culprit {
+    /// An address in the native function.
+    pub address: usize,
+    pub callers: Vec<ManagedFrame>,
+    /// It follows the function's name in a sentence.
+    pub deed: String,
+    /// None if the call is only a lead, and may be innocent.
+    pub cure: Option<String>,
+}
+
+/// Blocks that have references to which no pointer belongs, and so are lost whatever else points to them.
+pub struct Surplus {
+    pub starts: Vec<usize>,
+    pub culprit: Option<Culprit>,
+}
+
+/// For each address, how many words point to it. Their lowest three bits do not count.
+pub type PointerCounts = BTreeMap<usize, usize>;
 
 /// How a runtime treats memory. Any method but `prepare_leak_scan` may be called inside `malloc` or a signal handler.
 pub trait Runtime: Frames {
@@ -58,6 +80,16 @@ pub trait Runtime: Frames {
     /// It is called inside `malloc`, but not by the runtime's own code.
     fn holder_of(&self, _starts: &[usize]) -> Option<String> {
         None
+    }
+
+    /// Who is behind an incident, which may have no block, or behind the loss of a block.
+    fn culprit(&self, _block: Option<&Block>) -> Option<Culprit> {
+        None
+    }
+
+    /// Other threads are stopped, and the blocks that can be reached are marked. `count` searches all memory.
+    fn surplus(&self, _is_last_scan: bool, _count: &mut dyn FnMut(&mut PointerCounts)) -> Vec<Surplus> {
+        Vec::new()
     }
 
     /// Whether a lost block that is part of a cycle is mere garbage, which a collector had yet to come to.

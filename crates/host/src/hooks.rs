@@ -13,8 +13,8 @@ use seamsan_wire::{Message, Prologue, Reply};
 
 use crate::patch::{add_code, overwrite};
 
-fn stub(function: usize, hook: &'static Hook) -> Vec<u8> {
-    Box::leak(Box::new(Hooked { hook, function })).stub()
+fn stub(function: usize, address: usize, hook: &'static Hook) -> Vec<u8> {
+    Box::leak(Box::new(Hooked { hook, function, address })).stub()
 }
 
 /// For [`Hook::enter`] to return, if the function is not to run.
@@ -30,7 +30,7 @@ pub fn answer(call: &mut HeldCall, result: usize) -> usize {
 pub fn hooked(function: usize, hook: &'static Hook) -> Option<usize> {
     static STUBS: Lock<BTreeMap<(usize, usize), usize>> = Lock::new(BTreeMap::new());
     let (mut stubs, key) = (STUBS.lock()?, (function, core::ptr::from_ref(hook) as usize));
-    let stub = stubs.get(&key).copied().or_else(|| add_code(&stub(function, hook)))?;
+    let stub = stubs.get(&key).copied().or_else(|| add_code(&stub(function, function, hook)))?;
     stubs.insert(key, stub);
     Some(stub)
 }
@@ -38,6 +38,17 @@ pub fn hooked(function: usize, hook: &'static Hook) -> Option<usize> {
 /// Whether a module uses a function or a variable of another.
 pub fn imports(module: &Module, name: &str) -> bool {
     !crate::patch::import_slots(module, name).is_empty()
+}
+
+/// Whether a module uses any function or variable of another.
+pub fn imports_from(module: &Module, provider: &Module) -> bool {
+    let (exports, mut is_found) = (module.link_map().exports(), false);
+    module.link_map().for_each_relocation(|relocation| {
+        // SAFETY: the module is loaded.
+        let is_providers = || provider.link_map().symbol(unsafe { exports.name(relocation.symbol) }).is_some();
+        is_found = is_found || SYMBOL_RELOCATIONS.contains(&relocation.kind) && is_providers();
+    });
+    is_found
 }
 
 /// Puts a module's calls of the provider's functions under the hooks that `choose` gives for their names.
@@ -64,13 +75,12 @@ pub unsafe fn hook_imports(module: &Module, provider: &Module, choose: impl Fn(&
     });
 }
 
-/// A hook at a function's entry, which all callers meet while the function keeps its address.
+/// A hook at a function's entry, which all callers meet while the function keeps its address. The call's spare
+/// word starts as that address.
 pub struct Entry {
     /// Where the jump goes in, and where it leads.
     place: usize,
     stub: usize,
-    /// It does what the function did.
-    pub original: usize,
 }
 
 impl Entry {
@@ -100,11 +110,11 @@ impl Entry {
                 (function, room)
             }
         };
-        let code = stub(original, hook);
+        let code = stub(original, function, hook);
         let stub = room_near(module, code.len())?;
         // SAFETY: as above.
         unsafe { memory::write_some(stub, &code) };
-        Some(Self { place, stub, original })
+        Some(Self { place, stub })
     }
 
     /// # Safety

@@ -13,7 +13,7 @@ mod plugin;
 pub mod stress;
 
 pub use plugin::{Activation, Plugin};
-pub use seamsan_checks::runtimes::Runtime;
+pub use seamsan_checks::runtimes::{Culprit, PointerCounts, Runtime, Surplus};
 pub use seamsan_platform::{holding, holding_one, next, with_caller};
 pub use seamsan_process::runtimes::{Frames, Owner};
 pub use seamsan_wire::{ManagedFrame, decode_slice, encode};
@@ -34,6 +34,10 @@ pub mod heap {
     /// Whether an address is in the library's own memory, from which a plug-in's boxes and vectors come.
     pub fn is_scratch(address: usize) -> bool {
         SCRATCH.contains(&address)
+    }
+
+    pub fn is_guarded(address: usize) -> bool {
+        GUARDED.contains(&address)
     }
 
     /// Does nothing for a block that shares its pages.
@@ -130,7 +134,7 @@ pub mod stacks {
     pub use seamsan_policy::Authors;
     use seamsan_process::stacks::{self, Path};
     pub use seamsan_process::stacks::{
-        OWN_LINES, SET_UP_TOKEN, TOKEN_CODE_BITS, forget_cached_sites as code_has_changed, frames,
+        OWN_LINES, SET_UP_TOKEN, TOKEN_CODE_BITS, forget_cached_sites as code_has_changed, frames, function_at,
         seek_own_native_frames, whose_code_at,
     };
     pub use seamsan_stacks::{Anchor, Code, ManagedStack, Step, mix, return_addresses};
@@ -138,6 +142,11 @@ pub mod stacks {
     /// The return addresses of the site that allocated a block, from the outermost inwards.
     pub fn callers_of(block: &Block) -> impl Iterator<Item = usize> {
         stacks::return_addresses_of(stacks::site_of(Path::from_id(block.alloc_stack)))
+    }
+
+    /// It is the same for all blocks of a site.
+    pub fn site_of(block: &Block) -> u32 {
+        stacks::site_of(Path::from_id(block.alloc_stack)).id()
     }
 
     pub fn authors_of(block: &Block) -> Authors {

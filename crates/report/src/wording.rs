@@ -196,6 +196,16 @@ impl Finding {
             0 => String::new(),
             more => format!(", with {} more behind that", counted(more, "byte")),
         };
+        if let Some(culprit) = self.stacks.blame.iter().find(|frame| frame.is_users()).or(self.stacks.blame.first()) {
+            let culprit = culprit.name().map_or_else(|| "native code".into(), outline_name);
+            return Some(match self.count {
+                1 => format!("{culprit} never dropped its reference to {what} of {size}{held}"),
+                count => format!(
+                    "{culprit} never dropped its reference to {what} {}, {size} in all{held}",
+                    counted(count, "time")
+                ),
+            });
+        }
         Some(match self.count {
             1 => format!("{what} of {size} was never freed, and nothing points to it{held}"),
             count => format!("{what} was lost {}, {size} in all{held}", counted(count, "time")),

@@ -12,6 +12,7 @@ pub struct Incident {
     pub stack: Stack,
     /// Managed frames of a thread that waits for this one, if this one has none.
     pub waiting: Vec<Frame>,
+    pub blame: Option<Blame>,
     /// The process has already gone on after an error.
     pub after_error: bool,
     pub test: TestHint,
@@ -155,6 +156,17 @@ pub struct LostBlocks {
     pub count: u64,
     pub bytes: u64,
     pub indirect_bytes: u64,
+    pub blame: Option<Blame>,
+}
+
+/// The call that has left a count of references wrong.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Blame {
+    pub stack: Stack,
+    /// It follows the function's name in a sentence.
+    pub deed: String,
+    /// None if the call is only a lead, and may be innocent.
+    pub cure: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -8,18 +8,18 @@ extern crate alloc;
 mod calls;
 mod names;
 
-use alloc::{collections::BTreeMap, vec::Vec};
+use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
 use core::sync::atomic::Ordering::Relaxed;
 
-use seamsan_host::Plugin;
 use seamsan_host::hooks::{self, Entry};
 use seamsan_host::modules::{Module, Whose};
 use seamsan_host::tables::Table;
+use seamsan_host::{Plugin, run};
 
 use names::{ALLOCATORS, Allocator};
 
-/// It has a one for each module, by its index, whose allocator is diverted.
-static DIVERTED: Table<16> = Table::new();
+/// It has a one for each module, by its index, whose allocator is diverted or named.
+static DEALT_WITH: Table<16> = Table::new();
 
 pub struct Allocators;
 
@@ -33,14 +33,17 @@ impl Plugin for Allocators {
         let mut found: Vec<_> = marks.iter().filter_map(|(name, _)| Allocator::marked_by(name)).collect();
         found.sort_by_key(|&(_, prefix)| prefix);
         found.dedup_by_key(|&mut (allocator, prefix)| (allocator.mark, prefix));
-        let diverted = found.iter().filter_map(|&(allocator, prefix)| divert(module, allocator, prefix)).count();
-        if diverted > 0 && diverted == found.len() {
-            DIVERTED.value(module.index as u64).inspect(|is_diverted| is_diverted.store(1, Relaxed));
+        for (allocator, prefix) in found {
+            if divert(module, allocator, prefix).is_none() {
+                let (name, file) = (allocator.name, String::from_utf8_lossy(module.file_name()));
+                run::unwatched(&format!("{name} in {file} could not be diverted, so its blocks went unwatched"));
+            }
+            DEALT_WITH.value(module.index as u64).inspect(|is_dealt_with| is_dealt_with.store(1, Relaxed));
         }
     }
 
     fn bypasses_allocator_in(&self, module: &Module) -> bool {
-        DIVERTED.value(module.index as u64).is_some_and(|is_diverted| is_diverted.load(Relaxed) != 0)
+        DEALT_WITH.value(module.index as u64).is_some_and(|is_dealt_with| is_dealt_with.load(Relaxed) != 0)
     }
 }
 

@@ -8,6 +8,7 @@ use seamsan_host::hooks::Hook;
 use super::calls::{self, Request, allocate, reallocate};
 
 pub struct Allocator {
+    pub name: &'static str,
     /// The name of a function that only this allocator has. What stands before it is the prefix of all.
     pub mark: &'static str,
     /// Each hook, with the names that it stands in for.
@@ -56,6 +57,7 @@ static FORETELL: Hook = hook(calls::foretell_size);
 
 pub static ALLOCATORS: [Allocator; 3] = [
     Allocator {
+        name: "jemalloc",
         mark: "sdallocx",
         functions: &[
             ("malloc", &MALLOC),
@@ -78,6 +80,7 @@ pub static ALLOCATORS: [Allocator; 3] = [
         ],
     },
     Allocator {
+        name: "mimalloc",
         mark: "mi_free",
         functions: &[
             ("mi_malloc mi_malloc_small", &MALLOC),
@@ -118,6 +121,7 @@ pub static ALLOCATORS: [Allocator; 3] = [
         ],
     },
     Allocator {
+        name: "tcmalloc",
         mark: "tc_free",
         functions: &[
             ("tc_malloc", &MALLOC),

@@ -63,6 +63,7 @@ pub fn replace_jni_functions() -> Option<()> {
         for (slot, function) in for_strings.into_iter().chain(getters).chain(releasers) {
             ORIGINALS[slot].store(table.add(slot).replace(function as usize), Relaxed);
         }
+        super::global_references::replace_functions(table);
         Jvmti::get().set_jni_table(table)
     }
 }

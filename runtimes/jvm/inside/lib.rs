@@ -7,6 +7,7 @@ mod agent;
 mod borrowed;
 mod classes;
 mod collector;
+mod global_references;
 mod gradle;
 mod holders;
 mod hotspot;
@@ -36,7 +37,7 @@ use core::ops::Range;
 use seamsan_host::heap::Block;
 use seamsan_host::modules::Module;
 use seamsan_host::stacks::{Cursor, ManagedStack, Step};
-use seamsan_host::{Activation, Frames, ManagedFrame, Plugin, Runtime, run};
+use seamsan_host::{Activation, Frames, ManagedFrame, Plugin, PointerCounts, Runtime, Surplus, run};
 
 use classes::Frame;
 use x86_64 as arch;
@@ -123,7 +124,11 @@ impl Runtime for Jvm {
     }
 
     fn keeps_alive(&self, block: &Block) -> bool {
-        leaks::is_kept_by_jvm(block)
+        global_references::stands_for_one(block) || leaks::is_kept_by_jvm(block)
+    }
+
+    fn surplus(&self, _: bool, count: &mut dyn FnMut(&mut PointerCounts)) -> Vec<Surplus> {
+        global_references::lost(count)
     }
 }
 

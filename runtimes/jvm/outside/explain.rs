@@ -54,7 +54,10 @@ fn is_closed(free: &[Frame]) -> bool {
 /// Not so for what JNI lends to native code, or what the user's own Java has taken from `Unsafe`.
 fn is_held_by_object(finding: &Finding) -> bool {
     let alloc = &finding.stacks.alloc;
-    let is_lent = finding.block.as_ref().is_some_and(|block| block.allocator.starts_with("Get"));
+    let is_lent = finding
+        .block
+        .as_ref()
+        .is_some_and(|block| block.allocator.starts_with("Get") || block.allocator == "NewGlobalRef");
     let is_unsafe = |frame: &Frame| java_method(frame).is_some_and(|method| method.starts_with("sun.misc.Unsafe."));
     let caller = alloc.iter().find(|frame| !frame.internal && !is_unsafe(frame));
     let is_direct = caller.is_some_and(|frame| frame.own && java_method(frame).is_some() && !is_native_method(frame));

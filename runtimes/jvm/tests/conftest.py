@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import cached, compile_c, conda, run, seamsan, unavailable
-from harness.toolchains import install
+from harness import cached, compile_c, conda, run, seamsan, toolchains, unavailable
 
 PROGRAMS = Path(__file__).parent / "programs"
 SUPPORTED = range(17, 26)
@@ -92,20 +91,4 @@ def jdk(request):
 
 @pytest.fixture
 def jars():
-    """Gets artifacts from Maven Central with their dependencies, given as `group:artifact:version`."""
-
-    def get(*coordinates):
-        entry = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
-        dependencies = "".join(entry.format(*coordinate.split(":")) for coordinate in coordinates)
-
-        def make(folder):
-            folder.mkdir()
-            (folder / "pom.xml").write_text(
-                "<project><modelVersion>4.0.0</modelVersion><groupId>t</groupId><artifactId>t</artifactId>"
-                f"<version>1</version><dependencies>{dependencies}</dependencies></project>"
-            )
-            install("mvn", "-B", "-f", folder, "dependency:copy-dependencies", f"-DoutputDirectory={folder}")
-
-        return sorted(cached("jars", coordinates, make).glob("*.jar"))
-
-    return get
+    return toolchains.jars

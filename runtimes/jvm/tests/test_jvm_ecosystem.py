@@ -45,3 +45,19 @@ def test_kotlin_frames_lead_into_inline_functions(oldest, jars):
     finding = oldest.check("elsewhere.MainKt", class_path=[classes, library]).error("use-after-free", source)
     frames = [frame for frame in finding["stacks"]["access"] if frame["language"] == "kotlin"]
     assert [(frame["inlined"], frame["own"]) for frame in frames[:2]] == [(True, True), (False, True)]
+
+
+def test_nettys_buffers_are_watched(jdk, oldest, jars):
+    found = jars("io.netty:netty-buffer:4.1.115.Final")
+    class_path, source = [oldest.compile("netty", found), *found], PROGRAMS / "netty/Buffers.java"
+    jdk.check("netty.Buffers", "stale", class_path=class_path).error("use-after-free", source, mark="stale")
+    jdk.check("netty.Buffers", "lost", class_path=class_path).error("leak", source, mark="lost")
+    assert jdk.assert_unchanged("netty.Buffers", "correct", class_path=class_path).unwatched == ""
+    assert "pooled allocator" in jdk.assert_unchanged("netty.Buffers", "pooled", class_path=class_path).unwatched
+
+
+def test_global_references_that_nothing_holds_are_a_leak(jdk):
+    result = jdk.check("app.Pinning", "lose")
+    finding = result.error("leak", PROGRAMS / "app/natives.c", PROGRAMS / "app/Pinning.java", mark="pin")
+    assert "a JNI global reference" in finding["message"] and "DeleteGlobalRef" in finding["help"][0]
+    jdk.assert_unchanged("app.Pinning", "hold")

@@ -25,7 +25,7 @@ pub struct Node;
 
 impl Plugin for Node {
     fn is_internal(&self, module: &Module) -> bool {
-        v8::is_in(module)
+        v8::is_in(module) || module.file_name() == b"node"
     }
 
     fn module_ready(&self, module: &'static Module) {

@@ -77,12 +77,16 @@ pub fn recognise(module: &'static Module) -> Option<&'static Engine> {
     let version = module.export("_ZN2v82V810GetVersionEv").map(|it| memory::string_at(unsafe { call_address(it, []) }));
     let version = String::from_utf8_lossy(version.as_deref().unwrap_or(b"?"));
     let read = || {
-        let allocates_buffer = b"_ZN2v88internal4Heap28AllocateExternalBackingStoreERKSt8functionIFPvmEEm";
-        let allocates_buffer = module.link_map().symbol(allocates_buffer)?.range();
+        // From Node 24 on, V8's insides are not exported.
+        let allocates_buffer =
+            patch::function(module, "_ZN2v88internal4Heap28AllocateExternalBackingStoreERKSt8functionIFPvmEEm")?;
         Some(Engine {
             module,
             allocates_buffer,
-            functions: SYMBOLS.iter().map(|name| module.export(name)).collect::<Option<_>>()?,
+            functions: SYMBOLS
+                .iter()
+                .map(|name| patch::function(module, name).map(|it| it.start))
+                .collect::<Option<_>>()?,
         })
     };
     let engine = VERSIONS.iter().any(|known| version.starts_with(known)).then(read).flatten();

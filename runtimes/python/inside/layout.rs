@@ -181,3 +181,6 @@ pub const FLAGS_MANAGED: usize = 1 << 3 | 1 << 4;
 pub const MANAGED_POINTERS: usize = 16;
 /// What the debug hooks of `-X dev` put in front of each block.
 pub const DEBUG_HEADER: usize = 16;
+pub const FLAG_IS_TUPLE: usize = 1 << 26;
+/// From 3.14 on, its hash lies before them.
+pub const TUPLE_ITEMS: usize = 24;

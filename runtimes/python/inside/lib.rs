@@ -15,6 +15,7 @@ mod numpy;
 mod objects;
 mod owners;
 mod pymalloc;
+mod references;
 mod snippets;
 mod walker;
 
@@ -24,7 +25,9 @@ use core::ops::Range;
 use seamsan_host::heap::{Block, Family, Role, for_each_block};
 use seamsan_host::modules::Module;
 use seamsan_host::stacks::{Code, Cursor, ManagedStack, OWN_LINES, Step};
-use seamsan_host::{Activation, Frames, ManagedFrame, Owner, Plugin, Runtime, memory, run};
+use seamsan_host::{
+    Activation, Culprit, Frames, ManagedFrame, Owner, Plugin, PointerCounts, Runtime, Surplus, memory, run,
+};
 
 static ACTIVATION: Activation = Activation::new();
 
@@ -41,6 +44,7 @@ impl Plugin for Python {
     }
 
     fn module_ready(&self, module: &'static Module) {
+        interpreter::get().inspect(|interpreter| references::watch(interpreter, module));
         if numpy::is_in(module) {
             return numpy::open(module);
         }
@@ -159,6 +163,14 @@ impl Runtime for Python {
 
     fn name_of_pointer(&self, block: &Block, address: usize) -> Option<String> {
         interpreter::get()?.key_before(block, address)
+    }
+
+    fn culprit(&self, block: Option<&Block>) -> Option<Culprit> {
+        references::culprit(block)
+    }
+
+    fn surplus(&self, is_last_scan: bool, count: &mut dyn FnMut(&mut PointerCounts)) -> Vec<Surplus> {
+        references::surplus(is_last_scan, count)
     }
 
     fn collects_cycle(&self, block: &Block) -> bool {

@@ -46,6 +46,14 @@ impl Interpreter {
         objects.filter(|object| self.is_type(object.kind)).find(is_in_place)
     }
 
+    pub fn address_of_object_in(&self, block: &Block) -> Option<usize> {
+        self.object_in(block).map(|object| object.address)
+    }
+
+    pub fn is_object_at(&self, address: usize) -> bool {
+        heap::live_block_at(address).and_then(|block| self.address_of_object_in(&block)) == Some(address)
+    }
+
     /// What the interpreter puts in front of an object of this type.
     fn header_length(&self, kind: usize) -> usize {
         let flags = self.field(kind, TYPE_FLAGS);
@@ -54,7 +62,7 @@ impl Interpreter {
     }
 
     /// Any word may be passed, and a read that faults is slow; so only addresses that can hold a type are followed.
-    fn is_type(&self, address: usize) -> bool {
+    pub fn is_type(&self, address: usize) -> bool {
         const FLAG_IS_METATYPE: usize = 1 << 31;
         let type_of = |address: usize| self.may_hold_type(address).then(|| self.field(address, OBJECT_TYPE));
         type_of(address).is_some_and(|meta| {

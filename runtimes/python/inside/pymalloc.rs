@@ -63,9 +63,6 @@ pub type Allocator = [usize; 5];
 /// An [`Allocator`] whose functions make their [`Call`] with `$call`, from the context and the caller.
 /// `$prepare` sees the address and size of each block from its malloc, and returns the address.
 macro_rules! allocator {
-    ($call:expr) => {
-        $crate::pymalloc::allocator!($call, |address, _| address)
-    };
     ($call:expr, $prepare:expr) => {{
         extern "C" fn on_malloc(context: usize, size: usize, caller: Caller) -> usize {
             $prepare($call(context, caller).allocate(size, DEFAULT_ALIGN), size)
@@ -99,7 +96,7 @@ pub fn open(interpreter: &Interpreter) {
         return run::unwatched("Python's small objects went unwatched, because it lacks a function");
     };
     RUNNING_STATE.store(running_state, Relaxed);
-    let mut allocator: Allocator = allocator!(call);
+    let mut allocator: Allocator = allocator!(call, |address, _| super::references::note_new(address));
     OWN_MALLOC.store(allocator[1], Relaxed);
     for (domain, family) in [(MEM_DOMAIN, &MEM), (OBJECT_DOMAIN, &OBJECT)] {
         family.register();

@@ -134,11 +134,21 @@ def test_an_embedded_interpreter():
     seamsan(embedder, library, "print(6 * 7)", env={"PYTHONHOME": prefix}).assert_clean("42\n")
 
 
-@pytest.mark.parametrize(("version", "notice"), [("3.14t", "free-threaded Python 3.14"), ("3.7", "Python 3.7")])
-def test_an_unknown_build_runs_with_a_notice(version, notice):
-    result = seamsan(python(version), "-c", "import json; print(json.dumps([1]))")
+def test_an_unknown_build_runs_with_a_notice():
+    result = seamsan(python("3.7"), "-c", "import json; print(json.dumps([1]))")
     result.assert_clean("[1]\n")
-    assert notice in result.unwatched
+    assert "Python 3.7" in result.unwatched
+
+
+@pytest.mark.parametrize("version", ["3.13t", "3.14t"])
+def test_a_free_threaded_build_has_its_objects_and_the_lines_of_every_thread(version):
+    result = scenario(version, "borrowed", "bug", "str")
+    assert "`str` object" in result.error("use-after-free", SCRIPT, EXTENSION, mark="borrowed")["message"]
+    scenario(version, "family", "bug").error("mismatched-free", SCRIPT, EXTENSION, mark="family")
+    scenario(version, "untidy", "fixed", "normal").assert_clean("done\n")
+    result = seamsan(python(version), "threads.py", cwd=PROGRAMS)
+    result.error("use-after-free", PROGRAMS / "threads.py")
+    assert "several threads" in result.unwatched
 
 
 def test_a_package_can_be_named_as_own():

@@ -29,7 +29,7 @@ pub struct R;
 
 impl Plugin for R {
     fn is_internal(&self, module: &Module) -> bool {
-        interpreter::is_in(module)
+        interpreter::is_in(module) || module.path.ends_with(b"/exec/R")
     }
 
     fn module_ready(&self, module: &'static Module) {

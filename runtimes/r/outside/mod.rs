@@ -31,9 +31,9 @@ impl Runtime for R {
         Some(seamsan_wire::encode(&sources::read(&path(folder), script.map(path))))
     }
 
-    /// `R_Calloc` and `R_Realloc`.
+    /// R keeps track of its own blocks, so one that is lost under it came from `R_Calloc` or `R_Realloc`.
     fn is_wrapper(&self, frame: &Frame) -> bool {
-        frame.function.as_deref().is_some_and(|name| name.starts_with("R_chk_"))
+        is_in_module(frame, "libR.so")
     }
 
     fn is_setup(&self, frame: &Frame) -> bool {

@@ -3,7 +3,6 @@
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use seamsan_host::calls::call_address;
 use seamsan_host::memory::peek;
 use seamsan_host::modules::Whose;
 use seamsan_host::os::Lock;
@@ -11,6 +10,7 @@ use seamsan_host::stacks::{self, Anchor, Cursor, ManagedStack};
 use seamsan_host::{lines, thread};
 
 use super::interpreter::{self, Interpreter};
+use super::threads;
 
 /// A site's lines are among so many frames. Each costs every allocation 20 ns.
 const SITE_FRAMES: usize = 4;
@@ -36,8 +36,8 @@ pub fn end() {
 
 /// Without the lock, another thread may start to move objects. Only a report takes that risk.
 fn readable(needs_lock: bool) -> Option<&'static Interpreter> {
-    let is_readable = |it: &&Interpreter| if needs_lock { it.has_lock() } else { it.is_own_thread() };
-    interpreter::get().filter(|it| it.has_started() && !HAS_ENDED.load(Relaxed)).filter(is_readable)
+    let is_readable = |it: &&Interpreter| threads::runs_ruby(it) && (!needs_lock || it.has_lock());
+    interpreter::get().filter(|_| !HAS_ENDED.load(Relaxed)).filter(is_readable)
 }
 
 /// # Safety
@@ -123,8 +123,6 @@ pub fn follow_collections(interpreter: &Interpreter) {
                 (thread::identity(), thread::in_checker(|| unsafe { read::<COLLECTION_FRAMES>(interpreter) }));
         }
     }
-    if let Some(add_hook) = interpreter.module.export("rb_add_event_hook") {
-        // SAFETY: the thread holds the lock, and the hook calls nothing that allocates an object.
-        unsafe { call_address(add_hook, [on_collection as *const () as usize, COLLECTOR_ENTERED, 0]) };
-    }
+    // SAFETY: the thread holds the lock, and the hook calls nothing that allocates an object.
+    unsafe { interpreter.add_hook(on_collection, COLLECTOR_ENTERED) };
 }

@@ -16,9 +16,8 @@ pub struct Interpreter {
     pub module: &'static Module,
     /// Empty if the build is stripped.
     pub main_loop: Range<usize>,
-    version: [u32; 2],
+    pub version: [u32; 2],
     has_lock: usize,
-    is_own_thread: usize,
     is_collecting: usize,
     list_frames: usize,
     /// The functions that give a frame's absolute path, its path and its label.
@@ -54,7 +53,6 @@ pub fn recognise(module: &'static Module) {
             main_loop: ["rb_vm_exec", "vm_exec"].iter().find_map(|name| patch::function(module, name)).unwrap_or(0..0),
             version,
             has_lock: module.export("ruby_thread_has_gvl_p")?,
-            is_own_thread: module.export("ruby_native_thread_p")?,
             is_collecting: module.export("rb_during_gc")?,
             list_frames: module.export("rb_profile_frames")?,
             names: [names[0]?, names[1]?, names[2]?],
@@ -78,25 +76,23 @@ impl Interpreter {
         !self.has_extension.swap(true, Relaxed)
     }
 
-    /// Ruby always loads one for encodings as it starts.
-    pub fn has_started(&self) -> bool {
-        self.has_extension.load(Relaxed)
-    }
-
+    /// Only for a thread that runs Ruby or an extension. One that has ended may still point to its freed record.
     pub fn has_lock(&self) -> bool {
-        // SAFETY: the function reads a variable of the thread's, at any time.
+        // SAFETY: the function reads the thread's record, if it has one.
         unsafe { ask(self.has_lock) }
-    }
-
-    pub fn is_own_thread(&self) -> bool {
-        // SAFETY: as above.
-        unsafe { ask(self.is_own_thread) }
     }
 
     /// Only for one of Ruby's threads.
     pub fn is_collecting(&self) -> bool {
         // SAFETY: the function reads a flag of the thread's VM.
         unsafe { ask(self.is_collecting) }
+    }
+
+    /// # Safety
+    /// The thread must hold the lock, and the hook must suit the event.
+    pub unsafe fn add_hook(&self, hook: extern "C" fn(), event: usize) {
+        // SAFETY: as the caller promised.
+        self.module.export("rb_add_event_hook").map(|add| unsafe { call_address(add, [hook as usize, event, 0]) });
     }
 
     /// Fills in the innermost frames and their lines, and returns how many.

@@ -8,6 +8,7 @@ mod frames;
 mod interpreter;
 mod leaks;
 mod stress;
+mod threads;
 
 use alloc::vec::Vec;
 
@@ -33,7 +34,8 @@ static ALLOCATING: Hook = Hook {
 
 impl Plugin for Ruby {
     fn is_internal(&self, module: &Module) -> bool {
-        interpreter::is_in(module)
+        let is_launcher = |version: &[u8]| version.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.');
+        interpreter::is_in(module) || module.file_name().strip_prefix(b"ruby").is_some_and(is_launcher)
     }
 
     fn module_ready(&self, module: &'static Module) {
@@ -54,6 +56,7 @@ impl Plugin for Ruby {
     fn replace_lookup(&self, name: usize) -> Option<usize> {
         let interpreter = interpreter::get().filter(|_| memory::string_at(name).starts_with(b"Init_"))?;
         if interpreter.has_lock() && interpreter.is_first_extension() {
+            threads::follow(interpreter);
             frames::follow_collections(interpreter);
             leaks::follow_exit(interpreter);
         }

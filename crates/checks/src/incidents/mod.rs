@@ -18,9 +18,11 @@ use seamsan_process::stacks::{self, Path, Reach};
 use seamsan_process::tables::{Table, hash};
 
 use crate::families::{Family, NEW_ARRAY};
-use crate::runtimes::RUNTIMES;
+use crate::runtimes::{Culprit, RUNTIMES};
 use crate::{epoch, life, test_runs, thread};
-use seamsan_wire::{CallProblem, Cause, ERROR_STATUS, Frame, FreeProblem, Incident, Message, Reply, counter};
+use seamsan_wire::{
+    Blame, CallProblem, Cause, ERROR_STATUS, Frame, FreeProblem, Incident, Message, Reply, Stack, counter,
+};
 
 /// Held from a report to its verdict, so that threads which fault together give one report.
 static REPORTING: Lock<()> = Lock::new(());
@@ -153,6 +155,8 @@ fn describe_incident(cause: Cause, block: Option<Block>, stack: Path) -> Inciden
         true => Vec::new(),
         false => FRAMES.all().flat_map(|runtime| runtime.waiting_frames()).map(Frame::Managed).collect(),
     };
+    let is_miscounted = block.map_or(matches!(cause, Cause::Call { .. }), |block| !block.is_live());
+    let culprit = RUNTIMES.all().filter(|_| is_miscounted).find_map(|runtime| runtime.culprit(block.as_ref()));
     let block = block.map(|block| {
         let is_behind_cookie = matches!(cause, Cause::Free { address, .. } if address as usize == block.start + 8);
         let has_cookie = is_behind_cookie && block.is_live() && block.family == NEW_ARRAY.number();
@@ -161,7 +165,20 @@ fn describe_incident(cause: Cause, block: Option<Block>, stack: Path) -> Inciden
             ..describe_block(&block)
         }
     });
-    Incident { cause, block, stack, waiting, after_error: AFTER_ERROR.load(Relaxed), test: test_runs::hint() }
+    Incident {
+        cause,
+        block,
+        stack,
+        waiting,
+        blame: culprit.map(describe_culprit),
+        after_error: AFTER_ERROR.load(Relaxed),
+        test: test_runs::hint(),
+    }
+}
+
+pub fn describe_culprit(Culprit { address, callers, deed, cure }: Culprit) -> Blame {
+    let frames = stacks::describe_address(address).into_iter().chain(callers.into_iter().map(Frame::Managed)).collect();
+    Blame { stack: Stack { frames, ..Stack::default() }, deed, cure }
 }
 
 pub fn describe_block(block: &Block) -> seamsan_wire::Block {

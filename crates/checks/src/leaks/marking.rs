@@ -8,8 +8,9 @@ use seamsan_heap::{Block, Epoch, Marks};
 use seamsan_platform::arch::ADDRESS_MASK;
 use seamsan_platform::memory;
 
-use crate::runtimes::RUNTIMES;
+use crate::runtimes::{Culprit, RUNTIMES, Surplus};
 
+use super::counting;
 use super::roots::{self, Caller, PageMap};
 use super::world::StoppedThread;
 
@@ -20,6 +21,7 @@ pub struct Lost {
     pub count: u64,
     pub bytes: u64,
     pub indirect_bytes: u64,
+    pub culprit: Option<Culprit>,
 }
 
 impl Lost {
@@ -90,6 +92,34 @@ impl Marker {
         self.page_copy = copy;
     }
 
+    /// One for each epoch. What lies behind the blocks is lost with them.
+    fn take_as_lost(
+        &mut self,
+        Surplus { starts, culprit }: Surplus,
+        first_epoch: Epoch,
+        pages: &mut PageMap,
+    ) -> Vec<Lost> {
+        let mut blocks: Vec<_> = starts.into_iter().filter_map(seamsan_heap::live_block_at).collect();
+        blocks.retain(|block| block.epoch >= first_epoch);
+        // A guarded block has a whole stack.
+        blocks.sort_by_key(|block| (block.epoch, !block.guarded, block.alloc_stack));
+        let lose = |blocks: &[Block]| {
+            blocks.iter().for_each(|block| self.reach(block.start));
+            self.reached_bytes = 0;
+            self.finish(pages);
+            let (sample, count, bytes) = (blocks[0], blocks.len() as u64, blocks.iter().map(|it| it.size as u64).sum());
+            Lost {
+                sample,
+                epoch: sample.epoch,
+                count,
+                bytes,
+                indirect_bytes: self.reached_bytes,
+                culprit: culprit.clone(),
+            }
+        };
+        blocks.chunk_by(|one, other| one.epoch == other.epoch).map(lose).collect()
+    }
+
     fn finish(&mut self, pages: &mut PageMap) {
         while let Some(range) = self.pending.pop() {
             // `--align` may start a block at an odd address; its pointers are then as odd.
@@ -103,9 +133,15 @@ impl Marker {
 }
 
 /// Other threads must be stopped. Blocks from before the first epoch count as reachable.
-pub fn find_lost(caller: Caller, threads: &[StoppedThread], first_epoch: Epoch) -> Result<Vec<Lost>, &'static str> {
+pub fn find_lost(
+    caller: Caller,
+    threads: &[StoppedThread],
+    first_epoch: Epoch,
+    is_last: bool,
+) -> Result<Vec<Lost>, &'static str> {
     let mut pages = PageMap::open();
-    let mut marker = Marker { pending: roots::find(caller, threads)?, ..Marker::default() };
+    let roots = roots::find(caller, threads)?;
+    let mut marker = Marker { pending: roots.clone(), ..Marker::default() };
     threads.iter().chain([&StoppedThread::here(0)]).for_each(|thread| marker.consider(thread.hidden_pointer));
     let (ignored, declared_roots) = crate::declared::all();
     ignored.into_iter().for_each(|start| marker.reach(start));
@@ -125,6 +161,10 @@ pub fn find_lost(caller: Caller, threads: &[StoppedThread], first_epoch: Epoch) 
     });
     marker.finish(&mut pages);
 
+    let mut count = |counts: &mut _| counting::count_pointers(&roots, counts);
+    let surplus: Vec<_> = RUNTIMES.all().flat_map(|runtime| runtime.surplus(is_last, &mut count)).collect();
+    let overcounted: Vec<_> =
+        surplus.into_iter().flat_map(|it| marker.take_as_lost(it, first_epoch, &mut pages)).collect();
     // Of lost blocks that point to each other in a circle, the one with the oldest stack is reported.
     unreached.sort_unstable();
     let still_unreached = |start| seamsan_heap::live_block_at(start).filter(|block| !block.marks.reached);
@@ -144,10 +184,10 @@ pub fn find_lost(caller: Caller, threads: &[StoppedThread], first_epoch: Epoch) 
         leaders.into_iter().filter_map(|(start, bytes)| Some((still_unreached(start)?, bytes)))
     {
         let epoch = sample.epoch;
-        let lost = Lost { sample, epoch, count: 1, bytes: sample.size as u64, indirect_bytes };
+        let lost = Lost { sample, epoch, count: 1, bytes: sample.size as u64, indirect_bytes, culprit: None };
         by_stack.entry((sample.alloc_stack, epoch)).and_modify(|known: &mut Lost| known.absorb(&lost)).or_insert(lost);
     }
-    Ok(by_stack.into_values().collect())
+    Ok(overcounted.into_iter().chain(by_stack.into_values()).collect())
 }
 
 /// Other threads must still be stopped.

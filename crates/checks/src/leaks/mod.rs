@@ -1,6 +1,7 @@
 //! The checks at the end of a process or a test: a sweep for damage that no free would find, and a scan for lost blocks.
 
 mod after_test;
+mod counting;
 mod damage;
 mod marking;
 pub(crate) mod roots;
@@ -41,7 +42,7 @@ pub fn check_at_signal(frame: SignalFrame) {
 /// What the process has lost so far. It goes on afterwards.
 pub fn lost_at_signal(frame: SignalFrame) -> Result<Vec<LostBlocks>, &'static str> {
     let caller = Caller::Interrupted { context: frame.context() };
-    let find = |threads: &[_]| (marking::find_lost(caller, threads, epoch::first()), marking::clear_marks()).0;
+    let find = |threads: &[_]| (marking::find_lost(caller, threads, epoch::first(), false), marking::clear_marks()).0;
     let lost = world::stopped(Afterwards::GoOn, find)??;
     Ok(thread::current().in_checker(|| join_short_stacks(lost).iter().map(describe).collect()))
 }
@@ -79,7 +80,8 @@ impl Scan {
         let checked = world::stopped(self.afterwards, |threads| {
             thread::count_all_blocks();
             let (damage, has_own_blocks) = self.sweep();
-            let find = || marking::find_lost(self.caller, threads, self.first_epoch);
+            let find =
+                || marking::find_lost(self.caller, threads, self.first_epoch, self.afterwards == Afterwards::Exit);
             let lost = wanted.then(|| if has_own_blocks { find() } else { Ok(Vec::new()) });
             if self.afterwards == Afterwards::GoOn {
                 marking::clear_marks();
@@ -122,14 +124,14 @@ fn site_of(lost: &Lost) -> Path {
 
 fn may_be_error(lost: &Lost) -> bool {
     let authors = stacks::authors_of(site_of(lost));
-    authors.own_native || authors.own_line || run::settings().all_leaks
+    lost.culprit.is_some() || authors.own_native || authors.own_line || run::settings().all_leaks
 }
 
 /// Most blocks of a busy site have only that site for a stack. They count towards its whole stack that lost the most.
 fn join_short_stacks(lost: Vec<Lost>) -> Vec<Lost> {
     let (short, mut whole): (Vec<_>, Vec<_>) =
-        lost.into_iter().partition(|lost| site_of(lost).id() == lost.sample.alloc_stack);
-    whole.sort_by_key(|lost| lost.count);
+        lost.into_iter().partition(|lost| lost.culprit.is_none() && site_of(lost).id() == lost.sample.alloc_stack);
+    whole.sort_by_key(|lost| (lost.culprit.is_some(), lost.count));
     let largest: BTreeMap<_, _> =
         whole.iter().enumerate().map(|(index, lost)| ((site_of(lost), lost.epoch), index)).collect();
     for lost in short {
@@ -149,5 +151,10 @@ fn describe(lost: &Lost) -> LostBlocks {
         count: lost.count,
         bytes: lost.bytes,
         indirect_bytes: lost.indirect_bytes,
+        blame: lost
+            .culprit
+            .clone()
+            .or_else(|| RUNTIMES.all().find_map(|it| it.culprit(Some(&lost.sample))))
+            .map(incidents::describe_culprit),
     }
 }

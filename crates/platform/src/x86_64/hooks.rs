@@ -7,14 +7,16 @@ use super::{HeldCall, jump_to};
 pub struct Hook {
     /// It is given the function that was called, and returns the one to go on with.
     pub enter: fn(&mut HeldCall, usize) -> usize,
-    /// With this, the function must take no argument on the stack, and return at most one integer. An exception or a
-    /// `longjmp` skips it.
+    /// With this, the function must take no argument on the stack. It is skipped if `enter` has set the call's spare
+    /// word to zero, and by an exception or a `longjmp`.
     pub leave: Option<fn(&mut HeldCall)>,
 }
 
 pub struct Hooked {
     pub hook: &'static Hook,
     pub function: usize,
+    /// What the call's spare word starts as.
+    pub address: usize,
 }
 
 impl Hooked {
@@ -33,7 +35,9 @@ struct Next {
 }
 
 extern "C" fn enter(call: &mut HeldCall, hooked: &Hooked) -> Next {
-    Next { function: (hooked.hook.enter)(call, hooked.function), has_leave: hooked.hook.leave.is_some().into() }
+    call.spare = hooked.address;
+    let function = (hooked.hook.enter)(call, hooked.function);
+    Next { function, has_leave: (hooked.hook.leave.is_some() && call.spare != 0).into() }
 }
 
 extern "C" fn leave(call: &mut HeldCall, hooked: &Hooked) {
@@ -61,9 +65,10 @@ unsafe extern "C" fn run_hook() {
         "jmp r11",
         ".cfi_adjust_cfa_offset 216",
         "2: call r11",
-        "mov [rsp + 192], rax; lea rdi, [rsp + 144]; mov rsi, [rsp + 128]",
+        "mov [rsp + 192], rax; mov [rsp + 136], rdx; movaps [rsp], xmm0; movaps [rsp + 16], xmm1",
+        "lea rdi, [rsp + 144]; mov rsi, [rsp + 128]",
         "call {leave}",
-        "mov rax, [rsp + 192]",
+        "mov rax, [rsp + 192]; mov rdx, [rsp + 136]; movaps xmm0, [rsp]; movaps xmm1, [rsp + 16]",
         "add rsp, 216; .cfi_adjust_cfa_offset -216",
         "ret",
         ".cfi_endproc",

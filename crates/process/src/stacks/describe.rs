@@ -42,7 +42,7 @@ pub fn describe(path: Path) -> Stack {
         match meaning {
             Meaning::Native(pc) => {
                 last_native = stack.frames.len();
-                stack.frames.extend(native(pc.wrapping_sub(1)));
+                stack.frames.extend(describe_address(pc.wrapping_sub(1)));
             }
             Meaning::Unloaded { module, offset } => {
                 last_native = stack.frames.len();
@@ -62,7 +62,7 @@ fn in_module(module: &Module, offset: usize) -> Frame {
     Frame::Native { module: module.id, offset: offset as u64, internal: module.whose == Whose::Internal }
 }
 
-fn native(address: usize) -> Vec<Frame> {
+pub fn describe_address(address: usize) -> Vec<Frame> {
     if loader::is_own(address) {
         return Vec::new();
     }

@@ -16,7 +16,7 @@ pub use seamsan_stacks::{Path, Step};
 use crate::modules::{Module, Whose};
 use crate::nodes::MappedNodes;
 use crate::tables;
-pub use describe::describe;
+pub use describe::{describe, describe_address};
 pub use recorder::{InProgress, Recorder};
 pub use rules::{caller_of, frames, function_at, step_at, whose_code_at};
 pub use site::{

@@ -106,7 +106,7 @@ impl Frame {
         self.internal && !self.own
     }
 
-    pub(crate) fn name(&self) -> Option<&str> {
+    pub fn name(&self) -> Option<&str> {
         self.function.as_deref().or(self.symbol.as_deref())
     }
 }

@@ -45,8 +45,8 @@ pub(super) fn parse(first: Line, lines: &mut Lines) -> Result<(String, Pattern),
     let continues = |&line: &Line| !starts_rule(line) && !lsan::starts_rule(line) && !valgrind::starts_rule(line);
     while let Some(line) = lines.next_if(continues) {
         let (role, frame) = parse_frame(line)?;
-        if kinds == [Kind::Leak] && role.is_some_and(|role| role != Role::Alloc) {
-            return Err(line.mistake("a leak has only an `alloc` stack"));
+        if kinds == [Kind::Leak] && role.is_some_and(|role| !matches!(role, Role::Alloc | Role::Blame)) {
+            return Err(line.mistake("a leak has only an `alloc` stack, and perhaps a `blame` stack"));
         }
         frames.push((role, frame));
     }

@@ -28,9 +28,16 @@ fn give_to(releaser: &str) -> String {
 }
 
 pub fn word_leak(mut finding: Finding, checks: &Checks) -> Finding {
+    if !finding.stacks.blame.is_empty() {
+        finding.word_totals();
+        return finding;
+    }
     // Naming a library takes time, which no correct run should pay.
-    let cause = finding.is_error().then(|| indirect_help(&finding.stacks.alloc)).flatten().or(finding.help.pop());
-    Draft { finding, cause, ..Draft::new(Kind::Leak, Event::Leak) }.finish(checks)
+    let mut given = std::mem::take(&mut finding.help).into_iter();
+    let cause = finding.is_error().then(|| indirect_help(&finding.stacks.alloc)).flatten().or(given.next());
+    let mut finding = Draft { finding, cause, ..Draft::new(Kind::Leak, Event::Leak) }.finish(checks);
+    finding.help.extend(given);
+    finding
 }
 
 /// For a block that own code has not taken from the heap itself.

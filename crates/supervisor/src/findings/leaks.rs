@@ -7,6 +7,7 @@ use seamsan_report::{Finding, Frame, Kind, Leak, Severity};
 use seamsan_wire::LostBlocks;
 use seamsan_wire::ownership::is_system_library;
 
+use super::blame::{self, Judgement};
 use super::block_of;
 use super::leak_words::leak_help;
 use crate::cli::Leaks;
@@ -59,6 +60,7 @@ pub fn from_leaks(lost: &[LostBlocks], rules: LeakRules, symbolizer: &mut Symbol
             .fold(0u64, |sum, group| sum.saturating_add(group.count));
         for Group { lost, blame, count, leak } in groups {
             let is_error = rules.which == Leaks::All
+                || lost.blame.as_ref().is_some_and(|blame| blame.cure.is_some())
                 || blame == Blame::OwnCodeAllocated && !rules.abrupt
                 || blame != Blame::Nobody && blamed >= KEEPS_LOSING;
             let mut finding = Finding::new(Kind::Leak, String::new());
@@ -66,9 +68,16 @@ pub fn from_leaks(lost: &[LostBlocks], rules: LeakRules, symbolizer: &mut Symbol
             finding.stacks.alloc = symbolizer.stack(&lost.sample.alloc.frames, detail);
             finding.severity = if is_error { Severity::Error } else { Severity::Note };
             finding.help.push(leak_help(&lost.sample));
+            match lost.blame.as_ref().filter(|_| is_error).and_then(|it| blame::judge(it, &mut finding, symbolizer)) {
+                Some(Judgement::Culprit(it)) => finding.help = vec![format!("{}. {}", it.sentence, it.cure)],
+                Some(Judgement::Lead(lead)) => finding.help.push(lead),
+                None => {}
+            }
             findings.push(Finding { count, leak: Some(leak), block: Some(block_of(&lost.sample)), ..finding });
         }
     }
+    // Of findings that are merged, the first gives the words.
+    findings.sort_by_key(|finding| (finding.stacks.blame.is_empty(), finding.help.len() == 1));
     findings
 }
 

@@ -4,6 +4,7 @@ mod access;
 pub mod advice;
 mod bad_call;
 mod bad_free;
+mod blame;
 mod crash;
 mod draft;
 mod filter;
@@ -17,6 +18,7 @@ use seamsan_wire::{CallProblem, Cause, Incident, Place};
 
 use crate::cli::Checks;
 use crate::symbols::{Detail, Symbolizer};
+use blame::Judgement;
 pub use crash::crash_signal_name;
 use draft::Event;
 pub use draft::{Actor, Draft, Freer};
@@ -103,7 +105,13 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
         draft.hints.push(hint.into());
     }
     advice::admit_small_stack(&mut draft, incident);
-    draft.finish(checks)
+    let mut finding = draft.finish(checks);
+    if let Some(Judgement::Culprit(it)) =
+        incident.blame.as_ref().and_then(|it| blame::judge(it, &mut finding, symbolizer))
+    {
+        (finding.message, finding.help) = (format!("{}: {}", finding.message, it.sentence), vec![it.cure]);
+    }
+    finding
 }
 
 pub fn block_of(block: &seamsan_wire::Block) -> Block {

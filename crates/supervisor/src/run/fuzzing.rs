@@ -89,11 +89,22 @@ fn causes() -> impl Iterator<Item = Cause> {
 /// Each without its length.
 fn messages(program: &Path) -> Vec<Vec<u8>> {
     let path = || program.as_os_str().as_bytes().to_vec();
-    let lost = || vec![LostBlocks { sample: block(false), site: 1, epoch: 1, count: 5, bytes: 120, indirect_bytes: 8 }];
+    let blame = || Some(seamsan_wire::Blame { stack: stack(), deed: "kept it".into(), cure: Some("drop it.".into()) });
+    let lost = || {
+        vec![LostBlocks {
+            sample: block(false),
+            site: 1,
+            epoch: 1,
+            count: 5,
+            bytes: 120,
+            indirect_bytes: 8,
+            blame: blame(),
+        }]
+    };
     let incidents = [false, true].into_iter().flat_map(|is_freed| {
         causes().map(move |cause| {
             let (block, test) = (Some(block(is_freed)), Some(b"a.py::test (call)".into()));
-            Incident { cause, block, stack: stack(), waiting: Vec::new(), after_error: false, test }
+            Incident { cause, block, stack: stack(), waiting: Vec::new(), blame: blame(), after_error: false, test }
         })
     });
     // push rbp; mov rbp, rsp; mov rax, [rip + 16]; pop rbp; ret

@@ -2,12 +2,12 @@
 
 use iced_x86::{
     BlockEncoder, BlockEncoderOptions, Code, Decoder, DecoderOptions, FlowControl, Instruction, InstructionBlock,
-    Register,
+    MemoryOperand, Register,
 };
 use seamsan_wire::Prologue;
 
 /// Code for `destination` that runs at least the first `length` bytes of a function and then jumps to the rest.
-/// None if those bytes make a call, or are a branch's target.
+/// None if those bytes are a branch's target, or can't run elsewhere.
 pub fn relocate(prologue: &Prologue) -> Option<Vec<u8>> {
     let &Prologue { code: ref function, address, length, destination, needs_frame_pointer } = prologue;
     let end = address.checked_add(length as u64)?;
@@ -23,8 +23,15 @@ pub fn relocate(prologue: &Prologue) -> Option<Vec<u8>> {
             matches!(instruction.flow_control(), FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch);
         is_direct && !covered.contains(&instruction.near_branch_target())
     };
+    let is_call = |it: &Instruction| {
+        !needs_frame_pointer && (it.is_call_near() || it.is_call_near_indirect() && it.is_ip_rel_memory_operand())
+    };
+    let (straight, call) = match moved {
+        [straight @ .., last] if is_call(last) => (straight, Some(last)),
+        _ => (moved, None),
+    };
     let is_as_expected =
-        moved.iter().all(|it| it.flow_control() == FlowControl::Next || !needs_frame_pointer && is_jump(it))
+        straight.iter().all(|it| it.flow_control() == FlowControl::Next || !needs_frame_pointer && is_jump(it))
             && (!needs_frame_pointer || moved.iter().any(sets_frame_pointer))
             && rest
                 .iter()
@@ -32,9 +39,27 @@ pub fn relocate(prologue: &Prologue) -> Option<Vec<u8>> {
     if !is_as_expected {
         return None;
     }
-    let code = [moved, &[Instruction::with_branch(Code::Jmp_rel32_64, covered.end).ok()?]].concat();
+    let ending = match call {
+        Some(call) => imitate(call)?.into(),
+        None => vec![Instruction::with_branch(Code::Jmp_rel32_64, covered.end).ok()?],
+    };
+    let code = [straight, &ending].concat();
     let encoded = BlockEncoder::encode(64, InstructionBlock::new(&code, destination), BlockEncoderOptions::NONE);
     Some(encoded.ok()?.code_buffer)
+}
+
+/// The callee returns into the function itself, which unwinders know.
+fn imitate(call: &Instruction) -> Option<[Instruction; 3]> {
+    let (high_half, back) = (MemoryOperand::with_base_displ(Register::RSP, 4), call.next_ip());
+    let jump = match call.is_call_near() {
+        true => Instruction::with_branch(Code::Jmp_rel32_64, call.near_branch64()),
+        false => Instruction::with1(
+            Code::Jmp_rm64,
+            MemoryOperand::with_base_displ(Register::RIP, call.ip_rel_memory_address() as i64),
+        ),
+    };
+    let push = Instruction::with1(Code::Pushq_imm32, back as i32);
+    Some([push.ok()?, Instruction::with2(Code::Mov_rm32_imm32, high_half, (back >> 32) as u32).ok()?, jump.ok()?])
 }
 
 #[cfg(test)]

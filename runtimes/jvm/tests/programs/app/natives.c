@@ -67,3 +67,7 @@ NATIVE(jint, negate, jintArray numbers, jint mode, jboolean then_throw) {
 NATIVE(jdouble, mix, jint a, jdouble b, jlong c, jfloat d, jint e, jint f, jint g, jdouble h, jint i) {
     return a + 2 * b + 3 * c + 4 * d + 5 * e + 6 * f + 7 * g + 8 * h + 9 * i;
 }
+
+JNIEXPORT jlong JNICALL Java_app_Pinning_pin(JNIEnv *env, jclass class, jobject object) {
+    return (jlong)(*env)->NewGlobalRef(env, object); // @alloc:pin
+}

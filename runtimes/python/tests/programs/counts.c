@@ -1,0 +1,104 @@
+/* Each function miscounts if the module's `bug` has been called. */
+#include <Python.h>
+#include <structmember.h>
+
+static int bug;
+static PyObject *stored;
+
+static PyObject *set_bug(PyObject *module, PyObject *unused) { bug = 1; Py_RETURN_NONE; }
+
+static PyObject *releases(PyObject *module, PyObject *item) {
+    if (bug) Py_DECREF(item);
+    Py_RETURN_NONE;
+}
+
+static PyObject *returns(PyObject *module, PyObject *list) {
+    PyObject *first = PyList_GET_ITEM(list, 0);
+    if (!bug) Py_INCREF(first);
+    return first;
+}
+
+static PyObject *stores(PyObject *module, PyObject *arguments) {
+    if (!PyArg_ParseTuple(arguments, "O", &stored)) return NULL;
+    if (!bug) Py_INCREF(stored);
+    Py_RETURN_NONE;
+}
+
+static PyObject *length_of_stored(PyObject *module, PyObject *unused) { return PyLong_FromSsize_t(PyObject_Length(stored)); }
+
+static PyObject *keeps(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
+    if (bug) Py_INCREF(arguments[0]);
+    Py_RETURN_NONE;
+}
+
+static PyObject *looks_up(PyObject *module, PyObject *owner) {
+    PyObject *member = PyObject_GetAttrString(owner, "member");
+    if (!bug) Py_DECREF(member);
+    Py_RETURN_NONE;
+}
+
+static PyObject *fails(PyObject *module, PyObject *unused) {
+    PyObject *half_made = Py_BuildValue("[sd]", "half made", 0.5);
+    if (!bug) Py_DECREF(half_made);
+    return PyErr_Format(PyExc_ValueError, "refused");
+}
+
+static PyObject *returns_none(PyObject *module, PyObject *unused) {
+    if (!bug) Py_INCREF(Py_None);
+    return Py_None;
+}
+
+/* Correct: it keeps what it is given, and gives it back. */
+static PyObject *appends(PyObject *module, PyObject *arguments) {
+    return PyList_Append(PyTuple_GET_ITEM(arguments, 0), PyTuple_GET_ITEM(arguments, 1)) ? NULL : PyLong_FromLong(1000);
+}
+
+static PyObject *without_gil(PyObject *module, PyObject *unused) {
+    void *block = NULL;
+    Py_BEGIN_ALLOW_THREADS
+    if (bug) block = PyMem_Malloc(16); /* @access:gil */
+    Py_END_ALLOW_THREADS
+    PyMem_Free(block);
+    Py_RETURN_NONE;
+}
+
+typedef struct {
+    PyObject_HEAD PyObject *content;
+} Box;
+
+static int box_init(Box *box, PyObject *arguments, PyObject *keywords) {
+    Py_INCREF(box->content = PyTuple_GET_ITEM(arguments, 0));
+    return 0;
+}
+
+static void box_dealloc(Box *box) {
+    PyTypeObject *type = Py_TYPE(box);
+    if (!bug) Py_XDECREF(box->content);
+    type->tp_free(box);
+    Py_DECREF(type);
+}
+
+static PyType_Slot slots[] = {{Py_tp_new, PyType_GenericNew}, {Py_tp_init, box_init}, {Py_tp_dealloc, box_dealloc}, {0}};
+static PyType_Spec box_spec = {"counts.Box", sizeof(Box), 0, Py_TPFLAGS_DEFAULT, slots};
+
+static PyMethodDef methods[] = {
+    {"bug", set_bug, METH_NOARGS},
+    {"releases", releases, METH_O},
+    {"returns", returns, METH_O},
+    {"stores", stores, METH_VARARGS},
+    {"length_of_stored", length_of_stored, METH_NOARGS},
+    {"keeps", (PyCFunction)keeps, METH_FASTCALL},
+    {"looks_up", looks_up, METH_O},
+    {"fails", fails, METH_NOARGS},
+    {"returns_none", returns_none, METH_NOARGS},
+    {"appends", appends, METH_VARARGS},
+    {"without_gil", without_gil, METH_NOARGS},
+    {NULL},
+};
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "counts", NULL, -1, methods};
+
+PyMODINIT_FUNC PyInit_counts(void) {
+    PyObject *module = PyModule_Create(&definition);
+    PyModule_AddObject(module, "Box", PyType_FromSpec(&box_spec));
+    return module;
+}

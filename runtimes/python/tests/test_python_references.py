@@ -1,0 +1,70 @@
+"""Wrong reference counts, and the function that is blamed for each."""
+
+import functools
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import compile_c, python, seamsan, venv
+
+PROGRAMS = Path(__file__).parent / "programs"
+SCRIPT, EXTENSION = PROGRAMS / "counting.py", PROGRAMS / "counts.c"
+
+
+@functools.lru_cache(None)
+def folder_of_extension(version):
+    query = "import sysconfig; print(sysconfig.get_path('include'))"
+    include = subprocess.check_output([python(version), "-c", query], text=True).strip()
+    return compile_c(EXTENSION, "-shared", "-fPIC", f"-I{include}", name="counts.so").parent
+
+
+def scenario(version, name, variant, **more):
+    return seamsan(python(version), SCRIPT, folder_of_extension(version), name, variant, cwd=PROGRAMS, **more)
+
+
+def assert_blames(finding, function):
+    assert next(frame["function"] for frame in finding["stacks"]["blame"] if frame["own"]) == function
+    assert function in finding["message"]
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.11", "3.14"])
+@pytest.mark.parametrize(
+    ("function", "kind"),
+    [
+        ("releases", "use-after-free"),
+        ("returns", "use-after-free"),
+        ("stores", "use-after-free"),
+        ("keeps", "leak"),
+        ("looks_up", "leak"),
+        ("fails", "leak"),
+        ("box_dealloc", "leak"),
+    ],
+)
+def test_the_culprit_is_named_and_its_twin_is_silent(version, function, kind):
+    assert_blames(scenario(version, function, "bug").error(kind), function)
+    scenario(version, function, "fixed").assert_clean("done\n")
+
+
+def test_a_module_that_is_not_instrumented_is_followed_too():
+    assert_blames(scenario("3.12", "keeps", "bug", flags=["--instrument", "none"]).error("leak"), "keeps")
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.11"])
+def test_the_death_of_none_is_blamed(version):
+    assert_blames(scenario(version, "returns_none", "bug").error("invalid-call"), "returns_none")
+    scenario(version, "returns_none", "fixed").assert_clean("done\n")
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14"])
+def test_an_allocation_without_the_gil_is_an_invalid_call(version):
+    assert (
+        "without the GIL"
+        in scenario(version, "without_gil", "bug").error("invalid-call", SCRIPT, EXTENSION, mark="gil")["message"]
+    )
+
+
+def test_a_library_that_took_a_lost_object_is_named(tmp_path):
+    (tmp_path / "rows.py").write_text("import ujson\nfor n in range(100): ujson.dumps({'field%d' % n: n})")
+    finding = seamsan(venv("3.8", "ujson==2.0.2"), "rows.py", cwd=tmp_path).error("leak")
+    assert "ujson.cpython" in finding["help"][-1] and not finding["stacks"].get("blame")

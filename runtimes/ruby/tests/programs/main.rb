@@ -1,0 +1,33 @@
+require ARGV[0]
+BUG = ARGV[2] == "bug"
+RULES = Array.new(20) { rule }
+
+def make_note
+  new_note("x" * 5000, BUG) # @alloc:mark
+end
+
+def mark
+  # The thread's stack goes, and with it any stale pointer to the string.
+  notes = Thread.new { Array.new(5) { make_note } }.value
+  notes.sum { |note| first_byte(note) } # @access:mark
+end
+
+def overrun
+  call_back do
+    fill(BUG) # @alloc:overrun @access:overrun
+  end
+end
+
+def refusal
+  10.times.count do
+    refuse(BUG) # @alloc:refuse
+  rescue ArgumentError
+    true
+  end
+end
+
+def compaction
+  Array.new(2000) { |number| "text #{number}" * 100 }.each_slice(2).map(&:first).tap { GC.compact }.size
+end
+
+puts send(ARGV[1])

@@ -1,0 +1,15 @@
+"""A file's addresses stay out of use for a while after `munmap`."""
+
+from pathlib import Path
+
+from harness import compile_c, seamsan
+
+SOURCE = Path(__file__).parent / "programs/mapped.c"
+
+
+def test_a_stale_pointer_does_not_read_the_next_file():
+    assert "a mapped file" in seamsan(compile_c(SOURCE), "stale").error("use-after-free", SOURCE)["message"]
+
+
+def test_a_program_that_asks_for_the_addresses_gets_them():
+    seamsan(compile_c(SOURCE), "again").assert_clean("b\n")
