@@ -12,7 +12,7 @@ from typing import Any, Callable
 
 import pytest
 
-from benchmarks import detection, fixed, overhead, plot, suites
+from benchmarks import comparisons, detection, fixed, overhead, plot, suites
 from benchmarks.process import BenchError, Runner, progress
 from benchmarks.results import Saved, conditions
 from benchmarks.tools import TOOLS
@@ -23,6 +23,7 @@ PARTS: dict[str, Callable[[Any], str]] = {
     "suites": suites.render,
     "overhead": overhead.render,
     "fixed": fixed.render,
+    "comparisons": comparisons.render,
     "detection": detection.render,
 }
 
@@ -65,7 +66,7 @@ def parse() -> argparse.Namespace:
 def measure(part: str, saved: Saved, options: argparse.Namespace) -> None:
     runner = Runner(options.seamsan.resolve(), options.timeout)
     measured_on, started = conditions(runner), time.monotonic()
-    if part in ("suites", "fixed") or not options.update:
+    if part in ("suites", "fixed", "comparisons") or not options.update:
         saved.clear()
     if part == "overhead":
         runs = {tool: options.slow_runs if TOOLS[tool].slow else options.runs for tool in options.tools}
@@ -75,6 +76,8 @@ def measure(part: str, saved: Saved, options: argparse.Namespace) -> None:
             saved.merge(overhead.measure(runner, name, command, runs), measured_on, "workload", "tool")
     elif part == "suites":
         saved.save(suites.measure(runner, options.runs), measured_on)
+    elif part == "comparisons":
+        saved.save(comparisons.measure(runner, options.runs), measured_on)
     elif part == "fixed":
         saved.save(fixed.measure(runner, options.runs), measured_on)
     else:

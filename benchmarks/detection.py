@@ -32,6 +32,7 @@ class Subject:
     doubles: int
     # Even, so that half of the sizes end in padding. More where runs are cheap and sampling decides.
     seeds: int
+    flags: tuple[str, ...] = ()
 
     def program(self) -> list[str]:
         return [str(compile_c(PROGRAMS / "planted.c"))] if self.language == "c" else script("planted.py")
@@ -42,6 +43,8 @@ SUBJECTS = {
     "c-large": Subject("c", 32_768, seeds=2),
     "numpy-small": Subject("numpy", 8, seeds=4),
     "numpy-large": Subject("numpy", 32_768, seeds=2),
+    "numpy-small-instrumented": Subject("numpy", 8, seeds=2, flags=("--instrument", "numpy")),
+    "numpy-large-instrumented": Subject("numpy", 32_768, seeds=2, flags=("--instrument", "numpy")),
 }
 
 
@@ -59,7 +62,7 @@ def attempt(runner: Runner, subject: Subject, kind: str, operation: str, positio
     # A size that always filled its 16 bytes would put every overflow on the guard page.
     doubles = subject.doubles + seed % 8
     command = [*subject.program(), kind, operation, *map(str, (doubles, position, position + BLOCKS_AFTER))]
-    run, errors = runner.errors(command, "--seed", str(seed))
+    run, errors = runner.errors(command, *subject.flags, "--seed", str(seed))
     if not errors and not run.status:
         return "missed"
     if position and [(error["kind"], (error["block"] or {}).get("size")) for error in errors] == [(kind, 8 * doubles)]:

@@ -55,6 +55,9 @@ def measure(runner: Runner, workload: str, command: list[str], runs: dict[str, i
     prefixes = {tool: TOOLS[tool].prefix(runner, workload) for tool in runs}
     cells = {tool: Cell(workload=workload, tool=tool, pairs=[], failure=None, log="") for tool in runs}
     expected = runner.run(command).checked(workload).stdout
+    # The first run fills the cache of instrumented copies.
+    if "instrument" in prefixes:
+        runner.run([*prefixes["instrument"], *command])
     for number in range(max(runs.values())):
         due = [tool for tool in runs if number < runs[tool] and not cells[tool]["failure"]]
         if not due:

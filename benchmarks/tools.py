@@ -47,6 +47,7 @@ def valgrind(_: Runner, __: str) -> list[str]:
 TOOLS = {
     "seamsan": Tool("seamsan", lambda runner, _: runner.watching()),
     "mprotect": Tool("seamsan, mprotect", lambda runner, _: runner.watching("--guard-method", "mprotect")),
+    "instrument": Tool("seamsan, all instrumented", lambda runner, _: runner.watching("--instrument", "all")),
     "thorough": Tool("seamsan, thorough", lambda runner, _: runner.watching("--thorough"), slow=True),
     "asan": Tool("preloaded ASan", asan),
     "valgrind": Tool("Valgrind", valgrind, slow=True),

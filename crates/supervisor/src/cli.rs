@@ -150,7 +150,7 @@ pub struct Checks {
     /// How pages are closed [default: madvise from Linux 6.13 on, else mprotect]
     #[arg(long, value_name = "METHOD")]
     pub guard_method: Option<GuardMethod>,
-    /// Collect garbage at the moments that expose a missing root, fence or GC.@preserve
+    /// Collect garbage at the moments that expose a missing root, fence, PROTECT or mark
     #[arg(long)]
     pub gc_stress: bool,
     /// Fill all of each new block with `zeros`, `ones` or `junk` [default: junk, as far as that is cheap]

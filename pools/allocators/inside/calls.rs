@@ -1,9 +1,12 @@
 //! What the allocators' functions do, in terms of the heap. Each is given the original function, and returns the
 //! function to go on with.
 
-use seamsan_host::calls::HeldCall;
+use core::sync::atomic::Ordering::Relaxed;
+
+use seamsan_host::calls::{HeldCall, call_address};
 use seamsan_host::heap::{self, Call, MALLOC};
 use seamsan_host::hooks::answer;
+use seamsan_host::tables::Table;
 
 /// All three align to this, but for the smallest blocks.
 const LEAST_ALIGN: usize = 16;
@@ -106,4 +109,17 @@ pub fn refuse_to_expand(call: &mut HeldCall, original: usize) -> usize {
 /// A program may use all of the size that it is told a block would have.
 pub fn foretell_size(call: &mut HeldCall, _: usize) -> usize {
     answer(call, call.arguments[0].max(1))
+}
+
+/// tcmalloc's constructor starts it by a call of its `malloc`, and relies on that. Returns the function.
+pub fn started(malloc: usize) -> usize {
+    static STARTED: Table<4> = Table::new();
+    if STARTED
+        .value(malloc as u64)
+        .is_some_and(|is_started| is_started.load(Relaxed) == 0 && is_started.swap(1, Relaxed) == 0)
+    {
+        // SAFETY: the function takes a size.
+        unsafe { call_address(malloc, [1]) };
+    }
+    malloc
 }

@@ -124,7 +124,7 @@ pub static ALLOCATORS: [Allocator; 3] = [
         name: "tcmalloc",
         mark: "tc_free",
         functions: &[
-            ("tc_malloc", &MALLOC),
+            ("tc_malloc", &hook(|call, original| allocate(call, calls::started(original), size(call, 0)))),
             ("tc_calloc", &CALLOC),
             ("tc_memalign", &MEMALIGN),
             ("tc_posix_memalign", &POSIX_MEMALIGN),

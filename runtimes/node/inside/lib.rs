@@ -50,9 +50,9 @@ impl Frames for Node {
             frames = isolate.frames_at_incident(from);
         }
         frames.into_iter().for_each(|frame| _ = stack.push(frame));
-        if isolate.exit_frame() != 0 {
-            stack.end_group(Anchor::StackAddress(isolate.exit_frame()));
-        }
+        stack.end_group(Anchor::StackAddress(
+            Some(isolate.exit_frame()).filter(|&it| it != 0).unwrap_or(from.fp.max(from.sp)),
+        ));
     }
 
     fn describe_frame(&self, frame: u64) -> Vec<ManagedFrame> {

@@ -37,12 +37,16 @@ pub fn for_each_root(keep: &mut dyn FnMut(usize)) {
 }
 
 pub fn follow_exit(interpreter: &Interpreter) {
-    if let Some(at_exit) = interpreter.module.export("ruby_vm_at_exit") {
-        // SAFETY: the function lists a callback, which may ignore its argument.
-        unsafe { call_address(at_exit, [on_exit as *const () as usize]) };
+    extern "C" fn on_end() {
+        frames::end();
+    }
+    for (list, callback) in [("rb_set_end_proc", on_exit as extern "C" fn()), ("ruby_vm_at_exit", on_end)] {
+        // SAFETY: each function lists a callback, which may ignore its argument.
+        interpreter.module.export(list).map(|list| unsafe { call_address(list, [callback as usize, 0]) });
     }
 }
 
+/// It was the first `at_exit` block, and so runs last.
 extern "C" fn on_exit() {
     extern "C" fn on_page(start: usize, end: usize, slot: usize, roots: &mut Vec<usize>) -> i32 {
         let objects = (start..end).step_by(slot).filter(|&object| peek(object) != 0);
@@ -51,7 +55,6 @@ extern "C" fn on_exit() {
         );
         0
     }
-    frames::end();
     let mut found = Vec::new();
     if let Some(each_page) = interpreter::module().and_then(|module| module.export("rb_objspace_each_objects")) {
         // SAFETY: the objects still exist, and the callback only reads them.
