@@ -89,6 +89,13 @@ SKLEARN = package_suite(
     {"models": "svm tree/tests/test_tree.py metrics/tests/test_dist_metrics.py neighbors/tests/test_kd_tree.py"},
     modes=("default",),
     packages=OLDER,
+    known_bugs=(
+        KnownBug(
+            "buffer-overflow",
+            "svm_train",
+            "when all weights are zero, libsvm writes the start of the first of no classes",
+        ),
+    ),
 )
 
 H5PY = package_suite("h5py", {"files": "tests"}, modes=("default",), packages=OLDER)

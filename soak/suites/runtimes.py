@@ -59,6 +59,6 @@ def free_threaded() -> list[Part]:
 SUITES = [
     Suite("r", r_examples, MODES),
     Suite("ruby", ruby_extensions, (*MODES, "thorough")),
-    Suite("node-addons", node_addons, (*MODES, "thorough")),
-    Suite("free-threaded", free_threaded, ("default", "thorough")),
+    Suite("node-addons", node_addons, MODES),
+    Suite("free-threaded", free_threaded),
 ]

@@ -29,6 +29,11 @@ def test_a_cache_without_a_limit_is_named_with_its_holder(service, ending, tmp_p
     assert "<svg" in (tmp_path / "report.html").read_text()
 
 
+def test_a_leaks_total_has_all_that_lies_behind_the_handle(service):
+    finding = seamsan(service, "handles").error("leak", SOURCE, mark="handle")
+    assert finding["leak"]["indirect_bytes"] == finding["count"] * 1_000_016
+
+
 def test_anonymous_mappings_count(service):
     seamsan(service, "serve", "maps", flags=["--growth"]).error("growth", SOURCE, mark="maps")
 

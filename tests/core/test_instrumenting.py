@@ -104,7 +104,11 @@ def test_a_baseline_of_the_damage_excuses_the_write(program, tmp_path):
     assert [note["suppressed"]["by"] for note in result.notes] == ["baseline"]
 
 
-def test_the_cache_serves_runs_side_by_side_and_survives_damage(program, tmp_path):
+@pytest.mark.parametrize("padding", [0, 1 << 20], ids=["hashed", "stamped"])
+def test_the_cache_serves_runs_side_by_side_and_survives_damage(program, padding, tmp_path):
+    program = Path(shutil.copy(program, tmp_path))
+    program.write_bytes(program.read_bytes() + bytes(padding))
+
     def check(_=None):
         result = seamsan(program, "padding_read", "bug", env={"XDG_CACHE_HOME": tmp_path})
         result.error("buffer-overflow", SOURCE, mark="padding_read")
@@ -112,7 +116,7 @@ def test_the_cache_serves_runs_side_by_side_and_survives_damage(program, tmp_pat
     before = program.read_bytes()
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(check, range(4)))
-    [copy] = (tmp_path / "seamsan/copies").iterdir()
+    [copy] = (tmp_path / "seamsan/copies").glob("*.copy")
     sound, number = copy.read_bytes(), copy.stat().st_ino
     check()
     assert copy.stat().st_ino == number

@@ -43,6 +43,8 @@ pub struct Instruction {
     pub target: Option<u32>,
     pub reads: Places,
     pub overwrites: Places,
+    /// The registers that may have another value afterwards.
+    pub changes: Places,
 }
 
 impl Instruction {

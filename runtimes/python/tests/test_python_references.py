@@ -68,3 +68,16 @@ def test_a_library_that_took_a_lost_object_is_named(tmp_path):
     (tmp_path / "rows.py").write_text("import ujson\nfor n in range(100): ujson.dumps({'field%d' % n: n})")
     finding = seamsan(venv("3.8", "ujson==2.0.2"), "rows.py", cwd=tmp_path).error("leak")
     assert "ujson.cpython" in finding["help"][-1] and not finding["stacks"].get("blame")
+
+
+@pytest.mark.parametrize(("module", "culprit"), [("compiled", "keeps"), ("bound", "dispatcher")])
+def test_generated_bindings_are_followed(module, culprit, tmp_path):
+    interpreter = venv("3.12", "cython==3.1.2", "pybind11==2.13.6")
+    flags = subprocess.check_output([interpreter, "-m", "pybind11", "--includes"], text=True).split()
+    source = PROGRAMS / "bound.cpp" if module == "bound" else tmp_path / "compiled.c"
+    if module == "compiled":
+        subprocess.run([interpreter, "-m", "cython", "-3", PROGRAMS / "compiled.pyx", "-o", source], check=True)
+    extension = compile_c(source, "-shared", "-fPIC", "-O2", *flags, name=f"{module}.so")
+    code = f"import {module}\nheld = bytearray(9)\nfor _ in range(10): {module}.keeps(held)"
+    result = seamsan(interpreter, "-c", code, cwd=PROGRAMS, env={"PYTHONPATH": extension.parent})
+    assert culprit in result.error("leak")["message"]

@@ -35,8 +35,10 @@ pub fn runs_ruby(interpreter: &Interpreter) -> bool {
     let record = ACTIVATION.existing_thread_word().map_or(0, |word| word.get());
     let context = || peek(record + if interpreter.version < [3, 2] { 40 } else { 48 });
     let is_live = |address| heap::is_ours(address) && heap::live_block_at(address).is_some();
+    // The VM frees its own stack before it is done freeing.
+    let is_frame = |address| address != 0 && (!heap::is_ours(address) || is_live(address));
     is_live(record)
         && peek(peek(record + OBJECT) + RECORD) == record
         && is_live(context())
-        && peek(context() + FRAME) != 0
+        && is_frame(peek(context() + FRAME))
 }

@@ -53,3 +53,7 @@ def test_frames_interleave_in_their_true_order(build):
 @pytest.mark.parametrize("flags", [[], ["--thorough"]], ids=" ".join)
 def test_a_collection_that_moves_objects_changes_nothing(build, flags):
     seamsan(*command(build, "compaction", "fixed"), flags=flags, cwd=PROGRAMS).assert_clean("1000\n")
+
+
+def test_a_child_ends_cleanly(build):
+    seamsan(*command(build, "forking", "fixed"), cwd=PROGRAMS).assert_clean("0\n")

@@ -21,6 +21,16 @@ __attribute__((noinline)) static void lose_replies(void) {
     }
 }
 
+/* The innermost block is the oldest. */
+__attribute__((noinline)) static void lose_handle(void) {
+    void *volatile data = malloc(1000000);
+    void *volatile *tensor = malloc(16);
+    *tensor = data;
+    void *volatile *volatile handle = malloc(8); /* @alloc:handle */
+    *handle = (void *)tensor;
+    handle = NULL, data = NULL;
+}
+
 static void serve(const char *shape) {
     for (int request = 0; request < REQUESTS; request++) {
         int place = !strcmp(shape, "levels") ? request % (REQUESTS / 4) : request;
@@ -39,6 +49,8 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "serve")) {
         serve(argv[2]);
         if (argc > 3) raise(SIGKILL);
+    } else if (!strcmp(argv[1], "handles")) {
+        for (int i = 0; i < 10; i++) lose_handle();
     } else if (!strcmp(argv[1], "signal")) {
         if (argc > 3) lose_replies();
         raise(atoi(argv[2]));

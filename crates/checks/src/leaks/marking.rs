@@ -40,6 +40,8 @@ struct Marker {
     origin: usize,
     is_cycle: bool,
     reached_bytes: u64,
+    /// What lies behind each lost block that a search has started from, if anything does.
+    behind: BTreeMap<usize, u64>,
 }
 
 impl Marker {
@@ -59,6 +61,8 @@ impl Marker {
             self.reached_bytes += block.size as u64;
             if !block.marks.followed {
                 self.follow_later(&block);
+            } else {
+                self.reached_bytes += self.behind.remove(&block.start).unwrap_or(0);
             }
         }
     }
@@ -174,6 +178,7 @@ pub fn find_lost(
         (marker.origin, marker.is_cycle, marker.reached_bytes) = (block.start, false, 0);
         marker.follow_later(&block);
         marker.finish(&mut pages);
+        marker.behind.extend((marker.reached_bytes > 0).then_some((block.start, marker.reached_bytes)));
         if !(marker.is_cycle && RUNTIMES.all().any(|runtime| runtime.collects_cycle(&block))) {
             leaders.push((block.start, marker.reached_bytes));
         }

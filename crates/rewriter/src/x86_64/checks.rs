@@ -55,7 +55,7 @@ struct Detour {
 pub struct Checks(Vec<Detour>);
 
 impl Checks {
-    pub fn add(&mut self, out: &mut Assembler, site: Site, operand: Operand) {
+    pub fn add(&mut self, out: &mut Assembler, site: Site, operand: Operand, tests_last_byte_only: bool) {
         let keeps_flags = site.live & FLAGS != 0;
         let taken = bit_of(operand.address.base)
             | bit_of(operand.address.index)
@@ -72,7 +72,10 @@ impl Checks {
         out.move_stack(-i64::from(lowered));
         out.stand_for(site.original, lowered);
         saved.clone().for_each(|(register, slot)| out.store(spill_slot(slot), register));
-        out.load_address(register, operand.address);
+        let is_short = tests_last_byte_only && !keeps_flags;
+        if !is_short {
+            out.load_address(register, operand.address);
+        }
         let mut address = Ok(operand.address);
         if keeps_flags {
             out.save_flags();
@@ -84,7 +87,11 @@ impl Checks {
 
         let start = out.here();
         out.begin(Place { original: site.original, lowered, test_length: 1, ..Place::default() });
-        let hits = if operand.is_repeated { vec![out.long(JUMP)] } else { test(out, register, operand.size) };
+        let hits = match operand {
+            Operand { is_repeated: true, .. } => vec![out.long(JUMP)],
+            _ if is_short => vec![test_last_byte(out, operand)],
+            _ => test(out, register, operand.size),
+        };
         let back = out.here();
         out.places.last_mut().expect("the test has begun one").test_length = (back - start) as u8;
         let Operand { size, is_read, is_write, is_repeated, .. } = operand;
@@ -154,6 +161,19 @@ fn test(out: &mut Assembler, register: Register, size: usize) -> Vec<Forward> {
     hits.push(seek_canary(out, 0));
     is_clear.into_iter().chain([is_above]).for_each(|skip| out.land(skip));
     hits
+}
+
+fn test_last_byte(out: &mut Assembler, Operand { address, size, .. }: Operand) -> Forward {
+    out.add(Machine::with2(Code::Cmp_r64_rm64, address.base, constant(Constant::ShadowedEnd)));
+    let is_above = out.skip_if(Condition::NotBelow);
+    out.add(Machine::with2(
+        Code::Cmp_rm8_imm8,
+        at(address.base, address.displacement + size as i64 - 1),
+        u32::from(CANARY),
+    ));
+    let hit = out.long_if(Condition::Equal);
+    out.land(is_above);
+    hit
 }
 
 /// Writes the code that puts a question to the library, and returns its offset.

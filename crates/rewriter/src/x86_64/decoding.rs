@@ -64,6 +64,11 @@ pub fn decode(module: &Module, range: Range<u32>, has_frame_pointer: bool, decod
             target: module.offset_of(target).filter(|_| machine.op0_kind() == OpKind::NearBranch64),
             reads,
             overwrites,
+            changes: info
+                .used_registers()
+                .iter()
+                .filter(|it| !matches!(it.access(), OpAccess::Read | OpAccess::CondRead))
+                .fold(0, |all, it| all | bit_of(it.register())),
         });
         note_references(module, &machine, decoded);
 

@@ -3,6 +3,7 @@
 mod assembler;
 mod checks;
 mod copying;
+mod coverage;
 mod decoding;
 
 pub use copying::emit;

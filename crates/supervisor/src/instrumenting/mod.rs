@@ -24,6 +24,8 @@ const HUGE: u64 = 48 << 20;
 /// With this much code, the rewriting takes long enough to be announced.
 const SLOW: u64 = 4 << 20;
 
+const UNREADABLE: &str = "its file can't be read";
+
 pub struct Instrumenter {
     choice: Choice,
     /// Where copies are kept, and where else if that fails.
@@ -70,9 +72,18 @@ impl Instrumenter {
         let size = module.inspect(|elf| elf.code_size()).unwrap_or(0);
         let is_named = self.choice.names_of(module).next().is_some();
         ensure!(size <= HUGE || is_named, "it has {} MiB of code, so --instrument must name it", size >> 20);
-        let file = module.readable_path().and_then(|path| Mapped::new(&File::open(path).ok()?).ok());
-        let file = file.context("its file can't be read")?;
-        let name = cache::name_of(&file);
+        let file = module.readable_path().and_then(|path| File::open(path).ok()).context(UNREADABLE)?;
+        let stamp = self.folders.first().and_then(|folder| cache::Stamp::of(&file, folder));
+        if let Some(found) = stamp.as_ref().and_then(cache::Stamp::copy) {
+            return Ok(found);
+        }
+        let (path, image) = self.find_or_rewrite(module, &Mapped::new(&file).ok().context(UNREADABLE)?, size)?;
+        stamp.inspect(|stamp| stamp.record(&path));
+        Ok((path, image))
+    }
+
+    fn find_or_rewrite(&self, module: &ModuleFile, file: &[u8], size: u64) -> Result<(PathBuf, Image)> {
+        let name = cache::name_of(file);
         let mut paths = self.folders.iter().map(|folder| folder.join(&name));
         if let Some(found) = paths.clone().find_map(|path| cache::read(&path).map(|image| (path, image))) {
             return Ok(found);
@@ -80,7 +91,7 @@ impl Instrumenter {
         if size > SLOW {
             output::say(&format!("instrumenting {}, which later runs will find in the cache", name_of(&module.path)));
         }
-        let rewritten = seamsan_rewriter::rewrite(&file)?;
+        let rewritten = seamsan_rewriter::rewrite(file)?;
         let path = paths.find(|path| cache::write(path, &rewritten).is_ok());
         Ok((path.context("its copy can't be written, perhaps for lack of room")?, rewritten.image))
     }
