@@ -34,7 +34,8 @@ def package_suite(
 
         environment = {"PATH": f"{interpreter.parent}:{os.defpath}"}
         files = {name: [str(site / package / path) for path in part.split()] for name, part in paths.items()}
-        return [Part(name, [*pytest, *files[name]], environment=environment) for name in paths]
+        flags = ("--keep-going",) if known_bugs else ()
+        return [Part(name, [*pytest, *files[name]], environment=environment, flags=flags) for name in paths]
 
     return Suite(package, prepare, modes, exempt or {}, known_bugs)
 

@@ -91,6 +91,12 @@ impl Runtime for Python {
 
     fn explain(&self, draft: &mut Draft, _: &Checks) {
         let finding = &mut draft.finding;
+        // The interpreter frees a few blocks on its way to `abort`, with or without the GIL.
+        let is_dying =
+            |frame: &Frame| matches!(frame.function.as_deref(), Some("_Py_FatalErrorFunc" | "Py_FatalError"));
+        if finding.kind == Kind::InvalidCall && finding.stacks.access.iter().any(is_dying) {
+            finding.severity = Severity::Note;
+        }
         let Some(block) = &mut finding.block else { return };
         if let Some(contents) = contents(block, &finding.stacks.alloc) {
             block.description = contents.into();
