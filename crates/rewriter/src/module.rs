@@ -66,8 +66,10 @@ impl<'a> Module<'a> {
     }
 }
 
-/// The largest run of sections with code, and the addresses of the linker's stubs.
-fn code_of<'a>(file: &File<'a>) -> Option<(u64, &'a [u8], Vec<Range<u64>>)> {
+/// The address and the bytes of the largest run of sections with code, and the addresses of the linker's stubs.
+type Code<'a> = (u64, &'a [u8], Vec<Range<u64>>);
+
+fn code_of<'a>(file: &File<'a>) -> Option<Code<'a>> {
     let is_stubs = |name: &str| name.contains("plt") || matches!(name, ".init" | ".fini");
     let sections = file.sections().filter(|section| section.kind() == object::SectionKind::Text);
     let describe = |it: ElfSection64<'a, '_, Endianness>| {

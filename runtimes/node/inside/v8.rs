@@ -27,7 +27,7 @@ enum Function {
     Frame,
     Location,
     ScriptName,
-    FunctionName,
+    Name,
     WriteText,
     Collect,
     Context,
@@ -160,7 +160,7 @@ impl Isolate {
                 let trace = self.call(Function::StackTrace, [self.address, limit, DETAILED]);
                 let read = |index: u32| {
                     let frame = self.call(Function::Frame, [trace, self.address, index as usize]);
-                    let [function, script] = [Function::FunctionName, Function::ScriptName].map(|function| {
+                    let [function, script] = [Function::Name, Function::ScriptName].map(|function| {
                         let (text, start, room) =
                             (self.call(function, [frame]), buffer.as_mut_ptr() as usize, buffer.len());
                         let write =

@@ -25,7 +25,7 @@ impl Call {
     /// For a call that says how large the block is.
     #[inline(always)]
     pub fn free_sized(self, address: usize, size: usize) {
-        if !pooled::live_slot(address).is_some_and(|slot| slot.block_size() == size) {
+        if pooled::live_slot(address).is_none_or(|slot| slot.block_size() != size) {
             Self::check_size(self.family, self.caller, address, size);
         }
         self.free(address);

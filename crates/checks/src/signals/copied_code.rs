@@ -98,6 +98,6 @@ fn report(delivery: Delivery, access: Access) {
     // The process goes on, and what follows from this access is no further bug.
     incidents::let_pass(&block, address..address.saturating_add(length), write);
     if pooled::keeps_contents() {
-        Tagged::at(block.start).map(Tagged::remove_tags);
+        Tagged::at(block.start).into_iter().for_each(Tagged::remove_tags);
     }
 }

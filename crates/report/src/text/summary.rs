@@ -174,7 +174,7 @@ fn instrumented(coverage: &Coverage) -> String {
         modules.clone().map(|it| with_share(file_name(&it.module), it.checked, it.accesses)).collect();
     match names.len() {
         0 => String::new(),
-        ..=MAX_NAMED => format!("; instrumented: {}", Vec::from_iter(names).join(", ")),
+        1..=MAX_NAMED => format!("; instrumented: {}", Vec::from_iter(names).join(", ")),
         _ => {
             let sum = |part: fn(&Instrumented) -> u64| modules.clone().map(part).fold(0, u64::saturating_add);
             let all = counted(modules.len() as u64, "module");

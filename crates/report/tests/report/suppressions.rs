@@ -138,8 +138,9 @@ fn valgrind_rules_match_native_frames_from_the_innermost() {
 
 #[test]
 fn valgrind_rules_that_cannot_apply_are_not_called_unused() {
-    let rules = rules("{\na\nMemcheck:Cond\nfun:f\n}\n{\nb\nHelgrind:Race\nfun:f\n}\n{\nc\nMemcheck:Value8\nfun:f\n}");
-    assert_eq!(rules.unused().count(), 0);
+    let rules =
+        rules("{\na\nMemcheck:CoreMem\nfun:f\n}\n{\nb\nHelgrind:Race\nfun:f\n}\n{\nc\nMemcheck:Value8\nfun:f\n}");
+    assert_eq!(rules.unused().count(), 1, "only the rule for unset memory can apply");
 }
 
 #[test]

@@ -95,7 +95,12 @@ impl History {
             let (from, to) = (half + part * number, half + part * (number + 1));
             // A part without a count lies between two, and has the earlier's.
             let first = self.spans.partition_point(|span| span.end <= from).saturating_sub(1);
-            self.spans[first..].iter().take_while(|span| span.start <= to).map(|span| span.bounds(site).0).min()
+            // The span of the peak may hold the clean-up after it.
+            self.spans[first..]
+                .iter()
+                .take_while(|span| span.start <= to && span.end < end)
+                .map(|span| span.bounds(site).0)
+                .min()
         };
         let floors: Vec<_> = (0..PARTS).map(floor).chain([Some(bytes)]).collect::<Option<_>>()?;
         let early_peak = self.spans.iter().take_while(|span| span.end <= half).map(|span| span.bounds(site).1).max()?;
