@@ -61,3 +61,8 @@ def test_global_references_that_nothing_holds_are_a_leak(jdk):
     finding = result.error("leak", PROGRAMS / "app/natives.c", PROGRAMS / "app/Pinning.java", mark="pin")
     assert "a JNI global reference" in finding["message"] and "DeleteGlobalRef" in finding["help"][0]
     jdk.assert_unchanged("app.Pinning", "hold")
+
+
+def test_growth_names_the_field_that_holds_the_handle(oldest):
+    finding = oldest.check("app.Hoarding", flags=["--growth"]).error("growth", PROGRAMS / "app/Hoarding.java")
+    assert "the field `handle` of `app.Hoarding` objects" in finding["help"][0]

@@ -154,3 +154,9 @@ def test_a_free_threaded_build_has_its_objects_and_the_lines_of_every_thread(ver
 def test_a_package_can_be_named_as_own():
     seamsan(python("3.11"), "-c", "import json", flags=["--own", "json"]).assert_clean()
     assert seamsan(python("3.11"), "-I", "-c", "pass", flags=["--own", "json"]).status == 125
+
+
+def test_growth_names_the_list_that_holds_it():
+    result = seamsan(python("3.12"), "hoarding.py", flags=["--growth"], cwd=PROGRAMS)
+    holder = result.error("growth", PROGRAMS / "hoarding.py")["help"][0]
+    assert "a `list` object made at hoarding.py:5, under the name `results`" in holder

@@ -117,6 +117,11 @@ pub fn find(sites: &[u32], may_ask_runtimes: bool) -> BTreeMap<u32, Holder> {
             None => Holder { path: Vec::new(), root: Root::Nothing },
         };
         if may_ask_runtimes && matches!(holder.root, Root::Other | Root::Nothing) {
+            // A handle may stand for a block that holds the site's.
+            let handles = paths.iter().filter_map(|path| live_block_at(peek(*path.front()?) & ADDRESS_MASK));
+            let mut starts: Vec<_> = handles.map(|block| block.start).chain(starts).collect();
+            starts.sort_unstable();
+            starts.dedup();
             let managed = RUNTIMES.all().find_map(|runtime| runtime.holder_of(&starts));
             holder.root = managed.map_or(holder.root, Root::Managed);
         }
