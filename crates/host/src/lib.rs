@@ -70,7 +70,7 @@ pub mod os {
     pub use seamsan_platform::identity::Generation;
     pub use seamsan_platform::lock::Lock;
     pub use seamsan_platform::os::{absolute, is_plain_file, now, read_file, sleep, terminated, tid};
-    pub use seamsan_platform::sandbox::ask_copy;
+    pub use seamsan_platform::sandbox::{ask_copy, show_copies_all_memory};
     pub use seamsan_platform::sys::{wait_while, wake_all};
 }
 
@@ -93,6 +93,11 @@ pub mod run {
     pub fn invalid_call(caller: crate::calls::Caller, function: &str, breach: &str, cure: &str) {
         let problem = || seamsan_wire::CallProblem::Rule { breach: breach.into(), cure: cure.into() };
         seamsan_checks::incidents::bad_call(function, caller.cursor(), problem);
+    }
+
+    /// Says that the allocator in a module is diverted, or was named as unwatched.
+    pub fn note_allocator_dealt_with(module: &crate::modules::Module) {
+        seamsan_process::run::ask(&Message::AllocatorDealtWith(module.id));
     }
 
     /// Says that the process has a collector which `--gc-stress` can drive.

@@ -3,8 +3,8 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-pub use seamsan_platform::arch::{JUMP_LENGTH, jump_to};
-use seamsan_platform::arch::{PAGE, SYMBOL_RELOCATIONS};
+pub use seamsan_platform::arch::{JUMP_LENGTH, jump_to, reference_to};
+use seamsan_platform::arch::{PAGE, RELATIVE_RELOCATION, SYMBOL_RELOCATIONS};
 use seamsan_platform::lock::Lock;
 use seamsan_platform::{environment, memory, next, os, sys};
 use seamsan_process::modules::Module;
@@ -89,6 +89,15 @@ pub fn import_slots(module: &Module, name: &str) -> Vec<usize> {
         }
     });
     slots
+}
+
+/// The addresses within a module that its own tables hold.
+pub fn own_pointers(module: &Module) -> Vec<usize> {
+    let mut pointers = Vec::new();
+    module.link_map().for_each_relocation(|relocation| {
+        pointers.extend((relocation.kind == RELATIVE_RELOCATION).then(|| module.bias.wrapping_add(relocation.addend)));
+    });
+    pointers
 }
 
 /// Keeps a few instructions in executable memory for good, and returns their address. They must run anywhere.

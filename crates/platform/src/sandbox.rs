@@ -9,13 +9,16 @@ use crate::{memory, os, sys};
 const MAX_ANSWER: usize = 1 << 20;
 const MAX_SECONDS: usize = 3;
 
-/// What the work returns, or nothing. It runs on the thread's own stack below `live_stack`, and can print nothing.
-pub fn ask_copy(live_stack: usize, mut work: impl FnMut() -> Vec<u8>) -> Option<Vec<u8>> {
-    // Runtimes keep their heaps out of children, to make a fork quicker.
-    for mapping in os::mappings().ok()?.into_iter().filter(|mapping| mapping.name.first() != Some(&b'/')) {
+/// Runtimes keep their heaps out of children, to make a fork quicker. This undoes that, for good.
+pub fn show_copies_all_memory() {
+    for mapping in os::mappings().into_iter().flatten().filter(|mapping| mapping.name.first() != Some(&b'/')) {
         // SAFETY: this advice drops nothing.
         let _ = unsafe { sys::advise(mapping.range, libc::MADV_DOFORK) };
     }
+}
+
+/// What the work returns, or nothing. It runs on the thread's own stack below `live_stack`, or else below the caller, and can print nothing.
+pub fn ask_copy(live_stack: Option<usize>, mut work: impl FnMut() -> Vec<u8>) -> Option<Vec<u8>> {
     let flags = (libc::MAP_SHARED | libc::MAP_ANONYMOUS) as usize;
     // SAFETY: the mapping is new. The child ends without a signal, so the program's handlers and waits do not see it.
     unsafe {
@@ -36,7 +39,7 @@ pub fn ask_copy(live_stack: usize, mut work: impl FnMut() -> Vec<u8>) -> Option<
 
 /// # Safety
 /// The process must be the copy.
-unsafe fn answer_in(shared: usize, live_stack: usize, work: &mut dyn FnMut() -> Vec<u8>) -> ! {
+unsafe fn answer_in(shared: usize, live_stack: Option<usize>, work: &mut dyn FnMut() -> Vec<u8>) -> ! {
     let mut answer = Vec::new();
     // SAFETY: nothing depends on the copy. The answer is cut to fit, and its length comes last.
     unsafe {
@@ -49,7 +52,7 @@ unsafe fn answer_in(shared: usize, live_stack: usize, work: &mut dyn FnMut() -> 
         let _ = sys::call(libc::SYS_alarm, [MAX_SECONDS]);
         // The caller's own frames may lie on that stack too, just below.
         let here = crate::x86_64::stack_pointer();
-        let top = if live_stack.wrapping_sub(here) < MAX_ANSWER { here } else { live_stack };
+        let top = live_stack.filter(|live| live.wrapping_sub(here) >= MAX_ANSWER).unwrap_or(here);
         let mut run: &mut dyn FnMut() = &mut || answer = work();
         call_on_stack(&mut run, (top - 2 * RED_ZONE) & !15);
         answer.truncate(MAX_ANSWER - size_of::<usize>());

@@ -55,6 +55,8 @@ pub enum Message {
     Unwatched(String),
     /// A module took memory straight from the kernel, so it may hold an allocator. Answered by [`Reply::Done`].
     MapsMemory(ModuleId),
+    /// The allocator in a module is diverted, or was named as unwatched. Answered by [`Reply::Done`].
+    AllocatorDealtWith(ModuleId),
     /// Asks for a module's instrumented copy. Answered by [`Reply::Image`].
     Instrument(ModuleId),
     /// Whether the copy is in use, or else why not. Answered by [`Reply::Done`].

@@ -7,11 +7,13 @@ extern crate alloc;
 
 mod calls;
 mod names;
+mod stripped;
 
 use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
+use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
-use seamsan_host::hooks::{self, Entry};
+use seamsan_host::hooks::{self, Entry, Hook};
 use seamsan_host::modules::{Module, Whose};
 use seamsan_host::tables::Table;
 use seamsan_host::{Plugin, run};
@@ -38,7 +40,21 @@ impl Plugin for Allocators {
                 let (name, file) = (allocator.name, String::from_utf8_lossy(module.file_name()));
                 run::unwatched(&format!("{name} in {file} could not be diverted, so its blocks went unwatched"));
             }
-            DEALT_WITH.value(module.index as u64).inspect(|is_dealt_with| is_dealt_with.store(1, Relaxed));
+            note_dealt_with(module);
+        }
+    }
+
+    fn module_ready(&self, module: &'static Module) {
+        // Few libraries but jemalloc move the break.
+        let may_have_jemalloc = || hooks::imports(module, "sbrk") && hooks::imports(module, "madvise");
+        if module.whose == Whose::Internal || self.bypasses_allocator_in(module) || !may_have_jemalloc() {
+            return;
+        }
+        let hooked = |(function, name)| Some((function, names::JEMALLOC.hook_for(name)?));
+        let functions = stripped::functions(module).and_then(|functions| functions.into_iter().map(hooked).collect());
+        // SAFETY: the program has not yet called into the module, whose constructors are done or have not begun.
+        if functions.and_then(|functions| unsafe { install(module, functions) }).is_some() {
+            note_dealt_with(module);
         }
     }
 
@@ -47,18 +63,26 @@ impl Plugin for Allocators {
     }
 }
 
-/// All of its functions or none, since one that is left would be given blocks that it does not know.
+fn note_dealt_with(module: &Module) {
+    run::note_allocator_dealt_with(module);
+    DEALT_WITH.value(module.index as u64).inspect(|is_dealt_with| is_dealt_with.store(1, Relaxed));
+}
+
 fn divert(module: &Module, allocator: &Allocator, prefix: &str) -> Option<()> {
     let names: Vec<_> = allocator.functions.iter().flat_map(|(names, _)| names.split(' ')).collect();
-    let hook_for = |name: &str| {
-        let name = name.strip_prefix(prefix)?;
-        allocator.functions.iter().find(|(names, _)| names.split(' ').any(|known| known == name)).map(|&(_, hook)| hook)
-    };
-    // Several names may stand for one function.
-    let found = module.functions_ending_in(&names);
-    let functions: BTreeMap<_, _> =
-        found.iter().filter_map(|(name, range)| Some((range.start, hook_for(name)?))).collect();
+    let hooked =
+        |(name, range): (String, Range<usize>)| Some((range.start, allocator.hook_for(name.strip_prefix(prefix)?)?));
+    // SAFETY: none of the module's code has run.
+    unsafe { install(module, module.functions_ending_in(&names).into_iter().filter_map(hooked).collect()) }
+}
+
+/// All of the functions or none, since one that is left would be given blocks that it does not know. Several names may
+/// stand for one, so they come by their addresses.
+///
+/// # Safety
+/// No thread may be entering one, and each hook must suit its function.
+unsafe fn install(module: &Module, functions: BTreeMap<usize, &'static Hook>) -> Option<()> {
     let entries = functions.into_iter().map(|(function, hook)| Entry::prepare(module, function, hook));
-    // SAFETY: none of the module's code has run, and each hook is made for the functions with its names.
+    // SAFETY: as the caller promised.
     entries.collect::<Option<Vec<_>>>()?.iter().all(|entry| unsafe { entry.install(module) }).then_some(())
 }

@@ -16,6 +16,10 @@ pub struct Allocator {
 }
 
 impl Allocator {
+    pub fn hook_for(&self, name: &str) -> Option<&'static Hook> {
+        self.functions.iter().find(|(names, _)| names.split(' ').any(|known| known == name)).map(|&(_, hook)| hook)
+    }
+
     pub fn marked_by(name: &str) -> Option<(&'static Self, &str)> {
         let (allocator, prefix) = ALLOCATORS.iter().find_map(|it| Some((it, name.strip_suffix(it.mark)?)))?;
         (prefix.is_empty() || prefix.ends_with('_')).then_some((allocator, prefix))
@@ -54,6 +58,8 @@ static REALLOC: Hook = hook(calls::reallocate_or_free);
 static FREE: Hook = hook(calls::free);
 static MEASURE: Hook = hook(calls::measure);
 static FORETELL: Hook = hook(calls::foretell_size);
+
+pub static JEMALLOC: &Allocator = &ALLOCATORS[0];
 
 pub static ALLOCATORS: [Allocator; 3] = [
     Allocator {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import compile_c, seamsan
+from harness import compile_c, run, seamsan, venv
 
 PROGRAMS = Path(__file__).parent / "programs"
 HIDDEN = ["-DJEMALLOC", "-l:libjemalloc_pic.a", "-Wl,--exclude-libs,ALL", "-lm"]
@@ -44,3 +44,11 @@ def test_a_stripped_one_is_named(tmp_path):
     result = seamsan(compile_c(PROGRAMS / "main.c", library))
     result.assert_clean("7 1\n")
     assert "jemalloc in libstore.so is an allocator of its own" in result.unwatched
+
+
+def test_a_rust_librarys_stripped_jemalloc_is_found():
+    interpreter, script = venv("3.8", "numpy==1.19.5", "polars==0.14.0"), PROGRAMS / "column.py"
+    seamsan(interpreter, script, "bug", cwd=PROGRAMS).error("use-after-free", script)
+    result = seamsan(interpreter, script, "fixed", cwd=PROGRAMS)
+    result.assert_clean(run([interpreter, script, "fixed"]).stdout)
+    assert "jemalloc" not in result.unwatched

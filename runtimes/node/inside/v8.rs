@@ -184,8 +184,9 @@ impl Isolate {
 
     /// V8 is not ready to be asked at any instruction, and may crash then. So a copy of the process is asked.
     pub fn frames_at_incident(self, from: Cursor) -> Vec<u64> {
+        os::show_copies_all_memory();
         let ask = |start: Option<Cursor>| {
-            let answer = os::ask_copy(from.sp, || {
+            let answer = os::ask_copy(Some(from.sp), || {
                 let frame = start.map(arch::ExitFrame::above);
                 // SAFETY: whatever happens stays in the copy.
                 unsafe {

@@ -53,7 +53,7 @@ def test_no_pool_or_free_list_hides_a_dead_object(version, kind):
     result.error("use-after-free", SCRIPT, mark=kind)
     finding = result.error("use-after-free", SCRIPT, EXTENSION, mark="borrowed")
     assert f"`{kind}` object" in finding["message"]
-    assert "borrowed reference" in finding["help"][0]
+    assert "had stored it without a reference" in finding["message"]
 
 
 @every_version

@@ -42,11 +42,11 @@ def test_importing_the_scientific_stack_is_silent(tmp_path):
     seamsan(venv(*SETS["new"]), script, cwd=tmp_path).assert_clean()
 
 
-def test_an_allocator_that_stays_closed_is_named():
-    code = "import pyarrow; pyarrow.allocate_buffer(100)"
+def test_arrows_own_jemalloc_is_diverted():
+    code = "import ctypes, pyarrow; ctypes.string_at(pyarrow.allocate_buffer(100).address, 8)"
     result = seamsan(venv(*SETS["old"]), "-c", code, env={"ARROW_DEFAULT_MEMORY_POOL": "jemalloc"})
-    result.assert_clean()
-    assert "jemalloc in libarrow" in result.unwatched
+    result.error("use-after-free")
+    assert "jemalloc" not in result.unwatched
 
 
 def test_onnx_runtimes_arena_is_off_through_its_c_api():

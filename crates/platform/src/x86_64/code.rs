@@ -59,3 +59,14 @@ pub fn barrier() {
     // SAFETY: there is no instruction.
     unsafe { asm!("") };
 }
+
+/// The first instruction in some code, which lies at `start`, that takes an address relative to its own.
+pub fn reference_to(target: usize, code: &[u8], start: usize) -> Option<usize> {
+    let is_it = |&(offset, &[opcode, operands, a, b, c, d]): &(usize, &[u8; 6])| {
+        let end = start + offset + 6;
+        opcode == 0x8D
+            && operands & 0xC7 == 5
+            && end.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]) as isize) == target
+    };
+    code.array_windows().enumerate().find(is_it).map(|(offset, _)| start + offset)
+}

@@ -20,7 +20,11 @@ pub const NEAR_JUMP_LENGTH: usize = 5;
 
 /// The address and the target of the long jump that control takes first at an address, perhaps after a short one.
 pub fn near_jump_at(address: usize) -> Option<(usize, usize)> {
-    let read = crate::memory::read_array::<NEAR_JUMP_LENGTH>;
+    let read = |address| {
+        let mut bytes = [0; NEAR_JUMP_LENGTH];
+        super::read_some(address, &mut bytes);
+        bytes
+    };
     let from = match read(address) {
         [0xEB, distance, ..] => (address + 2).wrapping_add_signed((distance as i8).into()),
         _ => address,

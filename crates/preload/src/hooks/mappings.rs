@@ -63,7 +63,7 @@ export_around! {
 fn note_mapper(call: &HeldCall) {
     let pc = call.caller().cursor().pc;
     if call.arguments[3] as c_int & libc::MAP_ANONYMOUS != 0
-        && thread::existing().is_some()
+        && thread::existing().is_some_and(|thread| !thread.is_in_checker())
         && stacks::whose_code_at(pc) != Whose::Internal
         && let Some(module) = modules::known_at(pc).filter(|module| !module.maps_memory.swap(true, Relaxed))
         && !PLUGINS.iter().any(|plugin| plugin.bypasses_allocator_in(module))

@@ -190,6 +190,7 @@ impl<'a> Server<'a> {
             Message::Other { .. } => {}
             Message::ExecFailed => watch_list.exec_failed(pid),
             Message::Unwatched(sentence) => watch_list.unwatched(sentence),
+            Message::AllocatorDealtWith(module) => watch_list.allocator_dealt_with(module),
             Message::MapsMemory(module) => watch_list.maps_memory(module),
         }
         Ok(Reply::Done)

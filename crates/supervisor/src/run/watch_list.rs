@@ -33,6 +33,8 @@ struct State {
     obstacles: HashMap<Identity, Option<String>>,
     unwatched: BTreeSet<String>,
     mappers: BTreeSet<ModuleId>,
+    /// Those whose allocators need no word from here.
+    dealt_with: BTreeSet<ModuleId>,
     /// The processes that were not yet seen to have ended.
     lives: BTreeMap<u32, Life>,
     /// How many of those there were when they were last looked at.
@@ -201,6 +203,10 @@ impl WatchList {
         self.state().mappers.insert(module);
     }
 
+    pub fn allocator_dealt_with(&self, module: ModuleId) {
+        self.state().dealt_with.insert(module);
+    }
+
     pub fn knows(&self, pid: u32) -> bool {
         self.state().processes.contains_key(&pid)
     }
@@ -222,7 +228,7 @@ impl WatchList {
                 program.display()
             )
         });
-        let allocators = state.mappers.iter().filter_map(|&id| {
+        let allocators = state.mappers.difference(&state.dealt_with).filter_map(|&id| {
             let module = modules.get(id)?;
             let name = module.inspect(private_allocator)??;
             Some(format!(
