@@ -86,10 +86,11 @@ impl History {
     /// `life` is how long the process has lived. A site keeps growing if its peak came at the end, if its floor rose in
     /// each part of the second half, and if that floor ended above all of the first half.
     pub fn rise(&self, site: u32, life: Duration) -> Option<Rise> {
-        let peak = self.spans.iter().max_by_key(|span| span.bounds(site).1)?;
+        // The first of equal ones, since a program takes time to end.
+        let peak = self.spans.iter().rev().max_by_key(|span| span.bounds(site).1)?;
         let (end, bytes) = (peak.end, peak.bounds(site).1);
         // A program may clean up as it ends, and is counted only when it allocates.
-        let is_late = end >= life - life / 4 && end >= self.spans.last()?.end - life / 8;
+        let is_late = end >= life - life / 4 && end >= self.spans.last()?.end - life / 6;
         let (half, part) = (end / 2, end / 2 / PARTS);
         let floor = |number: u32| {
             let (from, to) = (half + part * number, half + part * (number + 1));
@@ -137,6 +138,7 @@ mod tests {
             assert!(grows(counts, |time| time * 60.0 * MB));
             assert!(grows(counts, |time| (time - 0.4).max(0.0) * 60.0 * MB), "a late start");
             assert!(grows(counts, |time| if time < 0.97 { time * 60.0 * MB } else { 0.0 }), "a clean-up at the end");
+            assert!(grows(counts, |time| time.min(0.87) * 60.0 * MB), "a slow end");
             assert!(grows(counts, |time| (time * 100.0 + (time * 20.0).fract() * 3.0) * MB), "a rising sawtooth");
 
             assert!(!grows(counts, |time| time * MB), "too little");
