@@ -62,7 +62,7 @@ fn check_range_closely(address: usize, length: usize) -> Result<(), Block> {
 #[inline]
 pub fn room_at(address: usize) -> usize {
     let room = |block: Block| if block.holds(address, 0) { block.end() - address } else { 0 };
-    find(address).map_or(usize::MAX, room)
+    pooled::room_in_live_block(address).unwrap_or_else(|| find(address).map_or(usize::MAX, room))
 }
 
 /// The live block that a pointer keeps alive. That includes pointers just outside it, such as one past its end.

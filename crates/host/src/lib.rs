@@ -183,6 +183,12 @@ pub mod thread {
         current().in_checker(run)
     }
 
+    /// No signal handler may use it.
+    #[inline(always)]
+    pub fn last_token() -> &'static seamsan_process::stacks::LastToken {
+        &current().last_token
+    }
+
     pub fn has_called_exit() -> bool {
         current().exit_stack.get() != 0
     }

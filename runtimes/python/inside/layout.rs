@@ -156,6 +156,32 @@ pub const FREE_THREADED: [Layout; 2] = [
     },
 ];
 
+/// Evaluates `$body` with `$constant` as the place in [`LAYOUTS`] of a layout with the same frames. Code that every
+/// allocation runs is so compiled once for each version, with its offsets as constants.
+macro_rules! for_version {
+    ($minor:expr, |$constant:ident| $body:expr) => {
+        for_version!(@ $minor, $constant, $body, 8 | 9 => 0, 10 => 2, 11 => 3, 12 => 4, 13 => 5, _ => 6)
+    };
+    (@ $minor:expr, $constant:ident, $body:expr, $($minors:pat => $place:literal),*) => {
+        match $minor {
+            $($minors => {
+                const $constant: usize = $place;
+                $body
+            })*
+        }
+    };
+}
+pub(super) use for_version;
+
+const _: () = {
+    let mut place = 0;
+    while place < LAYOUTS.len() {
+        let minor = LAYOUTS[place].minor;
+        assert!(for_version!(minor, |SAME| LAYOUTS[SAME].minor) == if minor == 9 { 8 } else { minor });
+        place += 1;
+    }
+};
+
 impl Layout {
     pub fn is_free_threaded(&self) -> bool {
         self.longer_head != 0

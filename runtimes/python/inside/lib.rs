@@ -29,6 +29,8 @@ use seamsan_host::{
     Activation, Culprit, Frames, ManagedFrame, Owner, Plugin, PointerCounts, Runtime, Surplus, memory, run,
 };
 
+use layout::{LAYOUTS, for_version};
+
 static ACTIVATION: Activation = Activation::new();
 
 pub struct Python;
@@ -80,8 +82,12 @@ impl Frames for Python {
     }
 
     fn position_token(&self) -> u64 {
-        interpreter::get()
-            .map_or(0, |interpreter| interpreter.layout.walker().token(interpreter.own_state(), OWN_LINES))
+        let Some(interpreter) = interpreter::get() else { return 0 };
+        let (layout, state) = (interpreter.layout, interpreter.own_state());
+        if layout.is_free_threaded() {
+            return layout.walker().token(state, OWN_LINES);
+        }
+        for_version!(layout.minor, |VERSION| const { &LAYOUTS[VERSION] }.walker().token(state, OWN_LINES))
     }
 
     fn is_own_frame(&self, frame: u64) -> bool {

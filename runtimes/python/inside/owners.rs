@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use seamsan_host::memory::Live;
 use seamsan_host::stacks::{SET_UP_TOKEN, TOKEN_CODE_BITS, mix};
-use seamsan_host::{heap, run, sampling};
+use seamsan_host::{heap, run, sampling, thread};
 
 use super::layout::Instruction;
 use super::walker::{Author, Walker};
@@ -59,6 +59,12 @@ fn other_author(known: usize, frame: usize, code: usize) -> Author {
     Author::ALL.get(known).copied().unwrap_or_else(|| learn(frame, code))
 }
 
+/// An owner above a generator's frame, or in another chunk of the stack, may be gone by the next time.
+#[inline(always)]
+fn is_lasting(running: usize, distance: usize) -> bool {
+    distance <= BELOW_SET_UP || distance < CHUNK && !heap::is_ours(running)
+}
+
 impl Walker<'_, Live> {
     #[inline(always)]
     fn author(self, frame: usize) -> Author {
@@ -84,10 +90,37 @@ impl Walker<'_, Live> {
     #[inline(always)]
     pub fn token(self, state: usize, own_lines: usize) -> u64 {
         let running = self.running(state);
-        if running == 0 {
-            return 0;
+        if running == 0 { 0 } else { self.token_at(running, self.distance_to_owner(running), own_lines) }
+    }
+
+    /// The same for an object, whose site has one own line.
+    #[inline(always)]
+    pub fn token_for_object(self, state: usize) -> u64 {
+        let running = self.running(state);
+        if running == 0 || !self.has_frame_stack() {
+            return self.token(state, 1);
         }
-        let (mut owners, first) = match self.distance_to_owner(running) {
+        let (last, place_of) = (thread::last_token(), |frame| self.token_of(frame));
+        if let Some(token) = last.get(running, place_of) {
+            return token;
+        }
+        let distance = self.distance_to_owner(running);
+        let token = self.token_at(running, distance, 1);
+        if is_lasting(running, distance) {
+            last.set(running, if distance <= BELOW_SET_UP { running } else { running - distance }, place_of, token);
+        }
+        token
+    }
+
+    /// From 3.11 on, frames lie on a stack of their own.
+    #[inline(always)]
+    fn has_frame_stack(self) -> bool {
+        matches!(self.layout.instruction, Instruction::Pointer { .. })
+    }
+
+    #[inline(always)]
+    fn token_at(self, running: usize, distance: usize, own_lines: usize) -> u64 {
+        let (mut owners, first) = match distance {
             NO_OWNER => (0, None),
             // Imports run a flood of lines once each. An object from one is lost only as a note, and needs no line.
             BELOW_SET_UP if own_lines == 1 && !run::settings().all_leaks => return SET_UP_TOKEN,
@@ -104,11 +137,11 @@ impl Walker<'_, Live> {
         self.token_of(running) ^ owners >> (POSITION_BITS + 1) << POSITION_BITS
     }
 
-    /// A walk at each allocation would cost more than the rest of it. So where frames lie on a stack of their own, as from
-    /// 3.11 on, a frame is taken for the same if its address, its code and its caller's place were so lately.
+    /// A walk at each allocation would cost more than the rest of it. So on a stack of frames,
+    /// a frame is taken for the same if its address, its code and its caller's place were so lately.
     #[inline(always)]
     fn distance_to_owner(self, running: usize) -> usize {
-        if !matches!(self.layout.instruction, Instruction::Pointer { .. }) {
+        if !self.has_frame_stack() {
             return self.walk_to_owner(running);
         }
         let caller = Some(self.caller(running)).filter(|&caller| caller != 0).unwrap_or(running);
@@ -122,8 +155,7 @@ impl Walker<'_, Live> {
     #[inline(never)]
     fn learn_distance(self, running: usize, known: &AtomicU64, hash: u64) -> usize {
         let distance = self.walk_to_owner(running);
-        // A generator's frame, or one in another chunk of the stack, may be gone by the next time.
-        if distance <= BELOW_SET_UP || distance < CHUNK && !heap::is_ours(running) {
+        if is_lasting(running, distance) {
             known.store(hash << DISTANCE_BITS | distance as u64, Relaxed);
         }
         distance

@@ -10,6 +10,7 @@ use seamsan_host::thread;
 use seamsan_host::{os, run, with_caller};
 
 use super::interpreter::{self, Interpreter};
+use super::layout::{LAYOUTS, for_version};
 
 pub const MEM_DOMAIN: usize = 1;
 pub const OBJECT_DOMAIN: usize = 2;
@@ -29,25 +30,21 @@ static OWN_MALLOC: AtomicUsize = AtomicUsize::new(0);
 static RUNNING_STATE: AtomicUsize = AtomicUsize::new(0);
 
 #[inline(always)]
-fn call(family: usize, caller: Caller) -> Call {
+fn call<const VERSION: usize>(family: usize, caller: Caller) -> Call {
+    let layout = const { &LAYOUTS[VERSION] };
     // SAFETY: the function only reads a variable, at any time. `open` made the context the address of a family.
     let (state, family) = unsafe { (call_address(RUNNING_STATE.load(Relaxed), []), &*(family as *const Family)) };
-    let token = match interpreter::get() {
-        Some(interpreter) => {
-            // Before 3.12 the state is that of whichever thread has the GIL.
-            if state == 0 || interpreter.layout.thread_id.is_some_and(|at| peek(state + at) != thread::identity()) {
-                check_gil(interpreter, caller);
-            }
-            interpreter.layout.walker().token(state, 1)
-        }
-        None => 0,
-    };
-    Call::for_object(family, caller, token)
+    // Before 3.12 the state is that of whichever thread has the GIL.
+    if state == 0 || layout.thread_id.is_some_and(|at| peek(state + at) != thread::identity()) {
+        check_gil(caller);
+    }
+    Call::for_object(family, caller, layout.walker().token_for_object(state))
 }
 
 /// Asks what the interpreter's debug hooks ask.
 #[cold]
-fn check_gil(interpreter: &Interpreter, caller: Caller) {
+fn check_gil(caller: Caller) {
+    let Some(interpreter) = interpreter::get() else { return };
     // SAFETY: the function only compares two states, at any time.
     let lacks_gil = || unsafe { interpreter.call("PyGILState_Check", []) }.is_some_and(|has_it| has_it as i32 == 0);
     if interpreter.is_initialised() && lacks_gil() {
@@ -96,7 +93,10 @@ pub fn open(interpreter: &Interpreter) {
         return run::unwatched("Python's small objects went unwatched, because it lacks a function");
     };
     RUNNING_STATE.store(running_state, Relaxed);
-    let mut allocator: Allocator = allocator!(call, |address, _| super::references::note_new(address));
+    let mut allocator: Allocator =
+        for_version!(interpreter.layout.minor, |VERSION| allocator!(call::<VERSION>, |address, _| {
+            super::references::note_new(address)
+        }));
     OWN_MALLOC.store(allocator[1], Relaxed);
     for (domain, family) in [(MEM_DOMAIN, &MEM), (OBJECT_DOMAIN, &OBJECT)] {
         family.register();

@@ -21,7 +21,7 @@ use seamsan_platform::signals::{NEVER_BLOCKED, change_kernel_mask};
 use seamsan_platform::{identity, os};
 use seamsan_policy::Sampler;
 use seamsan_process::runtimes::MAX_ACTIVE;
-use seamsan_process::stacks::Recorder;
+use seamsan_process::stacks::{LastToken, Recorder};
 use seamsan_process::{run, tables};
 use seamsan_wire::counter;
 
@@ -34,6 +34,7 @@ pub struct Thread {
     /// The pool is being changed, and this thread must not be stopped or enter it again with its cache.
     in_pool: Cell<bool>,
     pub sampler: Sampler,
+    pub last_token: LastToken,
     pub recorder: Recorder,
     /// Words that runtimes keep for each thread, zero at its start. Each runtime has the one at its number.
     pub runtime_words: [Cell<usize>; MAX_ACTIVE],

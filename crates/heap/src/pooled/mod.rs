@@ -252,6 +252,13 @@ pub(crate) fn holds(address: usize, length: usize) -> bool {
         || Some(slot.record()).is_some_and(|record| record.is_live() && has_room(record))
 }
 
+/// How many of a live block's bytes lie at and behind an address in it.
+#[inline(always)]
+pub(crate) fn room_in_live_block(address: usize) -> Option<usize> {
+    let slot = live_slot(address)?;
+    slot.block_size().checked_sub(address - slot.start()).filter(|&room| room > 0)
+}
+
 /// The live block whose slot holds an address.
 #[inline]
 pub fn live_slot(address: usize) -> Option<Slot> {
@@ -260,8 +267,10 @@ pub fn live_slot(address: usize) -> Option<Slot> {
 
 pub(crate) fn find(address: usize) -> Option<Block> {
     let slot = Slot::at(address)?;
-    let next = slot.next().filter(|next| next.is_live() && next.start() - address <= REDZONE);
-    [Some(slot), next].into_iter().flatten().filter_map(Slot::block).min_by_key(|block| block.distance(address))
+    match (slot.end() - address <= REDZONE).then(|| slot.next().filter(|next| next.is_live())).flatten() {
+        Some(next) => [slot, next].into_iter().filter_map(Slot::block).min_by_key(|block| block.distance(address)),
+        None => slot.block(),
+    }
 }
 
 pub(crate) fn for_each_block(visit: &mut impl FnMut(Block)) {

@@ -3,6 +3,7 @@
 
 mod describe;
 pub mod jit;
+mod last_token;
 mod recorder;
 mod rules;
 mod site;
@@ -17,6 +18,7 @@ use crate::modules::{Module, Whose};
 use crate::nodes::MappedNodes;
 use crate::tables;
 pub use describe::{describe, describe_address};
+pub use last_token::LastToken;
 pub use recorder::{InProgress, Recorder};
 pub use rules::{caller_of, frames, function_at, step_at, whose_code_at};
 pub use site::{

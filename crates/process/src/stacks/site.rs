@@ -67,8 +67,8 @@ struct Search {
 
 impl Search {
     #[inline(always)]
-    fn new(origin: Origin) -> Self {
-        Self { origin, seeks: SEEKS_OWN_FRAMES.load(Relaxed), frames: 0, own_frames: 0, follows_own_module: false }
+    fn new(origin: Origin, seeks: bool) -> Self {
+        Self { origin, seeks, frames: 0, own_frames: 0, follows_own_module: false }
     }
 
     /// Whether the next frame counts, and whether its caller may. None if its rule is needed and not given.
@@ -79,16 +79,22 @@ impl Search {
         if !self.seeks && self.frames >= depth {
             return Some((true, false));
         }
-        let code = rule()?.code();
-        let is_own = matches!(code, Code::Own | Code::Generated);
+        let rule = rule()?;
+        if rule.is(Code::Engine) {
+            return Some((self.frames <= depth, false));
+        }
+        if !self.seeks {
+            return Some((true, true));
+        }
+        let is_own = rule.is(Code::Own) | rule.is(Code::Generated);
         self.own_frames += usize::from(is_own);
         // Own wrappers call each other. Whatever else calls one, such as the start of a thread, ends them.
         let is_over = match is_long {
             true => self.own_frames == OWN_FRAMES || self.follows_own_module && !is_own,
             false => is_own,
         };
-        self.follows_own_module = code == Code::Own;
-        self.seeks &= !is_over && code != Code::Engine && self.frames < MAX_FRAMES;
+        self.follows_own_module = rule.is(Code::Own);
+        self.seeks = !is_over && self.frames < MAX_FRAMES;
         Some((self.frames <= depth || is_own, self.seeks || self.frames < depth))
     }
 }
@@ -101,8 +107,14 @@ impl Origin {
         if recorder.may_be_initialising() {
             return None;
         }
+        // With a constant in place of the flag, the loop has a fixed length and is unrolled.
+        if SEEKS_OWN_FRAMES.load(Relaxed) { self.cached_site(true) } else { self.cached_site(false) }
+    }
+
+    #[inline(always)]
+    fn cached_site(self, seeks: bool) -> Option<(Path, Class)> {
         let (mut hash, mut place) = (SiteHash::new(Path::ROOT, self.token), self.caller.sp);
-        let (mut pc, mut search) = (self.caller.cursor().pc, Search::new(self));
+        let (mut pc, mut search) = (self.caller.cursor().pc, Search::new(self, seeks));
         loop {
             let mut size = 0;
             let (counts, goes_on) =
@@ -127,7 +139,7 @@ impl Origin {
     /// Visits each return address that counts, and says whether it is one of the innermost.
     #[inline(always)]
     fn for_native_frames(self, mut visit: impl FnMut(usize, bool)) {
-        let (mut next, mut search) = (Some(self.caller.cursor()), Search::new(self));
+        let (mut next, mut search) = (Some(self.caller.cursor()), Search::new(self, SEEKS_OWN_FRAMES.load(Relaxed)));
         while let Some(frame) = next {
             let Some((counts, goes_on)) = search.next(|| Some(rule_at(frame.pc))) else { break };
             if counts {

@@ -113,6 +113,12 @@ impl Rule {
         }
     }
 
+    /// It compares bits, where a match on [`Rule::code`] would become an indirect jump.
+    #[inline(always)]
+    pub fn is(self, code: Code) -> bool {
+        self.0 >> Self::CODE_SHIFT & 7 == code as u32
+    }
+
     pub fn bits(self) -> u32 {
         self.0
     }
