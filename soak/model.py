@@ -11,6 +11,7 @@ PROGRAMS = Path(__file__).parent / "programs"
 JUNIT = "junit.xml"
 
 PLAIN = "plain"
+METHODS = ("default", "mprotect")
 FLAGS = {
     "default": [],
     "mprotect": ["--guard-method", "mprotect"],
@@ -48,7 +49,7 @@ class Suite:
     name: str
     # Installs what the suite needs.
     prepare: Callable[[], list[Part]]
-    modes: tuple[str, ...] = ("default",)
+    modes: tuple[str, ...] = METHODS
     # The reason for each pattern of tests that are not run.
     exempt: dict[str, str] = field(default_factory=dict)
     known_bugs: tuple[KnownBug, ...] = ()

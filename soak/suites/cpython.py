@@ -54,4 +54,4 @@ def prepare() -> list[Part]:
     return [part(name) for name in FILES]
 
 
-SUITE = Suite("cpython", prepare, modes=("default", "mprotect"), exempt=EXEMPT, known_bugs=(FINALISATION_RACE,))
+SUITE = Suite("cpython", prepare, exempt=EXEMPT, known_bugs=(FINALISATION_RACE,))

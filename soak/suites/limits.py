@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from harness import ROOT, compile_c
-from soak.model import Part, Suite
+from soak.model import METHODS, Part, Suite
 
 SEED = "1"
-METHODS = ("default", "mprotect")
 
 
 def scenario(name: str, seconds: int = 0) -> Part:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from harness import venv
-from soak.model import JUNIT, KnownBug, Part, Suite
+from soak.model import JUNIT, METHODS, KnownBug, Part, Suite
 
 VERSION = "3.13"
 # NumPy's tests of its allocator interface build an extension with Meson.
@@ -17,7 +18,7 @@ QUICK = "not slow and not xslow and not network and not single_cpu and not db an
 def package_suite(
     package: str,
     paths: dict[str, str],
-    modes: tuple[str, ...] = ("default", "instrument"),
+    modes: tuple[str, ...] = (*METHODS, "instrument"),
     exempt: dict[str, str] | None = None,
     packages: list[str] = PACKAGES,
     known_bugs: tuple[KnownBug, ...] = (),
@@ -53,7 +54,6 @@ NUMPY = package_suite(
         "libraries": tests_of("lib/tests", "nanfunctions function_base arraypad loadtxt")
         + " fft ma/tests/test_core.py",
     },
-    modes=("default", "mprotect", "instrument"),
 )
 
 SCIPY = package_suite(
@@ -73,6 +73,21 @@ PANDAS = package_suite(
     },
 )
 
+PANDAS_WIDE = replace(
+    package_suite(
+        "pandas",
+        {
+            "arrays": "tests/arrays tests/dtypes tests/scalar",
+            "indexes": "tests/indexes tests/tseries",
+            "windows": "tests/window tests/strings",
+            "arithmetic": "tests/arithmetic",
+            "series": "tests/series",
+        },
+        modes=METHODS,
+    ),
+    name="pandas-wide",
+)
+
 PYARROW = package_suite(
     "pyarrow",
     # `memory` counts the whole pool's bytes, so it comes before `json`, whose threads go on freeing after a test.
@@ -88,7 +103,7 @@ OLDER = ["numpy==2.2.6", "scipy==1.15.3", "scikit-learn==1.6.1", "h5py==3.13.0",
 SKLEARN = package_suite(
     "sklearn",
     {"models": "svm tree/tests/test_tree.py metrics/tests/test_dist_metrics.py neighbors/tests/test_kd_tree.py"},
-    modes=("default",),
+    modes=METHODS,
     packages=OLDER,
     known_bugs=(
         KnownBug(
@@ -99,6 +114,6 @@ SKLEARN = package_suite(
     ),
 )
 
-H5PY = package_suite("h5py", {"files": "tests"}, modes=("default",), packages=OLDER)
+H5PY = package_suite("h5py", {"files": "tests"}, modes=METHODS, packages=OLDER)
 
-SUITES = [NUMPY, SCIPY, PANDAS, PYARROW, SKLEARN, H5PY]
+SUITES = [PANDAS_WIDE, NUMPY, SCIPY, PANDAS, PYARROW, SKLEARN, H5PY]

@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 
 from harness import conda
-from soak.model import PROGRAMS, Part, Suite
+from soak.model import METHODS, PROGRAMS, Part, Suite
 
-EVERY_MODE = ("default", "mprotect", "thorough")
+EVERY_MODE = (*METHODS, "thorough")
 
 
 def script(interpreter: str | Path, name: str, *more_files: str, tools: Path | None = None) -> list[Part]:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from harness import cached, conda
 from harness.toolchains import install
-from soak.model import PROGRAMS, Part, Suite
+from soak.model import METHODS, PROGRAMS, Part, Suite
 
-MODES = ("default", "stress")
+MODES = (*METHODS, "stress")
 
 
 def r_examples() -> list[Part]:

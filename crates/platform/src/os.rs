@@ -86,8 +86,8 @@ pub fn sleep(microseconds: u32) {
 /// The time since some moment in the past.
 pub fn now() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the call only fills in the structure.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    // SAFETY: the call only fills in the structure. Another library's wrapper might allocate, or fake the time.
+    unsafe { crate::original!(clock_gettime).call([libc::CLOCK_MONOTONIC as usize, &raw mut time as usize]) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 

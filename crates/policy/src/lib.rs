@@ -52,7 +52,7 @@ pub struct FreeChoice {
 pub struct Policy {
     ticks: AtomicU64,
     /// For each tier: those for new, returning and old sites.
-    guards: [[Budget; 3]; 8],
+    guards: [[Budget; 3]; Tier::ALL.len()],
     samples: Budget,
     whole_stacks: Budget,
     on_new_era: fn(),

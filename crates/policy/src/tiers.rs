@@ -101,10 +101,12 @@ const BYTES: Terms = Terms { starts_free: true, returning: 512, ..terms(16, [102
 const REQUESTED: Terms = Terms { max_live: 8192, ..terms(16, [2048, 2048, 512], 1 << 14) };
 const OWN_OBJECT: Terms = Terms { starts_free: true, ..terms(16, [4096, 4096, 512], 1 << 14) };
 const LIBRARY: Terms = Terms { max_live: 4096, ..terms(16, [2048, 256, 256], 1 << 15) };
-const CHURN: Terms = Terms { ignored: 3, whole: 1, max_live: 2048, ..terms(1, [256, 1, 1], 1 << 16) };
+const INCIDENTAL: Terms = Terms { ignored: 3, whole: 1, max_live: 2048, ..terms(1, [256, 1, 1], 1 << 16) };
+/// A test runner's own objects are of this tier, so a test earns it less than one guard.
+const CHURN: Terms = Terms { ignored: 3, whole: 1, max_live: 2048, ..terms(1, [256, 1, 1], 1 << 19) };
 
 impl Tier {
-    const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::Buffer,
         Self::Own,
         Self::Called,
@@ -147,13 +149,13 @@ impl Tier {
             Self::Requested => &REQUESTED,
             Self::OwnObject => &OWN_OBJECT,
             Self::Library => &LIBRARY,
-            Self::Incidental | Self::Churn => &CHURN,
+            Self::Incidental => &INCIDENTAL,
+            Self::Churn => &CHURN,
         }
     }
 
-    /// The lowest two share their budgets.
     pub(crate) fn budget_number(self) -> usize {
-        self.min(Self::Incidental) as usize - 1
+        self as usize - 1
     }
 
     /// Whether its sites are guarded again and again. The others are too many to keep track of, and only sampled.

@@ -34,6 +34,10 @@ pub(crate) fn shorten(text: &str, characters: usize) -> String {
 
 /// A function's name without its types: `std::vector::resize` for `void std::vector<int>::resize(int) const`.
 pub(crate) fn outline_name(name: &str) -> String {
+    // Rust's `module::<impl Type>::method` is `Type::method`.
+    if let Some((_, from_type)) = name.split_once("::<impl ") {
+        return outline_name(from_type).replacen(">::", "::", 1);
+    }
     let mut depth = 0u32;
     let is_outside_brackets = |character: &char| {
         let was_outside = depth == 0;

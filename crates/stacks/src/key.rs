@@ -2,7 +2,7 @@
 //!
 //! A short stack, which is also a site, is `[once] [managed frame] native... [outer native... owner...]`, from the
 //! innermost frame outwards. Only own frames follow the `outer` mark, or a mark for set-up.
-//! A whole stack is `managed-chain... native-chain [once] site [label]`. A chain runs from the outermost frame inwards,
+//! A whole stack is `managed-chain... native-chain [thread] [once] site [label]`. A chain runs from the outermost frame inwards,
 //! so that stacks share their callers. The first is spelled out; each of the others is one key that names its path.
 //! The native chain has a splice before each frame that runs managed ones.
 
@@ -17,6 +17,7 @@ const SPLICE: u64 = 3;
 const CHAIN: u64 = 4;
 const SITE: u64 = 5;
 const LABEL: u64 = 6;
+const THREAD: u64 = 7;
 const NATIVE_CHAIN: u64 = 8;
 const MARK: u64 = 9;
 /// With the runtime's number in the low bits.
@@ -50,6 +51,8 @@ pub enum Meaning {
     Site(Path),
     /// What the block held when it was freed, as the number of a text.
     Label(u32),
+    /// The id of a thread other than the main one, or zero if it goes unnamed.
+    Thread(u32),
     Managed {
         runtime: usize,
         frame: u64,
@@ -112,6 +115,10 @@ impl Key {
         Self::new(SITE, path.id().into())
     }
 
+    pub fn thread(id: u32) -> Self {
+        Self::new(THREAD, id.into())
+    }
+
     pub fn label(text: u32) -> Self {
         Self::new(LABEL, text.into())
     }
@@ -144,6 +151,7 @@ impl Key {
             NATIVE_CHAIN => Meaning::NativeChain(Path::from_id(payload as u32)),
             SITE => Meaning::Site(Path::from_id(payload as u32)),
             LABEL => Meaning::Label(payload as u32),
+            THREAD => Meaning::Thread(payload as u32),
             MANAGED.. => Meaning::Managed {
                 runtime: (tag % ENDS_GROUP) as usize,
                 frame: payload,

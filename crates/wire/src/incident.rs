@@ -12,10 +12,20 @@ pub struct Incident {
     pub stack: Stack,
     /// Managed frames of a thread that waits for this one, if this one has none.
     pub waiting: Vec<Frame>,
+    pub threads: Option<Threads>,
     pub blame: Option<Blame>,
     /// The process has already gone on after an error.
     pub after_error: bool,
     pub test: TestHint,
+}
+
+/// The names of the threads that allocated a block, freed it and met the incident, as far as they are known.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Threads {
+    pub alloc: Option<String>,
+    pub free: Option<String>,
+    pub here: Option<String>,
+    pub microseconds_since_free: Option<u64>,
 }
 
 /// The value of [`TEST_VARIABLE`] in a process, which names a test where no plug-in has, as in a test's children.

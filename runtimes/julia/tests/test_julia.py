@@ -159,3 +159,9 @@ def test_a_correct_program_takes_no_fault(julia, tmp_path):
     trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=execve", "-o", tmp_path / "trace"]
     assert run([*trace, SEAMSAN, "run", *julia, "--threads=1", "-e", script], cwd=PROGRAMS).status == 0
     assert "SIGSEGV" not in (tmp_path / "trace").read_text()
+
+
+@pytest.mark.parametrize("julia", ["1.12"], indirect=True)
+def test_a_hunt_finds_an_undef_element(julia):
+    result = seamsan(*julia, PROGRAMS / "unset.jl", action="hunt", cwd=PROGRAMS, timeout=300)
+    result.error("uninitialised-read", PROGRAMS / "unset.jl")

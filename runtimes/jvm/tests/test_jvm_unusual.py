@@ -96,3 +96,8 @@ def test_jdk_21_is_checked_like_the_others(middle):
     middle.assert_unchanged("app.Correct", flags=["--gc-stress"], options=["-Xcheck:jni", "-Xverify:all"])
     middle.check("app.Bugs", "worker").error("use-after-free", BUGS, mark="worker")
     middle.check("app.Bugs", "oneByteOver").error("buffer-overflow", BUGS, mark="buffer")
+
+
+def test_a_hunt_finds_unset_memory_from_unsafe(oldest):
+    result = seamsan(*oldest.command("Unset"), action="hunt", cwd=oldest.programs, timeout=300)
+    assert "offset 24" in result.error("uninitialised-read", oldest.programs / "app/Unset.java")["message"]

@@ -1,12 +1,14 @@
 """Wrong reference counts, and the function that is blamed for each."""
 
 import functools
+import os
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import compile_c, python, seamsan, venv
+from harness import cached, compile_c, python, seamsan, venv
 
 PROGRAMS = Path(__file__).parent / "programs"
 SCRIPT, EXTENSION = PROGRAMS / "counting.py", PROGRAMS / "counts.c"
@@ -81,3 +83,37 @@ def test_generated_bindings_are_followed(module, culprit, tmp_path):
     code = f"import {module}\nheld = bytearray(9)\nfor _ in range(10): {module}.keeps(held)"
     result = seamsan(interpreter, "-c", code, cwd=PROGRAMS, env={"PYTHONPATH": extension.parent})
     assert culprit in result.error("leak")["message"]
+
+
+def build_with_nanobind(interpreter):
+    query = "import nanobind, sysconfig; print(nanobind.source_dir(), sysconfig.get_path('include'))"
+    sources, include = map(Path, subprocess.check_output([interpreter, "-c", query], text=True).split())
+    folders = [include, sources.parent / "include", sources.parent / "ext/robin_map/include"]
+    flags = ["-shared", "-fPIC", "-O1", "-std=c++17", "-fvisibility=hidden", *(f"-I{it}" for it in folders)]
+    return compile_c(PROGRAMS / "nano.cpp", sources / "nb_combined.cpp", *flags, name="nano.so").parent
+
+
+def build_with_pyo3(interpreter):
+    def build(folder):
+        shutil.copytree(PROGRAMS / "oxide", folder)
+        env = {**os.environ, "PYO3_PYTHON": str(interpreter), "CARGO_TARGET_DIR": "target"}
+        subprocess.run(["cargo", "build", "--quiet"], cwd=folder, env=env, check=True)
+        (folder / "target/debug/liboxide.so").rename(folder / "oxide.so")
+
+    return cached("pyo3", [interpreter, *(it.read_text() for it in sorted((PROGRAMS / "oxide").iterdir()))], build)
+
+
+@pytest.mark.parametrize(
+    ("module", "build", "culprit"),
+    [("nano", build_with_nanobind, "nb_func_vectorcall"), ("oxide", build_with_pyo3, "keeps")],
+)
+def test_nanobind_and_pyo3_are_followed(module, build, culprit):
+    interpreter = venv("3.12", "nanobind==2.7.0")
+    folder = build(interpreter)
+
+    def check(function):
+        code = f"import {module}\nheld = bytearray(9)\nfor _ in range(10): {module}.{function}(held)"
+        return seamsan(interpreter, "-c", code, cwd=PROGRAMS, env={"PYTHONPATH": folder})
+
+    assert culprit in check("keeps").error("leak")["message"]
+    check("lends").assert_clean()

@@ -53,3 +53,8 @@ def test_onnx_runtimes_arena_is_off_through_its_c_api():
     interpreter, options = venv(*SETS["new"]), {"cwd": PROGRAMS, "flags": ["--leaks", "off"]}
     seamsan(interpreter, SCRIPT, "onnx_c_api", "fixed", **options).assert_clean("done\n")
     seamsan(interpreter, SCRIPT, "onnx_c_api", "bug", **options).error("use-after-free", SCRIPT, mark="onnx_c_api")
+
+
+def test_a_hunt_finds_an_unset_element():
+    result = seamsan(venv(*SETS["new"]), PROGRAMS / "unset.py", action="hunt", cwd=PROGRAMS, timeout=300)
+    assert "offset 24" in result.error("uninitialised-read", PROGRAMS / "unset.py")["message"]

@@ -87,6 +87,7 @@ impl Call {
             && sampling::is_routine(birthplace)
             && !stacks::authors_of(site).own_native;
         let stack = self.whole_stack(site, block.guarded, is_routine);
+        incidents::note_free(block);
         let label = block.guarded.then(|| RUNTIMES.all().find_map(|runtime| runtime.describe_block(block)));
         label.flatten().map_or(stack, |label| stacks::labelled(stack, &label))
     }

@@ -1,6 +1,7 @@
 //! Sends what went wrong to the supervisor, and stops the process if that is the verdict.
 
 mod debugger;
+mod threads;
 
 use alloc::{boxed::Box, string::String, vec::Vec};
 use core::ops::Range;
@@ -23,6 +24,8 @@ use crate::{epoch, life, test_runs, thread};
 use seamsan_wire::{
     Blame, CallProblem, Cause, ERROR_STATUS, Frame, FreeProblem, Incident, Message, Reply, Stack, counter,
 };
+
+pub(crate) use threads::note_free;
 
 /// Held from a report to its verdict, so that threads which fault together give one report.
 static REPORTING: Lock<()> = Lock::new(());
@@ -110,7 +113,7 @@ fn report_as(
     if signal.is_some() && debugger::has_shown_fault() {
         return;
     }
-    let thread = thread::current();
+    let (thread, now) = (thread::current(), threads::microseconds());
     let stack = thread.recorder.whole(cursor, Path::ROOT, Reach::Incident);
     let mut must_exit = false;
     let held = thread.in_checker(|| {
@@ -122,7 +125,7 @@ fn report_as(
             return None;
         }
         thread.count_blocks();
-        let incident = describe_incident(cause(), block, stack);
+        let incident = describe_incident(cause(), block, stack, now);
         let is_fault = matches!(&incident.cause, Cause::Signal(signal) if signal.code > 0);
         let Some(Reply::Verdict(verdict)) = run::ask(&Message::Incident(Box::new(incident))) else {
             run::count(counter::UNDELIVERED, 1);
@@ -149,7 +152,8 @@ fn report_as(
     }
 }
 
-fn describe_incident(cause: Cause, block: Option<Block>, stack: Path) -> Incident {
+fn describe_incident(cause: Cause, block: Option<Block>, stack: Path, now: u64) -> Incident {
+    let threads = block.and_then(|block| threads::describe(&block, stack, now));
     let stack = stacks::describe(stack);
     let waiting = match stack.frames.iter().any(|frame| matches!(frame, Frame::Managed(_))) {
         true => Vec::new(),
@@ -170,6 +174,7 @@ fn describe_incident(cause: Cause, block: Option<Block>, stack: Path) -> Inciden
         block,
         stack,
         waiting,
+        threads,
         blame: culprit.map(describe_culprit),
         after_error: AFTER_ERROR.load(Relaxed),
         test: test_runs::hint(),

@@ -142,7 +142,7 @@ fn reclaim() -> Option<&'static Thread> {
             core::ptr::from_ref(&thread.recorder).cast_mut().write(Recorder::default());
         }
     }
-    thread.recorder.forget_initialising();
+    thread.recorder.forget_thread();
     thread.exit_stack.set(0);
     thread.runtime_words.iter().for_each(|word| word.set(0));
     Some(thread)

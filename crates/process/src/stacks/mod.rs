@@ -8,6 +8,7 @@ mod recorder;
 mod rules;
 mod site;
 mod site_cache;
+mod threads;
 mod whole;
 
 use seamsan_heap::layout::STACKS;
@@ -26,6 +27,7 @@ pub use site::{
     site_of, token_of_lines,
 };
 pub use site_cache::{TOKEN_CODE_BITS, forget_busy_sites, forget_cached_sites};
+pub use threads::ThreadId;
 pub use whole::Reach;
 
 // SAFETY: the heap leaves this range to its user, and nothing else names it.

@@ -8,8 +8,8 @@ use seamsan_platform::memory::read_array;
 use seamsan_platform::os;
 use seamsan_stacks::{Key, Path};
 
-use super::DEPOT;
 use super::whole::{Memo, Reach};
+use super::{DEPOT, ThreadId};
 use crate::modules::{self, Module};
 use crate::nodes::MAX_NODES;
 
@@ -28,6 +28,7 @@ pub struct Recorder {
     in_checker: Cell<bool>,
     /// The outermost one.
     initialising: Cell<Option<InProgress>>,
+    thread: Cell<Option<ThreadId>>,
     memo: RefCell<Memo>,
 }
 
@@ -68,8 +69,9 @@ impl Recorder {
     }
 
     /// For a thread that takes over from one which has ended.
-    pub fn forget_initialising(&self) {
+    pub fn forget_thread(&self) {
         self.initialising.set(None);
+        self.thread.set(None);
     }
 
     #[inline(always)]
@@ -92,6 +94,8 @@ impl Recorder {
             // A runtime faulted while it was being walked, or a signal arrived then.
             Err(_) => Memo::default().add_native(Path::ROOT, cursor, reach),
         });
-        DEPOT.with_all(path, self.once_key().into_iter().chain([Key::site(site)]))
+        let thread = self.thread.get().unwrap_or_else(ThreadId::assign);
+        self.thread.set(Some(thread));
+        DEPOT.with_all(path, [thread.key(), self.once_key(), Some(Key::site(site))].into_iter().flatten())
     }
 }

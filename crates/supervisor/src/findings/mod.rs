@@ -11,6 +11,7 @@ mod filter;
 mod leak_words;
 mod leaks;
 pub mod library;
+mod threads;
 pub mod unset;
 
 use seamsan_report::{Block, Finding, Frame, Kind, Stacks, is_string_routine, public_name};
@@ -111,6 +112,7 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
     {
         (finding.message, finding.help) = (format!("{}: {}", finding.message, it.sentence), vec![it.cure]);
     }
+    finding.help.extend(incident.threads.as_ref().map(|it| threads::sentence(it, &incident.cause)));
     finding
 }
 

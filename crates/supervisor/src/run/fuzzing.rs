@@ -104,7 +104,16 @@ fn messages(program: &Path) -> Vec<Vec<u8>> {
     let incidents = [false, true].into_iter().flat_map(|is_freed| {
         causes().map(move |cause| {
             let (block, test) = (Some(block(is_freed)), Some(b"a.py::test (call)".into()));
-            Incident { cause, block, stack: stack(), waiting: Vec::new(), blame: blame(), after_error: false, test }
+            Incident {
+                cause,
+                block,
+                stack: stack(),
+                waiting: Vec::new(),
+                threads: None,
+                blame: blame(),
+                after_error: false,
+                test,
+            }
         })
     });
     // push rbp; mov rbp, rsp; mov rax, [rip + 16]; pop rbp; ret

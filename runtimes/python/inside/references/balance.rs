@@ -219,7 +219,8 @@ pub fn enter(held: &mut HeldCall, Signature { arguments, outcome }: Signature) {
                 pointers,
             });
         };
-        let array = |start: usize, count: usize| words(start..start + 8 * count.min(MAX_ARGUMENTS));
+        // A vectorcall's count has a flag in its top bit.
+        let array = |start: usize, count: usize| words(start..start + 8 * (count << 1 >> 1).min(MAX_ARGUMENTS));
         match arguments {
             _ if outcome == Outcome::Death => {
                 let members = words(receiver + OBJECT_SIZE..heap::live_block_at(receiver)?.end())

@@ -4,12 +4,12 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use seamsan_host::hooks::{Entry, Hook};
-use seamsan_host::memory::{peek, read_array};
+use seamsan_host::memory::{peek, read_array, string_at};
 use seamsan_host::modules::{self, Module, Whose};
 use seamsan_host::tables::Table;
 use seamsan_host::thread;
 
-use super::super::layout::TYPE_DEALLOC;
+use super::super::layout::{OBJECT_TYPE, TYPE_DEALLOC, TYPE_NAME};
 use super::balance::{self, Arguments, Outcome, Signature};
 
 /// A `PyMethodDef` and a `PyGetSetDef`.
@@ -17,6 +17,7 @@ const METHOD: usize = 32;
 const PROPERTY: usize = 40;
 
 /// Offsets in a type.
+const VECTORCALL_OFFSET: usize = 56;
 const REPR: usize = 88;
 const AS_SEQUENCE: usize = 104;
 const AS_MAPPING: usize = 112;
@@ -59,10 +60,10 @@ fn watch(function: usize, hook: &'static Hook) {
 }
 
 /// None if the flags are no method's.
-fn hook_of_method(method: usize) -> Option<&'static Hook> {
+fn hook_of_method(flags: usize) -> Option<&'static Hook> {
     /// Class methods, static methods, and those that stand beside a slot.
     const BINDING: usize = 0x70;
-    match peek(method + 16) & !BINDING {
+    match flags & !BINDING {
         0x1 | 0x3 => Some(&TUPLE),
         0x4 => Some(&NO_ARGUMENT),
         0x8 => Some(&ONE_ARGUMENT),
@@ -73,7 +74,8 @@ fn hook_of_method(method: usize) -> Option<&'static Hook> {
 }
 
 fn watch_method(method: usize) {
-    hook_of_method(method).inspect(|hook| watch(peek(method + 8), hook));
+    // The padding behind the flags is unset in a definition on the heap, such as PyO3's.
+    hook_of_method(peek(method + 16) as u32 as usize).inspect(|hook| watch(peek(method + 8), hook));
 }
 
 /// Cython makes its functions without the C API, so their definitions are known by their shape. Another table may have
@@ -88,7 +90,7 @@ pub fn find_in_data(module: &Module) {
         (range.start.next_multiple_of(8)..range.end.saturating_sub(METHOD)).take(MAX_DATA).step_by(8)
     });
     places
-        .filter(|&it| hook_of_method(it).is_some() && is_code(peek(it + 8)) && is_name(peek(it)))
+        .filter(|&it| hook_of_method(peek(it + 16)).is_some() && is_code(peek(it + 8)) && is_name(peek(it)))
         .for_each(watch_method);
 }
 
@@ -114,6 +116,16 @@ fn watch_type(kind: usize) {
     }
 }
 
+/// nanobind's functions are objects of its own types, each with a pointer to one of its dispatchers.
+fn watch_attribute(value: usize) {
+    let kind = if value == 0 { return } else { peek(value + OBJECT_TYPE) };
+    if peek(kind + VECTORCALL_OFFSET) != 0
+        && [&b"nanobind.nb_func"[..], b"nanobind.nb_method"].contains(&&string_at(peek(kind + TYPE_NAME))[..])
+    {
+        watch(peek(value + peek(kind + VECTORCALL_OFFSET)), &ARRAY);
+    }
+}
+
 const fn after(leave: fn(&mut seamsan_host::calls::HeldCall)) -> Hook {
     Hook { enter: |_, function| function, leave: Some(leave) }
 }
@@ -123,10 +135,14 @@ static ADDS_TYPE: Hook = after(|call| watch_type(call.arguments[1]));
 static MAKES_TYPE: Hook = after(|call| watch_type(call.result));
 static MAKES_FUNCTION: Hook = after(|call| watch_method(call.arguments[0]));
 
+static SETS_ATTRIBUTE: Hook =
+    Hook { enter: |call, function| (watch_attribute(call.arguments[2]), function).1, leave: None };
+
 /// For the functions of the C API that are given functions.
 pub fn hook_for(name: &[u8]) -> Option<&'static Hook> {
     match name {
         b"PyType_Ready" => Some(&READIES_TYPE),
+        b"PyObject_SetAttr" => Some(&SETS_ATTRIBUTE),
         b"PyModule_AddType" => Some(&ADDS_TYPE),
         b"PyCFunction_NewEx" | b"PyCMethod_New" => Some(&MAKES_FUNCTION),
         _ => name.starts_with(b"PyType_From").then_some(&MAKES_TYPE),
