@@ -17,8 +17,9 @@ def prepare() -> list[Part]:
     # The project's own limit for its tests, some of which fill a vector up to it.
     java += ["-Darrow.vector.max_allocation_bytes=1048576", "-cp", ":".join(map(str, jars(*JARS)))]
     java += ["org.junit.platform.console.ConsoleLauncher", "execute", "--select-package=org.apache.arrow"]
-    keep_results = f'"$@" --details=summary --reports-dir=.; status=$?; mv TEST-junit-jupiter.xml {JUNIT}; exit $status'
-    return [Part("vectors", ["sh", "-c", keep_results, "sh", *java])]
+    script = 'mkdir target; "$@" --details=summary --reports-dir=.; status=$?; '
+    script += f"mv TEST-junit-jupiter.xml {JUNIT}; exit $status"
+    return [Part("vectors", ["sh", "-c", script, "sh", *java])]
 
 
 SUITE = Suite("arrow-java", prepare)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import cached, venv
 from harness.toolchains import install
-from soak.model import JUNIT, Part, Suite
+from soak.model import JUNIT, KnownBug, Part, Suite
 
 LXML_RELEASE, PILLOW_RELEASE = "lxml==5.4.0", "pillow==11.3.0"
 
@@ -34,7 +34,8 @@ def prepare_lxml() -> list[Part]:
     names = "etree elementtree objectify htmlparser xpathevaluator xslt io relaxng xmlschema dtd sax threading"
     files = [f"tests/test_{name}.py" for name in names.split()]
     # The classes that start with an underscore are bases, without a parser to test.
-    command = pytest_after('cp -r "$0/src/lxml/tests" .', sources(LXML_RELEASE), "-k", "not _ETreeTestCaseBase", *files)
+    bases = "not (_ETree or _XInclude or _ElementSlicing or _XMLPullParser or _C14N or _IOTestCase)"
+    command = pytest_after('cp -r "$0/src/lxml/tests" .', sources(LXML_RELEASE), "-k", bases, *files)
     return [Part("trees", command)]
 
 
@@ -46,4 +47,5 @@ def prepare_pillow() -> list[Part]:
     return [Part("images", command)]
 
 
-SUITES = [Suite("lxml", prepare_lxml), Suite("pillow", prepare_pillow)]
+DECODER = KnownBug("leak", "_anim_decoder_new", "the deallocator of Pillow's WebPAnimDecoder never frees its object")
+SUITES = [Suite("lxml", prepare_lxml), Suite("pillow", prepare_pillow, known_bugs=(DECODER,))]
