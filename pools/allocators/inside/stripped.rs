@@ -32,8 +32,8 @@ pub fn functions(module: &Module) -> Option<Vec<(usize, &'static str)>> {
     // SAFETY: whatever happens stays in the copy, here and below.
     let makers: Vec<_> = candidates.iter().map(|&it| (it, in_copy(|| unsafe { as_maker(it) }))).collect();
     let &(malloc, _) = makers.iter().find(|(_, name)| *name == Some("malloc"))?;
-    // SAFETY: as above.
     let name_of = |(function, name): (_, Option<_>)| {
+        // SAFETY: as above.
         Some((function, name.or_else(|| in_copy(|| unsafe { as_taker(function, malloc) }))?))
     };
     let functions: Vec<_> = makers.into_iter().map(name_of).collect::<Option<_>>()?;
@@ -47,8 +47,8 @@ fn reader_of_settings(module: &Module) -> Option<usize> {
             .segments
             .iter()
             .filter(move |(_, it)| it & !libc::PROT_EXEC == libc::PROT_READ && it & protection != 0);
-        // SAFETY: the segment is readable, and its module stays loaded while it is announced.
         ranges.map(|(range, _)| {
+            // SAFETY: the segment is readable, and its module stays loaded while it is announced.
             (range.start, unsafe { core::slice::from_raw_parts(range.start as *const u8, range.len()) })
         })
     };
