@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from harness import compile_c, seamsan
 
 SOURCE = Path(__file__).parent / "programs/mapped.c"
@@ -13,3 +15,8 @@ def test_a_stale_pointer_does_not_read_the_next_file():
 
 def test_a_program_that_asks_for_the_addresses_gets_them():
     seamsan(compile_c(SOURCE), "again").assert_clean("b\n")
+
+
+@pytest.mark.parametrize("probe", ["msync", "mincore"])
+def test_a_program_that_probes_the_addresses_finds_them_free(probe):
+    seamsan(compile_c(SOURCE), probe).assert_clean("-1\n")

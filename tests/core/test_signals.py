@@ -42,6 +42,7 @@ def test_what_is_inherited_reaches_the_program_and_its_child(prefix, program):
         "blocked_worker",
         "small_stack",
         "exit_on_small_stack",
+        "old_functions",
     ],
 )
 def test_a_correct_program(name, program, method):
@@ -52,7 +53,7 @@ def test_a_correct_program(name, program, method):
 
 
 @pytest.mark.parametrize("flags", [[], ["--keep-going"]], ids=" ".join)
-@pytest.mark.parametrize("name", ["timer", "blocked_worker", "small_stack"])
+@pytest.mark.parametrize("name", ["timer", "blocked_worker", "small_stack", "old_functions"])
 def test_a_bug_is_caught_at_its_line(name, flags, program, programs):
     result = seamsan(program, name, "bug", flags=flags)
     result.error("use-after-free", programs / "signals.c", mark=name)

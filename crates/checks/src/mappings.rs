@@ -61,6 +61,10 @@ fn stack_of(caller: Caller) -> Option<Path> {
 }
 
 impl Mappings {
+    fn vacate(&mut self, range: &Range<usize>) {
+        self.unmapped.iter_mut().filter(|it| overlap(&it.range, range)).for_each(Unmapping::release);
+    }
+
     /// Returns the last mapping that had a part of the range.
     fn remove(&mut self, range: &Range<usize>) -> Option<Mapping> {
         let hit = self.live.range(..range.end).rev().take_while(|(_, it)| overlap(&it.range, range));
@@ -87,7 +91,14 @@ impl Unmapping {
 
 /// The program asks for these very addresses, which would be free in a plain run.
 pub fn vacate(range: Range<usize>) {
-    change(|all| all.unmapped.iter_mut().filter(|it| overlap(&it.range, &range)).for_each(Unmapping::release));
+    change(|all| all.vacate(&range));
+}
+
+/// The program asks whether these addresses are mapped. An unwinder may do so in a signal handler, so this does not wait.
+pub fn vacate_for_probe(range: Range<usize>) {
+    if let Some(mut all) = MAPPINGS.try_lock() {
+        all.vacate(&range);
+    }
 }
 
 pub fn mapped(caller: Caller, range: Range<usize>, is_file: bool, is_writable: bool) {
@@ -113,7 +124,7 @@ pub fn moved(from: Range<usize>, to: Range<usize>) {
 pub fn unmap(caller: Caller, range: Range<usize>) -> bool {
     let Some(stack) = stack_of(caller) else { return false };
     let unmap = |all: &mut Mappings| {
-        all.unmapped.iter_mut().filter(|it| overlap(&it.range, &range)).for_each(Unmapping::release);
+        all.vacate(&range);
         let is_whole_file = |it: &Mapping| it.is_file && it.range.start <= range.start && range.end <= it.range.end;
         let may_reserve = || range.len() <= MAX_RESERVED && !os::are_addresses_limited();
         let file = all.remove(&range).filter(|it| is_whole_file(it) && may_reserve());

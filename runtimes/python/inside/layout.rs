@@ -207,6 +207,8 @@ pub const FLAGS_MANAGED: usize = 1 << 3 | 1 << 4;
 pub const MANAGED_POINTERS: usize = 16;
 /// What the debug hooks of `-X dev` put in front of each block.
 pub const DEBUG_HEADER: usize = 16;
+pub const FLAG_IS_LIST: usize = 1 << 25;
 pub const FLAG_IS_TUPLE: usize = 1 << 26;
-/// From 3.14 on, its hash lies before them.
-pub const TUPLE_ITEMS: usize = 24;
+pub const FLAG_IS_DICT: usize = 1 << 29;
+/// A list's pointer to its items, or a tuple's items. From 3.14 on, a tuple's hash lies before them.
+pub const ITEMS: usize = 24;

@@ -106,7 +106,10 @@ impl Runtime for Python {
         if !stacks.alloc.iter().chain(&stacks.free).any(is_python) {
             return;
         }
-        if draft.actor == Actor::Runtime {
+        // The interpreter's loop stands behind the frames that it runs, so they come first, as compiled ones would.
+        let innermost_native = stacks.access.iter().find(|frame| !is_python(frame) && !frame.inlined);
+        let is_in_loop = innermost_native.is_some_and(|it| it.function.as_deref() == Some("_PyEval_EvalFrameDefault"));
+        if draft.actor == Actor::Runtime || draft.actor == Actor::Generated && is_in_loop {
             draft.actor = Actor::Named("the interpreter");
         }
         let through_ffi = stacks.access.iter().take_while(|frame| !is_python(frame)).any(is_foreign_call);

@@ -37,6 +37,9 @@ def assert_blames(finding, function):
         ("releases", "use-after-free"),
         ("returns", "use-after-free"),
         ("stores", "use-after-free"),
+        ("packs", "use-after-free"),
+        ("packs_item", "use-after-free"),
+        ("releases_value", "use-after-free"),
         ("keeps", "leak"),
         ("looks_up", "leak"),
         ("fails", "leak"),
@@ -46,6 +49,11 @@ def assert_blames(finding, function):
 def test_the_culprit_is_named_and_its_twin_is_silent(version, function, kind):
     assert_blames(scenario(version, function, "bug").error(kind), function)
     scenario(version, function, "fixed").assert_clean("done\n")
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.11", "3.14"])
+def test_the_interpreters_loop_is_not_taken_for_compiled_code(version):
+    assert scenario(version, "packs", "bug").error("use-after-free")["message"].startswith("the interpreter ")
 
 
 def test_a_module_that_is_not_instrumented_is_followed_too():

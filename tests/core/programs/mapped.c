@@ -18,6 +18,8 @@ __attribute__((noinline)) static char *map(char first, char *wanted) {
 int main(int count, char **arguments) {
     volatile char *old = map('a', NULL);
     munmap((char *)old, BYTES); /* @free */
+    if (!strcmp(arguments[1], "msync")) return printf("%d\n", msync((char *)old, BYTES, MS_ASYNC)) < 0;
+    if (!strcmp(arguments[1], "mincore")) return printf("%d\n", mincore((char *)old, BYTES, (unsigned char[2]){0})) < 0;
     char *new = map('b', strcmp(arguments[1], "again") ? NULL : (char *)old);
     printf("%c\n", old[0]); /* @access */
     return new == MAP_FAILED;

@@ -102,6 +102,20 @@ SCENARIO(blocked_worker) {
     if (!bug) free(block);
 }
 
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+SCENARIO(old_functions) {
+    CHECK(sigset(SIGTERM, SIG_IGN) == SIG_DFL && sigset(SIGSEGV, count) == SIG_DFL);
+    CHECK(sigset(SIGSEGV, SIG_HOLD) == count && raise(SIGSEGV) == 0 && calls == 0);
+    CHECK(sigrelse(SIGSEGV) == 0 && calls == 1);
+    CHECK(sigignore(SIGSEGV) == 0 && sighold(SIGSEGV) == 0 && sigset(SIGSEGV, SIG_DFL) == SIG_HOLD);
+    CHECK(sighold(0) == -1 && sigset(SIGKILL, count) == SIG_ERR);
+    int segv = 1 << (SIGSEGV - 1);
+    CHECK(!(sigblock(segv) & segv) && sigsetmask(segv) & segv);
+    text = malloc(10); // @alloc:old_functions
+    free(text); // @free:old_functions
+    if (bug) sink = atoi(text); // @access:old_functions
+}
+
 enum { SMALL = 8192 };
 static sigjmp_buf recovery;
 

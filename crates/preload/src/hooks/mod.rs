@@ -12,6 +12,7 @@ mod loader;
 mod locking;
 mod malloc;
 mod mappings;
+mod old_signals;
 mod once;
 mod ranges;
 mod redirect;

@@ -63,7 +63,7 @@ fn wrap_handler(signal: c_int) {
 }
 
 /// The first 64 signals of a set, which are all that the kernel has.
-fn first_word(set: &mut libc::sigset_t) -> &mut u64 {
+pub fn first_word(set: &mut libc::sigset_t) -> &mut u64 {
     // SAFETY: a set is an array of words.
     unsafe { &mut *core::ptr::from_mut(set).cast() }
 }
@@ -165,7 +165,7 @@ unsafe fn change_mask(next: &Next, how: c_int, new: *const libc::sigset_t, old: 
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn sigprocmask(how: c_int, new: *const libc::sigset_t, old: *mut libc::sigset_t) -> c_int {
+pub unsafe extern "C" fn sigprocmask(how: c_int, new: *const libc::sigset_t, old: *mut libc::sigset_t) -> c_int {
     // SAFETY: the program passes null or valid pointers.
     unsafe { change_mask(next!(sigprocmask), how, new, old) }
 }

@@ -7,16 +7,18 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use seamsan_host::calls::HeldCall;
 use seamsan_host::heap::{self, Block};
-use seamsan_host::memory::peek;
 use seamsan_host::{modules, stacks};
 
 use super::super::ACTIVATION;
 use super::super::interpreter::{self, Interpreter};
-use super::super::layout::{FLAG_IS_TUPLE, OBJECT_SIZE, OBJECT_TYPE, TUPLE_ITEMS, TYPE_FLAGS};
+use super::super::layout::OBJECT_SIZE;
 use super::constants;
+use super::containers::{MAX_SEARCHED, holds, items_of, words};
 use super::ledger::{self, Deed, Entry, count_of};
 
-const MAX_ARGUMENTS: usize = 8;
+pub const MAX_ARGUMENTS: usize = 8;
+/// So many items of the arguments that are tuples or lists are followed.
+const MAX_ITEMS: usize = 4;
 /// A call's first objects are followed, and its latest.
 const MAX_SEEN: usize = 24;
 const FIRST_SEEN: usize = 16;
@@ -26,8 +28,6 @@ const THOROUGH_INTERVAL: usize = 64;
 /// From this call on, only one in so many is looked at, or the hooks would take longer than a small function.
 const BUSY_CALLS: usize = 1 << 17;
 const BUSY_INTERVAL: usize = 8;
-/// How much of an object, of a block or of a module's variables is searched for pointers.
-const MAX_SEARCHED: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub enum Arguments {
@@ -60,6 +60,8 @@ pub enum Role {
     /// The C API gave a reference of this kind.
     New,
     Borrowed,
+    /// It lies in an argument, where a macro can borrow it unseen.
+    Item,
     /// It was allocated during the call.
     Fresh,
     /// The dying object points to it.
@@ -76,6 +78,19 @@ struct Seen {
     place: usize,
     /// How many of the searched words pointed to it before.
     pointers: usize,
+    /// The container that it was borrowed from, or zero.
+    lender: usize,
+}
+
+impl Seen {
+    fn new(address: usize, role: Role, balanced: isize) -> Self {
+        Self { address, role, balanced, place: 0, pointers: 0, lender: 0 }
+    }
+
+    /// Whether its owner has kept its reference. A function may rightly take an item out of a container.
+    fn is_on_loan(&self) -> bool {
+        self.role == Role::Argument || holds(self.lender, self.address)
+    }
 }
 
 struct Call {
@@ -106,17 +121,6 @@ fn with_calls<T>(change: impl FnOnce(&mut Calls) -> Option<T>) -> Option<T> {
     // SAFETY: the word is zero, or the address of a box that only this thread uses and that is never freed.
     let calls = unsafe { (ACTIVATION.thread_word()?.get() as *const RefCell<Calls>).as_ref() };
     change(&mut *calls?.try_borrow_mut().ok()?)
-}
-
-fn words(range: Range<usize>) -> impl Iterator<Item = usize> {
-    (range.start..range.end.min(range.start + MAX_SEARCHED).saturating_sub(7)).step_by(8).map(peek)
-}
-
-/// Nothing for what is no tuple.
-pub fn items_of(tuple: usize) -> impl Iterator<Item = usize> {
-    let is_tuple = tuple != 0 && peek(peek(tuple + OBJECT_TYPE) + TYPE_FLAGS) & FLAG_IS_TUPLE != 0;
-    let first = tuple + TUPLE_ITEMS + 8 * usize::from(interpreter::get().is_some_and(|it| it.layout.minor >= 14));
-    words(first..first + 8 * if is_tuple { peek(tuple + OBJECT_SIZE).min(MAX_ARGUMENTS) } else { 0 })
 }
 
 fn running_frame(interpreter: &Interpreter) -> usize {
@@ -152,6 +156,18 @@ impl Calls {
         }
         self.seen.push(new);
         Some(())
+    }
+
+    fn add_items(&mut self, first: usize) {
+        let end = self.seen.len();
+        for index in first..end {
+            let Seen { address: lender, role: Role::Argument, .. } = self.seen[index] else { continue };
+            for item in items_of(lender).take(end + MAX_ITEMS - self.seen.len()).filter(|&it| heap::is_ours(it)) {
+                if self.seen[first..].iter().all(|it| it.address != item) {
+                    self.seen.push(Seen { lender, ..Seen::new(item, Role::Item, count_of(item)) });
+                }
+            }
+        }
     }
 
     fn current(&mut self) -> Option<(&mut Call, &mut [Seen])> {
@@ -212,11 +228,8 @@ pub fn enter(held: &mut HeldCall, Signature { arguments, outcome }: Signature) {
                 0
             };
             seen.push(Seen {
-                address,
-                role,
-                balanced: count_of(address) - isize::from(role == Role::Member),
-                place: 0,
                 pointers,
+                ..Seen::new(address, role, count_of(address) - isize::from(role == Role::Member))
             });
         };
         // A vectorcall's count has a flag in its top bit.
@@ -229,13 +242,16 @@ pub fn enter(held: &mut HeldCall, Signature { arguments, outcome }: Signature) {
             }
             Arguments::None => {}
             Arguments::One => see(second, Role::Argument),
-            Arguments::Tuple => items_of(second).for_each(|it| see(it, Role::Argument)),
+            Arguments::Tuple => items_of(second).take(MAX_ARGUMENTS).for_each(|it| see(it, Role::Argument)),
             Arguments::Array => array(second, third).for_each(|it| see(it, Role::Argument)),
             Arguments::ArrayAfterClass => array(third, fourth).for_each(|it| see(it, Role::Argument)),
         }
         // Each instance keeps a reference to its type.
         if outcome != Outcome::Death && heap::is_ours(receiver) && !interpreter.is_type(receiver) {
             see(receiver, Role::Argument);
+        }
+        if call.is_thorough {
+            calls.add_items(call.first_seen);
         }
         calls.calls.push(call);
         Some(())
@@ -252,16 +268,19 @@ pub fn if_in_call(held: &mut HeldCall, function: usize) -> usize {
 pub fn note_result(held: &HeldCall, role: Role) {
     let (object, place) = (held.result, held.caller().cursor().pc - 1);
     let Some(block) = heap::is_ours(object).then(|| heap::live_block_at(object)).flatten() else { return };
+    let lender = if role == Role::Borrowed { held.arguments[0] } else { 0 };
     with_calls(|calls| {
         calls.end_calls_below(core::ptr::from_ref(held) as usize);
         match calls.current()?.1.iter_mut().find(|seen| seen.address == object || seen.address == block.start) {
+            Some(seen) if seen.role == Role::Item => {
+                (seen.role, seen.place) = (role, place);
+                Some(())
+            }
             Some(seen) => (seen.role == Role::Fresh).then(|| seen.place = place),
             None => calls.add(Seen {
-                address: object,
-                role,
-                balanced: count_of(object) - isize::from(role == Role::New),
                 place,
-                pointers: 0,
+                lender,
+                ..Seen::new(object, role, count_of(object) - isize::from(role == Role::New))
             }),
         }
     });
@@ -279,7 +298,7 @@ pub fn note_new(start: usize) {
         let is_calls_own = running_frame(interpreter::get()?) == call.running_frame;
         call.has_called_back |= !is_calls_own;
         (is_calls_own && call.outcome != Outcome::Death).then_some(())?;
-        calls.add(Seen { address: start, role: Role::Fresh, balanced: 0, place: 0, pointers: 0 })
+        calls.add(Seen::new(start, Role::Fresh, 0))
     });
 }
 
@@ -337,8 +356,8 @@ impl Ending<'_> {
     fn judge_object(&self, seen: &Seen) -> Option<()> {
         let is_trusted = !self.call.has_called_back;
         let Some(block) = heap::live_block_at(seen.address) else {
-            let block = heap::find(seen.address).filter(|_| seen.role == Role::Argument && is_trusted)?;
-            self.note(&block, seen.address, Deed::Released, -1, 0);
+            let block = heap::find(seen.address).filter(|_| is_trusted && seen.is_on_loan())?;
+            self.note(&block, seen.address, Deed::Released, -1, seen.place);
             return Some(());
         };
         let object =
@@ -357,7 +376,22 @@ impl Ending<'_> {
             }
             Role::Argument | Role::New | Role::Borrowed if gain > 0 => Deed::Kept,
             Role::Argument | Role::Borrowed if gain < 0 && is_trusted && is_returned => Deed::Returned,
-            Role::Argument if gain < 0 && is_trusted => Deed::Released,
+            _ if gain < 0 && is_trusted && seen.is_on_loan() => {
+                if is_returned {
+                    Deed::Returned
+                } else {
+                    Deed::Released
+                }
+            }
+            Role::Argument | Role::Borrowed | Role::Item
+                if gain == 0
+                    && is_trusted
+                    && self.call.is_thorough
+                    && self.is_in_fresh_container(object)
+                    && seen.is_on_loan() =>
+            {
+                Deed::Packed
+            }
             Role::Argument
                 if gain == 0
                     && self.call.is_thorough
@@ -370,6 +404,15 @@ impl Ending<'_> {
         };
         self.note(&block, object, deed, gain, seen.place);
         Some(())
+    }
+
+    fn is_in_fresh_container(&self, object: usize) -> bool {
+        let fresh =
+            self.seen.iter().filter(|it| it.role == Role::Fresh).filter_map(|it| heap::live_block_at(it.address));
+        fresh
+            .filter_map(|block| self.interpreter.address_of_object_in(&block))
+            .flat_map(items_of)
+            .any(|it| it == object)
     }
 
     /// How many pointers to a fresh object lie near the call's other objects.

@@ -24,6 +24,8 @@ pub enum Deed {
     Released,
     Returned,
     Stored,
+    /// Into a new tuple or list.
+    Packed,
     /// A library has taken a reference, or was given the object.
     Taken,
     Given,

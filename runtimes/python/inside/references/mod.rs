@@ -7,6 +7,7 @@
 
 mod balance;
 mod constants;
+mod containers;
 mod functions;
 mod ledger;
 mod verdicts;
@@ -49,7 +50,9 @@ static LIBRARY_TAKES: Hook =
     Hook { enter: |_, function| function, leave: Some(|call| note_lead(call.result, call, Deed::Taken)) };
 static LIBRARY_PARSES: Hook = Hook {
     enter: |call, function| {
-        balance::items_of(call.arguments[0]).for_each(|item| note_lead(item, call, Deed::Given));
+        containers::items_of(call.arguments[0])
+            .take(balance::MAX_ARGUMENTS)
+            .for_each(|item| note_lead(item, call, Deed::Given));
         function
     },
     leave: None,

@@ -26,7 +26,7 @@ fn accuse(entry: Entry) -> Culprit {
         Deed::Released => (
             "had dropped a reference that it did not own",
             Some(
-                "arguments are borrowed. Remove that Py_DECREF, or add Py_INCREF before a call that steals the reference.",
+                "arguments and a container's items are borrowed. Remove that Py_DECREF, or add Py_INCREF before a call that steals the reference.",
             ),
         ),
         Deed::Returned => (
@@ -36,6 +36,12 @@ fn accuse(entry: Entry) -> Culprit {
         Deed::Stored => (
             "had stored it without a reference",
             Some("add Py_INCREF where the pointer is stored, and Py_DECREF where it is replaced."),
+        ),
+        Deed::Packed => (
+            "had put it into a tuple or list without a reference",
+            Some(
+                "PyTuple_SetItem, PyList_SetItem, their macros and the format `N` take a reference over. Add Py_INCREF.",
+            ),
         ),
         Deed::Taken => ("took a reference to it from a collection", None),
         Deed::Given => ("was given it as an argument", None),

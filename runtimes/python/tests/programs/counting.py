@@ -29,6 +29,26 @@ def stores():
     return counts.length_of_stored()
 
 
+def packs():
+    item = bytearray(10)
+    counts.packs(item)
+    return [item, item]
+
+
+def packs_item():
+    held = [bytearray(10)]
+    counts.packs_item(held)
+    return len(held[0])
+
+
+def releases_value():
+    (value,) = counts.moves([bytearray(10)])
+    table = {"key": value}
+    counts.releases_value(table)
+    del value
+    return len(table["key"])
+
+
 def keeps():
     for _ in range(50):
         cycle = []

@@ -24,6 +24,30 @@ static PyObject *stores(PyObject *module, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
+static PyObject *packs(PyObject *module, PyObject *item) {
+    if (!bug) Py_INCREF(item);
+    return Py_BuildValue("(N)", item);
+}
+
+static PyObject *packs_item(PyObject *module, PyObject *list) {
+    PyObject *copy = PyList_New(1);
+    PyList_SET_ITEM(copy, 0, PyList_GET_ITEM(list, 0));
+    if (!bug) Py_INCREF(PyList_GET_ITEM(list, 0));
+    return copy;
+}
+
+static PyObject *releases_value(PyObject *module, PyObject *table) {
+    PyObject *value = PyDict_GetItemString(table, "key");
+    if (bug) Py_DECREF(value);
+    Py_RETURN_NONE;
+}
+
+/* Correct: it moves a list's reference into a tuple. */
+static PyObject *moves(PyObject *module, PyObject *list) {
+    PyObject *tuple = PyTuple_Pack(1, PyList_GetItem(list, 0));
+    return PySequence_DelItem(list, 0) ? NULL : tuple;
+}
+
 static PyObject *length_of_stored(PyObject *module, PyObject *unused) { return PyLong_FromSsize_t(PyObject_Length(stored)); }
 
 static PyObject *keeps(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
@@ -86,6 +110,10 @@ static PyMethodDef methods[] = {
     {"releases", releases, METH_O},
     {"returns", returns, METH_O},
     {"stores", stores, METH_VARARGS},
+    {"packs", packs, METH_O},
+    {"packs_item", packs_item, METH_O},
+    {"releases_value", releases_value, METH_O},
+    {"moves", moves, METH_O},
     {"length_of_stored", length_of_stored, METH_NOARGS},
     {"keeps", (PyCFunction)keeps, METH_FASTCALL},
     {"looks_up", looks_up, METH_O},

@@ -3,6 +3,7 @@
 use core::ffi::c_int;
 
 use seamsan_checks::allocator::is_ours;
+use seamsan_checks::mappings;
 use seamsan_checks::ranges::Checker;
 use seamsan_platform::memory::{self, peek, read_array};
 use seamsan_platform::sys;
@@ -40,6 +41,8 @@ pub enum Argument {
     },
     /// An `fd_set`, for as many descriptors as the first argument says.
     Descriptors,
+    /// The kernel tells whether these pages are mapped. Their length is the next argument.
+    Probed,
     /// Its use depends on the other arguments.
     Depends(fn(&Call) -> Argument),
 }
@@ -117,6 +120,7 @@ impl Call {
             Argument::Descriptors => {
                 checker.check(address, count(self.values[0]).min(libc::FD_SETSIZE).div_ceil(8), true)
             }
+            Argument::Probed => mappings::vacate_for_probe(address..address.saturating_add(self.values[place + 1])),
             Argument::Depends(choose) => self.check_one(place, choose(self)),
         }
     }

@@ -1,10 +1,10 @@
 //! This architecture's system calls that take pointers. Each row has the arguments, the functions that take them, and the numbers by
-//! which `syscall` does. Calls that the C library answers from the vDSO are left out, as are those that only name
+//! which `syscall` does. Calls that the C library answers from the vDSO are left out, as are most that only name
 //! pages.
 
 use core::ffi::c_int;
 
-use super::arguments::Argument::{self, Depends, Descriptors, Messages, Vectors};
+use super::arguments::Argument::{self, Depends, Descriptors, Messages, Probed, Vectors};
 use super::arguments::Size::{Behind, Items, Length};
 use super::arguments::{Call, NO, TEXT, TEXTS, from, into, reads, writes};
 use super::check_call;
@@ -184,7 +184,8 @@ table! {
     [NO, writes(INT)] => sched_getparam / SYS_sched_getparam;
     [NO, reads(INT)] => sched_setparam / SYS_sched_setparam;
     [NO, NO, reads(INT)] => sched_setscheduler / SYS_sched_setscheduler;
-    [NO, NO, Depends(|call| writes(call.values[1].div_ceil(seamsan_heap::layout::PAGE).min(u16::MAX.into())))] => mincore / SYS_mincore;
+    [Probed] => msync / SYS_msync;
+    [Probed, NO, Depends(|call| writes(call.values[1].div_ceil(seamsan_heap::layout::PAGE).min(u16::MAX.into())))] => mincore / SYS_mincore;
     [NO, writes(120)] => / SYS_io_uring_setup;
     [reads(64)] => / SYS_perf_event_open;
     [NO, from(Items(2, 1))] => / SYS_bpf;
