@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness import cached, conda
 from harness.toolchains import install
-from soak.model import METHODS, PROGRAMS, Part, Suite
+from soak.model import METHODS, PROGRAMS, KnownBug, Part, Suite
 
 MODES = (*METHODS, "stress")
 
@@ -56,9 +56,10 @@ def free_threaded() -> list[Part]:
     return [Part("threads", [interpreter, "threads.py"], [PROGRAMS / "threads.py"])]
 
 
+EMPTY_VALUE = KnownBug("leak", "batch_do", "classic-level never deletes its copy of an empty key or value")
 SUITES = [
     Suite("r", r_examples, MODES),
     Suite("ruby", ruby_extensions, (*MODES, "thorough")),
-    Suite("node-addons", node_addons, MODES),
+    Suite("node-addons", node_addons, MODES, known_bugs=(EMPTY_VALUE,)),
     Suite("free-threaded", free_threaded),
 ]

@@ -75,7 +75,15 @@ pub unsafe fn hook_imports(module: &Module, provider: &Module, choose: impl Fn(&
     });
 }
 
-/// A hook at a function's entry, which all callers meet while the function keeps its address. The call's spare
+/// Whose calls meet an [`Entry`].
+#[derive(Clone, Copy)]
+pub enum Callers {
+    /// Only for a function that may call other modules, so that no caller counts on its registers.
+    All,
+    OtherModules,
+}
+
+/// A hook at a function's entry, which callers meet while the function keeps its address. The call's spare
 /// word starts as that address.
 pub struct Entry {
     /// Where the jump goes in, and where it leads.
@@ -85,7 +93,7 @@ pub struct Entry {
 
 impl Entry {
     /// None if the function's first instructions can't be moved.
-    pub fn prepare(module: &Module, function: usize, hook: &'static Hook) -> Option<Self> {
+    pub fn prepare(module: &Module, function: usize, hook: &'static Hook, callers: Callers) -> Option<Self> {
         /// The moved instructions, each of which may grow, and the jump back.
         const MAX_MOVED: usize = 96;
         let (place, original) = match arch::near_jump_at(function).filter(|&(_, target)| copies::at(target).is_some()) {
@@ -110,7 +118,11 @@ impl Entry {
                 (function, room)
             }
         };
-        let code = stub(original, function, hook);
+        let mut code = match callers {
+            Callers::All => Vec::new(),
+            Callers::OtherModules => arch::bypass_for_callers_in(&module.range, original),
+        };
+        code.extend(stub(original, function, hook));
         let stub = room_near(module, code.len())?;
         // SAFETY: as above.
         unsafe { memory::write_some(stub, &code) };

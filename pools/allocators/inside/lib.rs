@@ -13,7 +13,7 @@ use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
-use seamsan_host::hooks::{self, Entry, Hook};
+use seamsan_host::hooks::{self, Callers, Entry, Hook};
 use seamsan_host::modules::{Module, Whose};
 use seamsan_host::tables::Table;
 use seamsan_host::{Plugin, run};
@@ -82,7 +82,7 @@ fn divert(module: &Module, allocator: &Allocator, prefix: &str) -> Option<()> {
 /// # Safety
 /// No thread may be entering one, and each hook must suit its function.
 unsafe fn install(module: &Module, functions: BTreeMap<usize, &'static Hook>) -> Option<()> {
-    let entries = functions.into_iter().map(|(function, hook)| Entry::prepare(module, function, hook));
+    let entries = functions.into_iter().map(|(function, hook)| Entry::prepare(module, function, hook, Callers::All));
     // SAFETY: as the caller promised.
     entries.collect::<Option<Vec<_>>>()?.iter().all(|entry| unsafe { entry.install(module) }).then_some(())
 }

@@ -8,7 +8,7 @@ use seamsan_host::calls::call_address;
 use seamsan_host::memory::{self, peek};
 use seamsan_host::modules::Module;
 use seamsan_host::stacks::Cursor;
-use seamsan_host::{lines, os, patch, run};
+use seamsan_host::{heap, lines, os, patch, run};
 
 use super::arch;
 
@@ -115,7 +115,9 @@ impl Isolate {
         let engine = get()?;
         // SAFETY: the function reads a variable of the thread's.
         let address = unsafe { call_address(engine.functions[Function::CurrentIsolate as usize], []) };
-        (address != 0).then_some(Self { engine, address })
+        // V8 frees an isolate, and then more, before it clears that variable.
+        let is_freed = heap::is_ours(address) && heap::live_block_at(address).is_none();
+        (address != 0 && !is_freed).then_some(Self { engine, address })
     }
 
     /// # Safety

@@ -38,3 +38,7 @@ def test_a_bug_has_its_lines_and_its_twin_is_silent(version, env, name, kind, fl
 def test_compiled_code_has_its_lines(version):
     access = scenario(version, "overrun", "bug", "200000").error("buffer-overflow")["stacks"]["access"]
     assert [frame["function"] for frame in access if frame["own"]][:3] == ["fill", "fillOne", "overrun"]
+
+
+def test_a_worker_ends_with_every_block_guarded(version):
+    scenario(version, "lose", "fixed", "1", flags=["--thorough"], env={"ON_WORKER": 1}).assert_clean("done\n")

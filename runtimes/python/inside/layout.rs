@@ -212,3 +212,5 @@ pub const FLAG_IS_TUPLE: usize = 1 << 26;
 pub const FLAG_IS_DICT: usize = 1 << 29;
 /// A list's pointer to its items, or a tuple's items. From 3.14 on, a tuple's hash lies before them.
 pub const ITEMS: usize = 24;
+/// A dict's two pointers, to its keys and its values.
+pub const DICT_TABLES: usize = 32;

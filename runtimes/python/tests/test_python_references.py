@@ -15,10 +15,10 @@ SCRIPT, EXTENSION = PROGRAMS / "counting.py", PROGRAMS / "counts.c"
 
 
 @functools.lru_cache(None)
-def folder_of_extension(version):
+def folder_of_extension(version, source=EXTENSION):
     query = "import sysconfig; print(sysconfig.get_path('include'))"
     include = subprocess.check_output([python(version), "-c", query], text=True).strip()
-    return compile_c(EXTENSION, "-shared", "-fPIC", f"-I{include}", name="counts.so").parent
+    return compile_c(source, "-shared", "-fPIC", f"-I{include}", name=f"{source.stem}.so").parent
 
 
 def scenario(version, name, variant, **more):
@@ -54,6 +54,36 @@ def test_the_culprit_is_named_and_its_twin_is_silent(version, function, kind):
 @pytest.mark.parametrize("version", ["3.8", "3.11", "3.14"])
 def test_the_interpreters_loop_is_not_taken_for_compiled_code(version):
     assert scenario(version, "packs", "bug").error("use-after-free")["message"].startswith("the interpreter ")
+
+
+def shelves(version, mistake):
+    folder = folder_of_extension(version, PROGRAMS / "shelf.c")
+    return seamsan(python(version), "shelves.py", cwd=PROGRAMS, env={"PYTHONPATH": folder, "MISTAKE": mistake})
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.14"])
+@pytest.mark.parametrize(
+    ("mistake", "kind"),
+    [
+        *(
+            (f"{it} lacks", "use-after-free")
+            for it in ["init", "push", "item", "assign", "label", "add_in_place", "export", "inspect"]
+        ),
+        *((f"{it} keeps", "leak") for it in ["init", "assign", "dealloc", "compare", "text", "export", "inspect"]),
+    ],
+)
+def test_a_slot_or_method_is_blamed_and_not_the_one_that_stored_the_object(version, mistake, kind):
+    assert_blames(shelves(version, mistake).error(kind), mistake.split()[0])
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.14"])
+def test_a_correct_type_is_silent(version):
+    shelves(version, "none").assert_clean("done\n")
+
+
+@pytest.mark.parametrize("flags", [[], ["--instrument", "none"]], ids=" ".join)
+def test_a_call_within_the_module_keeps_every_register(flags):
+    scenario("3.11", "keeps_registers", "fixed", flags=flags).assert_clean("done\n")
 
 
 def test_a_module_that_is_not_instrumented_is_followed_too():

@@ -1,8 +1,11 @@
 //! Stubs that are made at run time, and put a hook before any function or around it.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use super::{HeldCall, jump_to};
+
+const MOVE_TO_R10: [u8; 2] = [0x49, 0xBA];
 
 pub struct Hook {
     /// It is given the function that was called, and returns the one to go on with.
@@ -22,10 +25,24 @@ pub struct Hooked {
 impl Hooked {
     /// Code that can be called in the function's place. No C function expects anything in r10.
     pub fn stub(&'static self) -> Vec<u8> {
-        const MOVE_TO_R10: [u8; 2] = [0x49, 0xBA];
         let address = core::ptr::from_ref(self) as usize;
         [&MOVE_TO_R10[..], &address.to_ne_bytes(), &jump_to(run_hook as *const () as usize)].concat()
     }
+}
+
+/// Code for a function's entry. It jumps to `function` if the caller lies in a range of less than 2 GiB, and else goes
+/// on. It changes only the flags: within a file, compilers count on registers that the callee is known to leave alone.
+pub fn bypass_for_callers_in(callers: &Range<usize>, function: usize) -> Vec<u8> {
+    const SAVE_R10: [u8; 5] = [0x4C, 0x89, 0x54, 0x24, 0xF8];
+    const ADD_RETURN_ADDRESS: [u8; 4] = [0x4C, 0x03, 0x14, 0x24];
+    const COMPARE_R10: [u8; 3] = [0x49, 0x81, 0xFA];
+    const RESTORE_R10: [u8; 5] = [0x4C, 0x8B, 0x54, 0x24, 0xF8];
+    const SKIP_IF_NOT_BELOW: u8 = 0x73;
+    let (start, length) = (callers.start.wrapping_neg().to_ne_bytes(), (callers.len() as u32).to_ne_bytes());
+    let jump = jump_to(function);
+    let skip = [SKIP_IF_NOT_BELOW, jump.len() as u8];
+    [&SAVE_R10[..], &MOVE_TO_R10, &start, &ADD_RETURN_ADDRESS, &COMPARE_R10, &length, &RESTORE_R10, &skip, &jump]
+        .concat()
 }
 
 #[repr(C)]

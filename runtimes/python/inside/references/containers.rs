@@ -8,7 +8,9 @@ use seamsan_host::heap;
 use seamsan_host::memory::peek;
 
 use super::super::interpreter;
-use super::super::layout::{FLAG_IS_DICT, FLAG_IS_LIST, FLAG_IS_TUPLE, ITEMS, OBJECT_SIZE, OBJECT_TYPE, TYPE_FLAGS};
+use super::super::layout::{
+    DICT_TABLES, FLAG_IS_DICT, FLAG_IS_LIST, FLAG_IS_TUPLE, ITEMS, OBJECT_SIZE, OBJECT_TYPE, TYPE_FLAGS,
+};
 
 /// How much of an object, of a block or of a module's variables is searched for pointers.
 pub const MAX_SEARCHED: usize = 4096;
@@ -33,16 +35,14 @@ pub fn items_of(object: usize) -> impl Iterator<Item = usize> {
     words(first..first + 8 * peek(object + OBJECT_SIZE).min(MAX_SEARCHED))
 }
 
+/// Its first keys and values, among other words. Nothing for what is no dict.
+pub fn entries_of(object: usize) -> impl Iterator<Item = usize> {
+    let pointers = if has_flag(object, FLAG_IS_DICT) { object + DICT_TABLES..object + DICT_TABLES + 16 } else { 0..0 };
+    let tables = words(pointers).filter_map(heap::live_block_at);
+    tables.flat_map(|table| words(table.start..table.end())).filter(|&word| heap::is_ours(word))
+}
+
 /// False also for a container that has died.
 pub fn holds(container: usize, object: usize) -> bool {
-    /// A dict's pointers to its keys and values follow its length and its version.
-    const DICT_TABLES: Range<usize> = 32..48;
-    if heap::live_block_at(container).is_none() {
-        return false;
-    }
-    if !has_flag(container, FLAG_IS_DICT) {
-        return items_of(container).any(|item| item == object);
-    }
-    let tables = words(container + DICT_TABLES.start..container + DICT_TABLES.end).filter_map(heap::live_block_at);
-    tables.flat_map(|table| words(table.start..table.end())).any(|word| word == object)
+    heap::live_block_at(container).is_some() && items_of(container).chain(entries_of(container)).any(|it| it == object)
 }

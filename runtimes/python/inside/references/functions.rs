@@ -3,14 +3,15 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use seamsan_host::hooks::{Entry, Hook};
+use seamsan_host::hooks::{Callers, Entry, Hook};
 use seamsan_host::memory::{peek, read_array, string_at};
 use seamsan_host::modules::{self, Module, Whose};
 use seamsan_host::tables::Table;
 use seamsan_host::thread;
 
 use super::super::layout::{OBJECT_TYPE, TYPE_DEALLOC, TYPE_NAME};
-use super::balance::{self, Arguments, Outcome, Signature};
+use super::balance;
+use super::call::{Arguments, Outcome, Signature};
 
 /// A `PyMethodDef` and a `PyGetSetDef`.
 const METHOD: usize = 32;
@@ -18,16 +19,12 @@ const PROPERTY: usize = 40;
 
 /// Offsets in a type.
 const VECTORCALL_OFFSET: usize = 56;
-const REPR: usize = 88;
+const AS_NUMBER: usize = 96;
 const AS_SEQUENCE: usize = 104;
 const AS_MAPPING: usize = 112;
-const CALL: usize = 128;
-const ITER: usize = 216;
-const NEXT: usize = 224;
+const AS_BUFFER: usize = 160;
 const METHODS: usize = 232;
 const PROPERTIES: usize = 248;
-const INIT: usize = 296;
-const NEW: usize = 312;
 
 macro_rules! hook {
     ($arguments:ident, $outcome:ident) => {
@@ -44,18 +41,62 @@ macro_rules! hook {
 static NO_ARGUMENT: Hook = hook!(None, Object);
 static ONE_ARGUMENT: Hook = hook!(One, Object);
 static TUPLE: Hook = hook!(Tuple, Object);
+static TUPLE_AND_DICT: Hook = hook!(TupleAndDict, Object);
 static ARRAY: Hook = hook!(Array, Object);
-static ARRAY_AFTER_CLASS: Hook = hook!(ArrayAfterClass, Object);
-static INITIALISER: Hook = hook!(Tuple, Status);
+static ARRAY_AND_NAMES: Hook = hook!(ArrayAndNames, Object);
+static CLASS_ARRAY_AND_NAMES: Hook = hook!(ClassArrayAndNames, Object);
+static INITIALISER: Hook = hook!(TupleAndDict, Status);
 static SETTER: Hook = hook!(One, Status);
+static KEY_SETTER: Hook = hook!(Two, Status);
+static INDEX_SETTER: Hook = hook!(AfterIndex, Status);
+static EXPORTER: Hook = hook!(None, Buffer);
 static DESTRUCTOR: Hook = hook!(None, Death);
+
+/// A type's functions that handle objects, by their offsets.
+static TYPE_SLOTS: [(&[usize], &Hook); 6] = [
+    (&[TYPE_DEALLOC], &DESTRUCTOR),
+    // repr, str, iter and iternext.
+    (&[88, 136, 216, 224], &NO_ARGUMENT),
+    // getattro and richcompare.
+    (&[144, 200], &ONE_ARGUMENT),
+    // setattro.
+    (&[152], &KEY_SETTER),
+    // call and new.
+    (&[128, 312], &TUPLE_AND_DICT),
+    // init.
+    (&[296], &INITIALISER),
+];
+
+/// The same for those in its tables, by their indexes.
+static TABLE_SLOTS: [(usize, &[usize], &Hook); 9] = [
+    (AS_NUMBER, &[6, 7, 8, 10, 16, 18, 33], &NO_ARGUMENT),
+    (
+        AS_NUMBER,
+        &[0, 1, 2, 3, 4, 5, 11, 12, 13, 14, 15, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32, 34, 35],
+        &ONE_ARGUMENT,
+    ),
+    // repeat, item and inplace_repeat.
+    (AS_SEQUENCE, &[2, 3, 9], &NO_ARGUMENT),
+    // concat and inplace_concat.
+    (AS_SEQUENCE, &[1, 8], &ONE_ARGUMENT),
+    (AS_SEQUENCE, &[5], &INDEX_SETTER),
+    // contains.
+    (AS_SEQUENCE, &[7], &SETTER),
+    (AS_MAPPING, &[1], &ONE_ARGUMENT),
+    (AS_MAPPING, &[2], &KEY_SETTER),
+    (AS_BUFFER, &[0], &EXPORTER),
+];
 
 fn watch(function: usize, hook: &'static Hook) {
     static WATCHED: Table<256> = Table::new();
     let Some(module) = modules::known_at(function).filter(|module| module.whose == Whose::Own) else { return };
     if WATCHED.value(function as u64).is_some_and(|is_watched| is_watched.swap(1, Relaxed) == 0) {
+        // The interpreter reaches a destructor by a jump, so that seems to come from whoever dropped the reference.
+        let callers = if core::ptr::eq(hook, &DESTRUCTOR) { Callers::All } else { Callers::OtherModules };
         // SAFETY: the thread holds the GIL or is loading the module, so none is entering the function.
-        thread::in_checker(|| Entry::prepare(module, function, hook).map(|entry| unsafe { entry.install(module) }));
+        thread::in_checker(|| {
+            Entry::prepare(module, function, hook, callers).map(|entry| unsafe { entry.install(module) })
+        });
     }
 }
 
@@ -64,11 +105,13 @@ fn hook_of_method(flags: usize) -> Option<&'static Hook> {
     /// Class methods, static methods, and those that stand beside a slot.
     const BINDING: usize = 0x70;
     match flags & !BINDING {
-        0x1 | 0x3 => Some(&TUPLE),
+        0x1 => Some(&TUPLE),
+        0x3 => Some(&TUPLE_AND_DICT),
         0x4 => Some(&NO_ARGUMENT),
         0x8 => Some(&ONE_ARGUMENT),
-        0x80 | 0x82 => Some(&ARRAY),
-        0x282 => Some(&ARRAY_AFTER_CLASS),
+        0x80 => Some(&ARRAY),
+        0x82 => Some(&ARRAY_AND_NAMES),
+        0x282 => Some(&CLASS_ARRAY_AND_NAMES),
         _ => None,
     }
 }
@@ -101,14 +144,12 @@ fn watch_type(kind: usize) {
     let table = |slot, size| {
         Some(peek(kind + slot)).filter(|&it| it != 0).into_iter().flat_map(move |start| (start..).step_by(size))
     };
-    let slots = [(TYPE_DEALLOC, &DESTRUCTOR), (INIT, &INITIALISER), (NEW, &TUPLE), (CALL, &TUPLE)];
-    slots
-        .into_iter()
-        .chain([REPR, ITER, NEXT].map(|slot| (slot, &NO_ARGUMENT)))
-        .for_each(|(slot, hook)| watch(peek(kind + slot), hook));
-    // `sq_item` and `mp_subscript`.
-    table(AS_SEQUENCE, 8).nth(3).inspect(|&slot| watch(peek(slot), &NO_ARGUMENT));
-    table(AS_MAPPING, 8).nth(1).inspect(|&slot| watch(peek(slot), &ONE_ARGUMENT));
+    for &(offsets, hook) in &TYPE_SLOTS {
+        offsets.iter().for_each(|offset| watch(peek(kind + offset), hook));
+    }
+    for &(slot, indexes, hook) in &TABLE_SLOTS {
+        indexes.iter().filter_map(|&index| table(slot, 8).nth(index)).for_each(|place| watch(peek(place), hook));
+    }
     table(METHODS, METHOD).take_while(|&method| peek(method) != 0).for_each(watch_method);
     for property in table(PROPERTIES, PROPERTY).take_while(|&property| peek(property) != 0) {
         watch(peek(property + 8), &NO_ARGUMENT);
@@ -122,7 +163,7 @@ fn watch_attribute(value: usize) {
     if peek(kind + VECTORCALL_OFFSET) != 0
         && [&b"nanobind.nb_func"[..], b"nanobind.nb_method"].contains(&&string_at(peek(kind + TYPE_NAME))[..])
     {
-        watch(peek(value + peek(kind + VECTORCALL_OFFSET)), &ARRAY);
+        watch(peek(value + peek(kind + VECTORCALL_OFFSET)), &ARRAY_AND_NAMES);
     }
 }
 

@@ -21,6 +21,8 @@ pub enum Deed {
     Made,
     Kept,
     KeptMember,
+    /// The receiver has lost a pointer to it, and its count is the same.
+    Dropped,
     Released,
     Returned,
     Stored,
@@ -33,7 +35,7 @@ pub enum Deed {
 
 impl Deed {
     pub fn adds(self) -> bool {
-        matches!(self, Self::Made | Self::Kept | Self::KeptMember)
+        matches!(self, Self::Made | Self::Kept | Self::KeptMember | Self::Dropped)
     }
 
     pub fn is_lead(self) -> bool {
@@ -91,11 +93,16 @@ impl Record {
         self.birth == block.alloc_stack
     }
 
+    /// One function stores an object, and another takes it out again. None if there was no gain.
+    fn offset(&mut self, loss: isize) -> Option<()> {
+        self.entries.iter_mut().rfind(|it| it.deed.adds())?.gain -= loss;
+        self.entries.retain(|entry| !entry.deed.adds() || entry.gain > 0);
+        Some(())
+    }
+
     fn add(&mut self, new: Entry) {
-        // One function stores an object, and another takes it out again.
-        if let Some(kept) = self.entries.iter_mut().rfind(|it| it.deed.adds()).filter(|_| new.gain < 0) {
-            kept.gain += new.gain;
-            return self.entries.retain(|entry| !entry.deed.adds() || entry.gain > 0);
+        if new.gain < 0 && self.offset(-new.gain).is_some() {
+            return;
         }
         self.entries.retain(|entry| !(entry.deed.is_lead() && new.deed.is_lead()));
         let has_room = self.entries.len() < MAX_ENTRIES;
@@ -127,6 +134,13 @@ pub fn add(block: &Block, object: usize, entry: Entry) {
     }
     record.add(entry);
     may_have_record(block.start).store(true, Relaxed);
+}
+
+/// For references that a call has rightly given up.
+pub fn offset(block: &Block, loss: isize) {
+    if may_have_record(block.start).load(Relaxed) {
+        RECORDS.lock().map(|mut records| records.get_mut(&block.start)?.offset(loss));
+    }
 }
 
 pub fn forget_block(start: usize) {

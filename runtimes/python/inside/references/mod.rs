@@ -6,8 +6,10 @@
 //! there are pointers to it.
 
 mod balance;
+mod call;
 mod constants;
 mod containers;
+mod ending;
 mod functions;
 mod ledger;
 mod verdicts;
@@ -22,7 +24,7 @@ use seamsan_host::modules::{self, Module, Whose};
 use seamsan_host::run;
 
 use super::interpreter::{self, Interpreter};
-use balance::Role;
+use call::Role;
 use ledger::{Deed, Entry};
 pub use verdicts::{culprit, surplus};
 
@@ -51,7 +53,7 @@ static LIBRARY_TAKES: Hook =
 static LIBRARY_PARSES: Hook = Hook {
     enter: |call, function| {
         containers::items_of(call.arguments[0])
-            .take(balance::MAX_ARGUMENTS)
+            .take(call::MAX_ARGUMENTS)
             .for_each(|item| note_lead(item, call, Deed::Given));
         function
     },

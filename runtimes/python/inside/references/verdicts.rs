@@ -23,6 +23,10 @@ fn accuse(entry: Entry) -> Culprit {
         Deed::KeptMember => {
             ("freed an object that pointed to it", Some("Drop each member with Py_XDECREF before tp_free."))
         }
+        Deed::Dropped => (
+            "let go of a pointer to it",
+            Some("Drop the old value where a pointer is replaced or an array is freed, as Py_XSETREF and Py_CLEAR do."),
+        ),
         Deed::Released => (
             "had dropped a reference that it did not own",
             Some(

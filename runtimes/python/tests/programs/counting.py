@@ -79,6 +79,10 @@ def box_dealloc():
         counts.Box(bytearray(10))
 
 
+def keeps_registers():
+    assert counts.keeps_registers(bytearray(10)) == 7
+
+
 def without_gil():
     counts.without_gil()  # @access:gil
 

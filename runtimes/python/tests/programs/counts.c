@@ -77,6 +77,19 @@ static PyObject *appends(PyObject *module, PyObject *arguments) {
     return PyList_Append(PyTuple_GET_ITEM(arguments, 0), PyTuple_GET_ITEM(arguments, 1)) ? NULL : PyLong_FromLong(1000);
 }
 
+__attribute__((noinline, used)) static PyObject *itself(PyObject *module, PyObject *item) { return item->ob_refcnt++, item; }
+
+/* Correct: GCC may keep values in r10 and r11 across a call of a function that it knows to leave them alone. */
+static PyObject *keeps_registers(PyObject *module, PyObject *item) {
+    long sum;
+    PyObject *given = item;
+    __asm__ volatile("mov %%rsp, %%rbx; sub $128, %%rsp; and $-16, %%rsp; mov $3, %%r10; mov $4, %%r11;"
+                     "call itself; lea (%%r10, %%r11), %%rax; mov %%rbx, %%rsp"
+                     : "=a"(sum), "+D"(module), "+S"(item) : : "rbx", "rcx", "rdx", "r8", "r9", "r10", "r11", "memory");
+    Py_DECREF(given);
+    return PyLong_FromLong(sum);
+}
+
 static PyObject *without_gil(PyObject *module, PyObject *unused) {
     void *block = NULL;
     Py_BEGIN_ALLOW_THREADS
@@ -120,6 +133,8 @@ static PyMethodDef methods[] = {
     {"fails", fails, METH_NOARGS},
     {"returns_none", returns_none, METH_NOARGS},
     {"appends", appends, METH_VARARGS},
+    {"itself", itself, METH_O},
+    {"keeps_registers", keeps_registers, METH_O},
     {"without_gil", without_gil, METH_NOARGS},
     {NULL},
 };
