@@ -42,6 +42,7 @@ def comparisons(runner: Runner) -> Iterator[tuple[str, list[str], dict[str, list
     r, ruby, node = conda("r-base=4.4.3"), conda("ruby=4.0.6"), conda("nodejs=24")
     for name, command in [
         ("R: models and tables", [f"{r}/bin/Rscript", "models.R"]),
+        ("R: a bootstrap and clusters", [f"{r}/bin/Rscript", "simulation.R"]),
         ("Ruby: JSON, zlib and strings", [f"{ruby}/bin/ruby", "documents.rb"]),
         ("Node.js: JSON, zlib and hashes", [f"{node}/bin/node", "documents.js"]),
     ]:

@@ -56,7 +56,11 @@ def free_threaded() -> list[Part]:
     return [Part("threads", [interpreter, "threads.py"], [PROGRAMS / "threads.py"])]
 
 
-EMPTY_VALUE = KnownBug("leak", "batch_do", "classic-level never deletes its copy of an empty key or value")
+EMPTY_VALUE = KnownBug(
+    "leak",
+    "batch_do(napi_env__*, napi_callback_info__*)",
+    "classic-level never deletes its copy of an empty key or value",
+)
 SUITES = [
     Suite("r", r_examples, MODES),
     Suite("ruby", ruby_extensions, (*MODES, "thorough")),

@@ -4,6 +4,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use seamsan_host::calls::call_address;
 use seamsan_host::memory::{Live, Memory, peek};
+use seamsan_host::stacks::mix;
 use seamsan_host::{heap, run, thread};
 
 use super::interpreter::{self, Interpreter};
@@ -143,10 +144,23 @@ impl Interpreter {
     }
 }
 
+fn running_interpreter() -> Option<&'static Interpreter> {
+    interpreter::get().filter(|it| it.thread == thread::identity() && peek(it.innermost_context) != 0)
+}
+
+/// Stands for one instruction in one run of a function, and so for all frames. None outside bytecode.
+pub fn moment() -> Option<u64> {
+    let interpreter = running_interpreter().filter(|it| peek(it.is_main_program) as u32 != 0)?;
+    let context = Context(peek(interpreter.innermost_context));
+    let instruction = peek(Some(interpreter.probe().instruction).filter(|&it| it != 0)?);
+    // Each run has a new environment, which only a collection can put at an earlier one's address.
+    let parts = [context.0, context.field(CALL_NODE), context.field(ENVIRONMENT), context.field(CALLERS_ENVIRONMENT)];
+    Some(parts.into_iter().fold(instruction as u64, |sum, part| mix(sum, part as u64)))
+}
+
 /// The calling thread's frames from the innermost outwards, each with an address in the native frame that runs it.
 pub fn frames() -> impl Iterator<Item = (u64, Option<usize>)> {
-    let is_running = |it: &&Interpreter| it.thread == thread::identity() && peek(it.innermost_context) != 0;
-    interpreter::get().filter(is_running).into_iter().flat_map(|interpreter| {
+    running_interpreter().into_iter().flat_map(|interpreter| {
         let innermost = Context(peek(interpreter.innermost_context));
         let running = interpreter.running(innermost);
         let is_call = |context: &Context| context.has(IS_FUNCTION | IS_FOREIGN);

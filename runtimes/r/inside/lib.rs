@@ -14,6 +14,7 @@ mod vectors;
 mod words;
 
 use alloc::vec::Vec;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use seamsan_host::heap::Block;
 use seamsan_host::modules::{Module, Whose};
@@ -80,7 +81,14 @@ impl Frames for R {
     }
 
     fn position_token(&self) -> u64 {
-        lines::token(site_frames())
+        // One instruction often allocates many times, as for each string that it matches. Only R's thread has a moment.
+        static LAST: (AtomicU64, AtomicU64) = (AtomicU64::new(0), AtomicU64::new(0));
+        let Some(moment) = contexts::moment() else { return lines::token(site_frames()) };
+        if LAST.0.load(Relaxed) != moment {
+            LAST.1.store(lines::token(site_frames()), Relaxed);
+            LAST.0.store(moment, Relaxed);
+        }
+        LAST.1.load(Relaxed)
     }
 
     fn is_own_frame(&self, frame: u64) -> bool {

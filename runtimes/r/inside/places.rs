@@ -10,7 +10,7 @@ use seamsan_host::tables::hash;
 use seamsan_host::{lines, os, run, thread};
 
 use super::nodes::{CALL, Node, PAIRS, SYMBOL};
-use super::words::{RUNTIME_NAME, Sources, Word};
+use super::words::{RUNTIME_NAME, Sources};
 
 /// Code that is larger was made by a program.
 const MAX_NODES: usize = 50_000;
@@ -24,9 +24,17 @@ pub struct Code {
     pub name: Node,
 }
 
-/// Each is a hash of a call and its code, above the number of its frame or zero.
-static RECENT: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; _];
-const FRAME_BITS: u32 = 26;
+/// Each is a hash of a question, above the answer. A script that uses a few of R's own functions asks thousands.
+static RECENT: [AtomicU64; 1 << 16] = [const { AtomicU64::new(0) }; _];
+const ANSWER_BITS: u32 = 26;
+
+fn remembered(key: u64, find: impl FnOnce() -> u64) -> u64 {
+    let entry = &RECENT[key as usize % RECENT.len()];
+    if entry.load(Relaxed) >> ANSWER_BITS != key >> ANSWER_BITS {
+        entry.store(key >> ANSWER_BITS << ANSWER_BITS | thread::in_checker(find), Relaxed);
+    }
+    entry.load(Relaxed) % (1 << ANSWER_BITS)
+}
 
 fn sources() -> &'static Sources {
     static SOURCES: OnceBox<Sources> = OnceBox::new();
@@ -46,47 +54,53 @@ impl Code {
     pub fn frame_of(self, call: Node) -> Option<u64> {
         // The collector reuses addresses, but hardly all of these together.
         let key = hash([call, call.first(), call.rest(), self.body, self.body.rest(), self.name]);
-        let entry = &RECENT[key as usize % RECENT.len()];
-        if entry.load(Relaxed) >> FRAME_BITS != key >> FRAME_BITS {
-            let frame = thread::in_checker(|| self.search(call)).unwrap_or(0);
-            entry.store(key >> FRAME_BITS << FRAME_BITS | frame, Relaxed);
-        }
-        Some(entry.load(Relaxed) % (1 << FRAME_BITS)).filter(|&frame| frame != 0)
+        Some(remembered(key, || self.search(call).unwrap_or(0))).filter(|&frame| frame != 0)
     }
 
+    #[inline(never)]
     fn search(self, call: Node) -> Option<u64> {
-        let (words, before) = self.words(call)?;
-        let sum = words.iter().fold(0, |sum, word| word.add_to(sum));
+        let place = self.nodes().position(|node| node == call)?;
         let Sources { paths, words: all, pieces } = sources();
-        let piece = pieces.binary_search_by_key(&sum, |piece| piece.sum).ok().map(|index| pieces[index]);
-        let piece = piece.filter(|_| !words.is_empty());
+        let piece = self.piece().and_then(|index| pieces.get(index));
         let line = || {
-            // Which statement of a block is running is not known.
-            let first = words.get(before).filter(|_| !call.first().is_text("{"))?;
-            let earlier = words[..before].iter().filter(|&word| word == first).count();
             let written = all.iter().skip(piece?.first_word as usize).take(piece?.length? as usize);
-            written.filter(|(word, _)| word == first).nth(earlier).map(|&(_, line)| line)
+            // Which statement of a block is running is not known.
+            let first = self.nodes().skip(place).find_map(Node::as_word).filter(|_| !call.first().is_text("{"))?;
+            let earlier = self.nodes().take(place).filter(|node| node.as_word() == Some(first)).count();
+            written.filter(|&&(word, _)| word == first).nth(earlier).map(|&(_, line)| line)
         };
         let path = piece.and_then(|piece| paths.get(piece.path as usize));
         lines::number("r", &self.function(), path.map(Vec::as_slice), line())
     }
 
-    /// Its words, and how many come before the call.
-    fn words(self, call: Node) -> Option<(Vec<Word>, usize)> {
-        let (mut words, mut before, mut pending) = (Vec::new(), None, vec![self.body, self.parameters]);
-        for _ in 0..MAX_NODES {
-            let Some(node) = pending.pop() else { return Some((words, before?)) };
-            before = before.or((node == call).then_some(words.len()));
+    /// The index of the piece of source that has the same words.
+    fn piece(self) -> Option<usize> {
+        let find = || {
+            let mut words = self.nodes().filter_map(Node::as_word).peekable();
+            words.peek()?;
+            let sum = words.fold(0, |sum, word| word.add_to(sum));
+            sources().pieces.binary_search_by_key(&sum, |piece| piece.sum).ok()
+        };
+        let key = hash([self.body, self.body.first(), self.body.rest(), self.body.rest().first(), self.parameters]);
+        (remembered(key, || find().map_or(0, |index| index as u64 + 1)) as usize).checked_sub(1)
+    }
+
+    /// In the order in which they are written.
+    fn nodes(self) -> impl Iterator<Item = Node> {
+        let mut pending = vec![self.body, self.parameters];
+        let next = move || {
+            let node = pending.pop()?;
             match node.kind() {
                 // Its third part is a reference to the source, if any.
                 CALL if node.first().is_text("function") => {
                     pending.extend([node.rest().rest().first(), node.rest().first()])
                 }
                 CALL | PAIRS => pending.extend([node.rest(), node.first(), node.tag()]),
-                _ => words.extend(node.as_word()),
+                _ => {}
             }
-        }
-        None
+            Some(node)
+        };
+        core::iter::from_fn(next).take(MAX_NODES)
     }
 
     fn function(self) -> Vec<u8> {
