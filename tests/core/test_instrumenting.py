@@ -130,3 +130,11 @@ def test_the_cache_serves_runs_side_by_side_and_survives_damage(program, padding
 def test_a_traced_program_is_left_alone_and_that_is_said(program):
     result = seamsan("strace", "-o", "/dev/null", program, "padding_read", "bug")
     assert "instrumented was not instrumented: a debugger is attached" in result.unwatched
+
+
+@pytest.mark.parametrize("level", ["-O1", "-Os"])
+def test_a_function_shorter_than_a_jump_borrows_room_from_its_neighbours(level):
+    source = PROGRAMS / "accessor.c"
+    accessor = compile_c(source, level, "-fno-optimize-sibling-calls")
+    seamsan(accessor, "12").assert_clean("0\n")
+    seamsan(accessor, "13").error("buffer-overflow", source)

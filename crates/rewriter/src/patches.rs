@@ -44,9 +44,12 @@ impl Plan {
 }
 
 pub fn plan(program: &mut Program) -> Plan {
+    // One more round finds room for nearly all tiny functions, and each round takes as long as the first.
+    let mut has_made_room = false;
     loop {
         match Planner::new(program).finish() {
-            Ok(plan) => return plan,
+            Ok((_, tiny)) if !has_made_room && program.make_room_near(&tiny) => has_made_room = true,
+            Ok((plan, _)) => return plan,
             Err(lost) => program.leave_alone(lost),
         }
     }
@@ -107,6 +110,7 @@ impl<'a> Planner<'a> {
             let last = &self.program.instructions[last];
             (last.is_call() || last.flow == Flow::Return) && last.access != Access::Checked
         });
+        let last = last.filter(|_| !self.program.function_at(at).lends_room);
         match last.filter(|&last| !self.is_copied[first..=last].contains(&false)) {
             Some(last) => self.is_pinned[first..=last].fill(true),
             None => _ = self.entries.insert(at),
@@ -120,15 +124,18 @@ impl<'a> Planner<'a> {
         instruction.successors().for_each(|successor| self.enter(successor));
     }
 
-    /// Fails with addresses in the functions that must be left alone.
-    fn finish(mut self) -> Result<Plan, Vec<u32>> {
+    /// Also returns the functions that are too short for a long jump, and found no room for one. Fails with addresses
+    /// in the functions that must be left alone.
+    fn finish(mut self) -> Result<(Plan, Vec<u32>), Vec<u32>> {
+        let mut tiny = Vec::new();
         loop {
             let (program, is_pinned) = (self.program, &self.is_pinned);
             self.entries.retain(|&at| program.number_at(at).is_some_and(|number| !is_pinned[number]));
             let (plan, cramped) = self.lay_out();
             if cramped.is_empty() {
-                return if self.lost.is_empty() { Ok(plan) } else { Err(self.lost) };
+                return if self.lost.is_empty() { Ok((plan, tiny)) } else { Err(self.lost) };
             }
+            tiny.extend(cramped.iter().filter(|&&at| program.function_at(at).range.len() < LONG_JUMP));
             cramped.into_iter().filter_map(|at| program.number_at(at)).for_each(|number| self.pin(number));
         }
     }

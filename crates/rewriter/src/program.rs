@@ -19,6 +19,9 @@ pub struct Function {
     pub uses_red_zone: bool,
     pub has_indirect_jump: bool,
     pub is_copied: bool,
+    is_left_alone: bool,
+    /// It runs in the copy even where it has nothing to check, so that its bytes can hold a neighbour's jump.
+    pub lends_room: bool,
 }
 
 pub struct Program {
@@ -50,6 +53,8 @@ impl Program {
                 uses_red_zone: decoded.uses_red_zone,
                 has_indirect_jump: own.iter().any(|it| it.flow == Flow::IndirectJump),
                 is_copied: own.iter().any(|it| it.access == Access::Checked),
+                is_left_alone: false,
+                lends_room: false,
             });
         };
         let mut end = 0;
@@ -107,7 +112,25 @@ impl Program {
     pub fn leave_alone(&mut self, addresses: impl IntoIterator<Item = u32>) {
         let mut is_left = vec![false; self.functions.len()];
         addresses.into_iter().for_each(|at| is_left[self.function_at(at).group] = true);
-        self.functions.iter_mut().for_each(|function| function.is_copied &= !is_left[function.group]);
+        for function in self.functions.iter_mut().filter(|function| is_left[function.group]) {
+            (function.is_copied, function.is_left_alone) = (false, true);
+        }
+    }
+
+    /// Has the functions within a short jump of these addresses lend their room. False if none can.
+    pub fn make_room_near(&mut self, addresses: &[u32]) -> bool {
+        let mut is_lender = vec![false; self.functions.len()];
+        for &at in addresses {
+            let (reach, own) = (arch::SHORT_REACH as u32, self.function_at(at).group);
+            let near = self.functions[self.function_number(at.saturating_sub(reach))..].iter();
+            let near = near.take_while(|it| it.range.start < at + reach);
+            let is_able = |it: &&Function| !it.is_left_alone && !it.lends_room && it.group != own;
+            near.filter(is_able).for_each(|it| is_lender[it.group] = true);
+        }
+        for function in self.functions.iter_mut().filter(|function| is_lender[function.group]) {
+            (function.is_copied, function.lends_room) = (true, true);
+        }
+        is_lender.contains(&true)
     }
 
     fn first_of_group(&mut self, mut number: usize) -> usize {
