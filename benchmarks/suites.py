@@ -76,7 +76,8 @@ def plant(runner: Runner) -> list[Planted]:
     library = compile_c(PROGRAMS / "planted_in_suite.c", "-shared", "-fPIC")
     with tempfile.NamedTemporaryFile("r") as log:
         command = pytest_command("NumPy", f"PLANTED_LIBRARY={library}", f"PLANTED_LOG={log.name}")
-        _, errors = runner.errors([*command, "-p", "planted_in_suite"], *as_own_tests("NumPy"))
+        # As in a library, only a guard page can see the read.
+        _, errors = runner.errors([*command, "-p", "planted_in_suite"], *as_own_tests("NumPy"), "--instrument", "none")
         plans = [json.loads(line) for line in log]
     failed = {test for error in errors for test in error["tests"]}
     if innocent := failed - {test for test, *_ in plans}:
