@@ -25,6 +25,8 @@ pub struct Held {
     pub site: u32,
     pub bytes: u64,
     pub blocks: u64,
+    /// It works for an import or a compiler.
+    pub sets_up: bool,
 }
 
 /// The sites of which the supervisor wants a [`SiteFacts`].

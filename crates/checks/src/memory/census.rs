@@ -71,11 +71,11 @@ pub fn take() -> Count {
     let least = heap_bytes / (BUCKETS * WAYS) as u64 / 4;
     for entry in table.as_flattened().iter().filter(|entry| entry.bytes > least) {
         let site = stacks::site_of(Path::from_id(entry.stack)).id();
-        let held = Held { site, bytes: entry.bytes, blocks: entry.blocks.into() };
+        let held = Held { site, bytes: entry.bytes, blocks: entry.blocks.into(), sets_up: false };
         count.add(held, site != entry.stack, Sample::Block(entry.sample));
     }
     for mapping in mappings::memory() {
-        let held = Held { site: mapping.stack.id(), bytes: mapping.range.len() as u64, blocks: 1 };
+        let held = Held { site: mapping.stack.id(), bytes: mapping.range.len() as u64, blocks: 1, sets_up: false };
         count.mapped_bytes += held.bytes;
         count.add(held, true, Sample::Mapping(mapping));
     }
@@ -99,6 +99,7 @@ impl Count {
         let mut sites: Vec<_> = self.sites.values().map(|site| site.held).collect();
         sites.sort_unstable_by_key(|held| core::cmp::Reverse(held.bytes));
         sites.truncate(MAX_SITES);
+        sites.iter_mut().for_each(|held| held.sets_up = stacks::is_set_up(Path::from_id(held.site)));
         Census { sites, heap_bytes: self.heap_bytes, mapped_bytes: self.mapped_bytes }
     }
 

@@ -1,6 +1,6 @@
 //! One process's counts over time, in bounded memory, and the rule for which sites keep growing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use seamsan_wire::memory::Census;
@@ -10,7 +10,9 @@ const MAX_SPANS: usize = 256;
 /// The second half of a life is judged in so many parts.
 const PARTS: u32 = 4;
 /// A site must gain this much in that half.
-const LEAST_RISE: u64 = 1 << 20;
+pub const LEAST_RISE: u64 = 1 << 20;
+/// For so long, what imports and compilers hold is a warm-up, even if it rises to the end.
+const SET_UP_TIME: Duration = Duration::from_secs(30);
 
 /// The counts of a stretch of time.
 #[derive(Clone)]
@@ -48,6 +50,7 @@ pub struct History {
     spans: Vec<Span>,
     /// The last span takes further counts until it is this long.
     width: Duration,
+    set_up_sites: BTreeSet<u32>,
 }
 
 pub struct Rise {
@@ -58,6 +61,7 @@ pub struct Rise {
 
 impl History {
     pub fn add(&mut self, time: Duration, census: &Census) {
+        self.set_up_sites.extend(census.sites.iter().filter(|it| it.sets_up && time < SET_UP_TIME).map(|it| it.site));
         let sites = census.sites.iter().map(|held| (held.site, (held.bytes, held.bytes))).collect();
         let span = Span { start: time, end: time, sites };
         match self.spans.last_mut() {
@@ -86,6 +90,9 @@ impl History {
     /// `life` is how long the process has lived. A site keeps growing if its peak came at the end, if its floor rose in
     /// each part of the second half, and if that floor ended above all of the first half.
     pub fn rise(&self, site: u32, life: Duration) -> Option<Rise> {
+        if life < SET_UP_TIME && self.set_up_sites.contains(&site) {
+            return None;
+        }
         // The first of equal ones, since a program takes time to end.
         let peak = self.spans.iter().rev().max_by_key(|span| span.bounds(site).1)?;
         let (end, bytes) = (peak.end, peak.bounds(site).1);
@@ -125,11 +132,23 @@ mod tests {
     fn grows(counts: u32, shape: impl Fn(f64) -> f64) -> bool {
         let mut history = History::default();
         for count in 1..=counts {
-            let held = Held { site: 1, bytes: shape(f64::from(count) / f64::from(counts)) as u64, blocks: 1 };
+            let held =
+                Held { site: 1, bytes: shape(f64::from(count) / f64::from(counts)) as u64, blocks: 1, sets_up: false };
             history.add(Duration::from_secs(count.into()), &Census { sites: vec![held], ..Census::default() });
             assert!(history.spans.len() < MAX_SPANS);
         }
         history.rise(1, Duration::from_secs(counts.into())).is_some()
+    }
+
+    #[test]
+    fn imports_are_a_warm_up_only_at_first() {
+        let mut history = History::default();
+        for second in 1..=60 {
+            let held = Held { site: 1, bytes: second << 20, blocks: 1, sets_up: true };
+            let life = Duration::from_secs(second);
+            history.add(life, &Census { sites: vec![held], ..Census::default() });
+            assert_eq!(history.rise(1, life).is_some(), life >= SET_UP_TIME);
+        }
     }
 
     #[test]

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use seamsan_wire::memory::{Census, Held, SiteFacts, Wishes};
 
-use history::History;
+use history::{History, LEAST_RISE};
 
 /// The sites that are worth a stack: so many, with so many bytes. That costs a runtime time, so by default they are few.
 const NOTABLE: (usize, u64) = (5, 32 << 20);
@@ -73,20 +73,23 @@ impl Growth {
 }
 
 impl Record {
-    /// `profiles` if the run is to have a profile, and `seeks_growth` if growth is an error.
+    /// `profiles` if a report is to draw a profile, and `seeks_growth` if growth is an error.
     pub fn add(&mut self, pid: u32, census: Census, profiles: bool, seeks_growth: bool) -> Wishes {
         let life = self.started.elapsed();
         self.history.add(life, &census);
         let has_time = seeks_growth && self.search_time < FIRST_SEARCHES + life / LIFE_PER_SEARCH_TIME;
-        let is_due = |held: &&Held| {
-            let has_doubled = held.bytes / 2 >= self.searched.get(&held.site).copied().unwrap_or(0);
-            has_time && has_doubled && self.history.rise(held.site, life).is_some()
-        };
-        let rising: Vec<_> = census.sites.iter().filter(is_due).map(|held| (held.site, held.bytes)).collect();
+        let rises =
+            |held: &Held| seeks_growth && held.bytes >= LEAST_RISE && self.history.rise(held.site, life).is_some();
+        let has_doubled = |held: &Held| held.bytes / 2 >= self.searched.get(&held.site).copied().unwrap_or(0);
+        let (due, others): (Vec<&Held>, Vec<&Held>) =
+            census.sites.iter().partition(|it| has_time && has_doubled(it) && rises(it));
+        let rising: Vec<_> = due.iter().map(|held| (held.site, held.bytes)).collect();
         let (count, least) = if profiles { PROFILED } else { NOTABLE };
-        let is_unknown = |held: &&Held| held.bytes >= least && !self.facts.contains_key(&held.site);
-        let unknown = census.sites.iter().take(count).filter(is_unknown).map(|held| held.site);
-        let sites = if rising.is_empty() { unknown.collect() } else { rising.iter().map(|&(site, _)| site).collect() };
+        let is_wanted = |&(place, held): &(usize, &Held)| {
+            !self.facts.contains_key(&held.site) && (place < count && held.bytes >= least || rises(held))
+        };
+        let unknown = others.into_iter().enumerate().filter(is_wanted).map(|(_, held)| held);
+        let sites = due.into_iter().chain(unknown).map(|held| held.site).collect();
         self.search_start = (!rising.is_empty()).then(Instant::now);
         self.searched.extend(rising);
         if self.facts.len() > MAX_FACTS {

@@ -82,7 +82,7 @@ impl Record {
     }
 
     fn profile_of(&self, census: &Census, directory: &Path, symbolizer: &mut Symbolizer) -> Profile {
-        let describe = |&Held { site, bytes, blocks }: &Held| {
+        let describe = |&Held { site, bytes, blocks, .. }: &Held| {
             let facts = self.facts.get(&site)?;
             let before = self.last_snapshot.as_ref().map(|sites| sites.get(&site).copied().unwrap_or(0));
             Some(HeldSite {

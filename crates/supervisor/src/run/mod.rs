@@ -148,7 +148,8 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     let mut folder = RunFolder::create()?;
     let library = library::unpack(runner.library, folder.path())?;
     let mut settings = settings::for_run(command, checks, &library, runner.filter.expects_faults())?;
-    settings.profiles |= runner.output.wants_profile();
+    settings.draws_profile = runner.output.wants_profile();
+    settings.profiles |= settings.draws_profile;
     let listener = folder.open(&settings)?;
     let instrumenter = Instrumenter::new(checks, library::folders_for_copies(folder.path()))?;
     let run = Run::new(checks, settings, instrumenter);

@@ -173,7 +173,7 @@ impl<'a> Server<'a> {
             Message::Move(prologue) => return Ok(Reply::Bytes(crate::arch::relocate(&prologue))),
             Message::Census(census) => {
                 let wishes =
-                    growth.with_record(pid, |record| record.add(pid, census, settings.profiles, checks.growth));
+                    growth.with_record(pid, |record| record.add(pid, census, settings.draws_profile, checks.growth));
                 return Ok(Reply::Wishes(wishes.unwrap_or_default()));
             }
             Message::Sites(sites) => _ = growth.with_record(pid, |record| record.learn(sites)),
