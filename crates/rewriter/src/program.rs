@@ -124,7 +124,7 @@ impl Program {
             let (reach, own) = (arch::SHORT_REACH as u32, self.function_at(at).group);
             let near = self.functions[self.function_number(at.saturating_sub(reach))..].iter();
             let near = near.take_while(|it| it.range.start < at + reach);
-            let is_able = |it: &&Function| !it.is_left_alone && !it.lends_room && it.group != own;
+            let is_able = |it: &&Function| !it.is_left_alone && it.group != own;
             near.filter(is_able).for_each(|it| is_lender[it.group] = true);
         }
         for function in self.functions.iter_mut().filter(|function| is_lender[function.group]) {

@@ -99,7 +99,7 @@ impl Count {
         let mut sites: Vec<_> = self.sites.values().map(|site| site.held).collect();
         sites.sort_unstable_by_key(|held| core::cmp::Reverse(held.bytes));
         sites.truncate(MAX_SITES);
-        sites.iter_mut().for_each(|held| held.sets_up = stacks::is_set_up(Path::from_id(held.site)));
+        sites.iter_mut().for_each(|held| held.sets_up = stacks::authors_of(Path::from_id(held.site)).sets_up);
         Census { sites, heap_bytes: self.heap_bytes, mapped_bytes: self.mapped_bytes }
     }
 

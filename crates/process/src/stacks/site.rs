@@ -220,10 +220,6 @@ pub fn return_addresses_of(site: Path) -> impl Iterator<Item = usize> {
     DEPOT.keys(site).filter_map(Key::return_address)
 }
 
-pub fn is_set_up(site: Path) -> bool {
-    DEPOT.keys(site).any(|key| key == Key::SET_UP)
-}
-
 pub fn authors_of(site: Path) -> Authors {
     let mut authors = Authors::default();
     // From the outermost frame inwards.

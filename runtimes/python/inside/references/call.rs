@@ -141,7 +141,7 @@ impl Call {
     pub fn begin(&self, interpreter: &Interpreter, held: &HeldCall, arguments: Arguments, seen: &mut Vec<Seen>) {
         let see = |seen: &mut Vec<Seen>, address: usize, role, lender| {
             if heap::is_ours(address) && seen[self.first_seen..].iter().all(|it| it.address != address) {
-                let is_searched = self.is_thorough && role == Role::Argument;
+                let is_searched = self.is_thorough && role == Role::Argument && address != self.receiver;
                 let variables = if is_searched { self.variables_pointing_to(address) } else { 0 };
                 let balanced = count_of(address) - isize::from(role == Role::Member);
                 seen.push(Seen { lender, variables, ..Seen::new(address, role, balanced) });
