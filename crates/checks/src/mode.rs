@@ -79,7 +79,10 @@ pub(crate) fn expect_tests() {
 /// Notes a block that was allocated or freed, for the check at the end of a test.
 #[inline(always)]
 pub(crate) fn touch(address: usize, class: Class) {
-    if HAS_TESTS.load(Relaxed) && class != Class::Routine {
-        seamsan_heap::touch(address);
+    if HAS_TESTS.load(Relaxed) {
+        core::hint::cold_path();
+        if class != Class::Routine {
+            seamsan_heap::touch(address);
+        }
     }
 }

@@ -69,7 +69,7 @@ impl Checker {
         are_strings: bool,
         differ: impl FnOnce(usize) -> bool,
     ) {
-        let rooms = both.map(seamsan_heap::room_at);
+        let rooms = [seamsan_heap::room_at(both[0]), seamsan_heap::room_at(both[1])];
         let room = rooms[0].min(rooms[1]);
         // SAFETY: so many bytes lie in the block, and the comparison has just read them.
         let has_ended = || are_strings && unsafe { original!(strnlen).call([both[0], room]) } < room;

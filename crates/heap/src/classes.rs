@@ -66,6 +66,13 @@ impl Class {
         }
     }
 
+    /// As [`Class::index_at`] for a small class, if a slot starts at the address: only then is the quotient's fraction that small.
+    #[inline(always)]
+    pub fn index_starting_at(&self, address: usize) -> Option<usize> {
+        let quotient = address.wrapping_sub(self.slots) as u128 * u128::from(self.reciprocal);
+        ((quotient as u64) < self.reciprocal).then_some((quotient >> 64) as usize)
+    }
+
     /// For an address below the first slot, it is beyond any real index.
     #[inline(always)]
     pub fn index_at(&self, address: usize) -> usize {
@@ -90,9 +97,10 @@ pub static CLASSES: [Class; TABLE_SIZE] = {
     classes
 };
 
-/// The smallest usable class that holds `bytes`, if that is a small one. A table spares a branch that is hard to predict.
+/// The smallest usable class that holds `size` and `more` bytes, if that is a small one and the size is not zero. A table
+/// spares a branch that is hard to predict.
 #[inline(always)]
-pub fn small_class_of(bytes: usize) -> Option<usize> {
+pub fn small_class_of(size: usize, more: usize) -> Option<usize> {
     static BY_SIZE: [u8; MAX_SMALL_SLOT / 16] = {
         let (mut table, mut step) = ([class_of(MIN_SLOT) as u8; _], MIN_SLOT / 16);
         while step < MAX_SMALL_SLOT / 16 {
@@ -101,7 +109,7 @@ pub fn small_class_of(bytes: usize) -> Option<usize> {
         }
         table
     };
-    BY_SIZE.get(bytes.wrapping_sub(1) / 16).map(|&number| usize::from(number) % TABLE_SIZE)
+    (size.wrapping_sub(1) < MAX_SMALL_SLOT - more).then(|| usize::from(BY_SIZE[(size + more - 1) / 16]) % TABLE_SIZE)
 }
 
 /// The smallest class that holds `bytes`, which is above zero and at most [`MAX_SLOT`].
@@ -126,9 +134,14 @@ mod tests {
             let slot = class.slot as usize;
             assert_eq!((class_of(previous + 1), class_of(slot)), (number, number));
             assert_eq!([7 * slot - 9, 7 * slot].map(|offset| class.index_at(class.slots + offset)), [6, 7]);
+            for index in [7, (1 << RANGE_BITS) / slot - 1].into_iter().filter(|_| number < SMALL_COUNT) {
+                let starts =
+                    [0, 1, slot - 1].map(|offset| class.index_starting_at(class.slots + index * slot + offset));
+                assert_eq!(starts, [Some(index), None, None]);
+            }
             assert!(class.index_at(class.slots - 1) > u32::MAX as usize);
             let small = (slot <= MAX_SMALL_SLOT).then_some(number.max(class_of(MIN_SLOT)));
-            assert_eq!([previous + 1, slot].map(small_class_of), [small; 2]);
+            assert_eq!([previous + 1, slot].map(|size| small_class_of(size, 0)), [small; 2]);
             previous = slot;
         }
         assert_eq!(previous, MAX_SLOT);

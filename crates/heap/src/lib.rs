@@ -50,6 +50,12 @@ pub fn is_range_fine(address: usize, length: usize) -> bool {
     }
 }
 
+/// The same, but false for all but small pooled blocks. It needs few registers.
+#[inline(always)]
+pub fn is_small_range_fine(address: usize, length: usize) -> bool {
+    pooled::small_block_holds(address, length) || !layout::BLOCKS.contains(&address)
+}
+
 #[inline(never)]
 fn check_range_closely(address: usize, length: usize) -> Result<(), Block> {
     match find(address) {
@@ -62,7 +68,10 @@ fn check_range_closely(address: usize, length: usize) -> Result<(), Block> {
 #[inline]
 pub fn room_at(address: usize) -> usize {
     let room = |block: Block| if block.holds(address, 0) { block.end() - address } else { 0 };
-    pooled::room_in_live_block(address).unwrap_or_else(|| find(address).map_or(usize::MAX, room))
+    match layout::BLOCKS.contains(&address) {
+        true => pooled::room_in_live_block(address).unwrap_or_else(|| find(address).map_or(usize::MAX, room)),
+        false => usize::MAX,
+    }
 }
 
 /// The live block that a pointer keeps alive. That includes pointers just outside it, such as one past its end.

@@ -208,14 +208,14 @@ fn a_record_holds_the_extremes_of_each_field() {
         let start = pooled::allocate(None, size, 16, birth, |_| ()).unwrap().start;
         let live = live_block(start, size, birth, false);
         assert_eq!(find(start), Some(live));
-        assert!(!pooled::try_free(cache, start, family ^ 1, free_stack));
-        assert!(!pooled::try_free(cache, start + 16, family, free_stack));
-        if !pooled::try_free(cache, start, family, free_stack) {
+        assert!(!pooled::try_free(cache, start, family ^ 1, free_stack, pooled::Rest::Short));
+        assert!(!pooled::try_free(cache, start + 16, family, free_stack, pooled::Rest::Short));
+        if !pooled::try_free(cache, start, family, free_stack, pooled::Rest::Short) {
             assert!(size > 1016);
             pooled::free(None, pooled::live_slot(start).unwrap(), free_stack, Rest::Short);
         }
         assert_eq!(find(start), Some(Block { free_stack: Some(free_stack), epoch: 0, ..live }));
-        assert!(!pooled::try_free(cache, start, family, free_stack));
+        assert!(!pooled::try_free(cache, start, family, free_stack, pooled::Rest::Short));
     });
 }
 
@@ -299,11 +299,11 @@ fn a_freed_slot_rests_while_its_thread_frees_16_kib_of_its_size() {
         let mut starts = Vec::new();
         for _ in 0..3000 {
             let start = match pooled::try_allocate(cache, size, birth) {
-                Some(allocation) => allocation.start,
+                Some(start) => start.get(),
                 None => allocate(Some(cache), size, 16, false, 1).start,
             };
             let block = find(start).unwrap();
-            if !pooled::try_free(cache, start, block.family, 99) {
+            if !pooled::try_free(cache, start, block.family, 99, pooled::Rest::Short) {
                 free(Some(cache), &block);
             }
             starts.push(start);
@@ -312,5 +312,24 @@ fn a_freed_slot_rests_while_its_thread_frees_16_kib_of_its_size() {
         let rest = (16 << 10) / largest_slot;
         assert!(starts.windows(rest + 1).all(|window| !window[1..].contains(&window[0])));
         assert!(starts[1500..].iter().all(|start| starts[..1500].contains(start)), "slots are used again");
+    });
+}
+
+#[test]
+fn a_slot_that_is_given_no_rest_is_used_next_and_poisoned_meanwhile() {
+    run(30, 1..1000usize, |size| {
+        let cache = &mut Cache::default();
+        let mut allocate_and_free = |rest| {
+            let block = allocate(Some(cache), size, 16, false, 1);
+            let is_quick = pooled::try_free(cache, block.start, block.family, 99, rest);
+            if !is_quick {
+                free(Some(cache), &block);
+            }
+            is_quick.then_some(block.start)
+        };
+        (0..1000).for_each(|_| _ = allocate_and_free(pooled::Rest::Short));
+        let start = allocate_and_free(pooled::Rest::None).unwrap();
+        assert!(seamsan_heap::check_range(start, 1).is_err());
+        assert_eq!(allocate_and_free(pooled::Rest::Short), Some(start));
     });
 }

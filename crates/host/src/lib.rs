@@ -139,8 +139,8 @@ pub mod stacks {
     pub use seamsan_policy::Authors;
     use seamsan_process::stacks::{self, Path};
     pub use seamsan_process::stacks::{
-        OWN_LINES, SET_UP_TOKEN, TOKEN_CODE_BITS, forget_cached_sites as code_has_changed, frames, function_at,
-        seek_own_native_frames, whose_code_at,
+        LastToken, OWN_LINES, SET_UP_TOKEN, TOKEN_CODE_BITS, forget_cached_sites as code_has_changed, frames,
+        function_at, seek_own_native_frames, whose_code_at,
     };
     pub use seamsan_stacks::{Anchor, Code, ManagedStack, Step, mix, return_addresses};
 
@@ -177,15 +177,16 @@ pub mod thread {
     use seamsan_checks::thread::current;
     /// What `pthread_self` gives.
     pub use seamsan_platform::arch::thread_pointer as identity;
+    use seamsan_process::stacks::{LastToken, OWN_LINES};
 
     /// Runs code whose allocations are the checker's doing, and keeps `errno`.
     pub fn in_checker<T>(run: impl FnOnce() -> T) -> T {
         current().in_checker(run)
     }
 
-    /// No signal handler may use it.
+    /// A signal handler that allocates stands at the same place as its thread.
     #[inline(always)]
-    pub fn last_token() -> &'static seamsan_process::stacks::LastToken {
+    pub fn last_token() -> &'static LastToken<OWN_LINES> {
         &current().last_token
     }
 

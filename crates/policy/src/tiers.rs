@@ -22,6 +22,10 @@ pub enum Class {
     Buffer,
 }
 
+impl Class {
+    pub const ALL: [Self; 4] = [Self::Routine, Self::Other, Self::Own, Self::Buffer];
+}
+
 /// Whose frames a site has.
 #[derive(Default)]
 pub struct Authors {

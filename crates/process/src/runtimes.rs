@@ -117,9 +117,13 @@ pub static FRAMES: Registry<dyn Frames> = Registry::new();
 
 #[inline(always)]
 pub fn position_token() -> u64 {
-    #[inline(never)]
+    #[cold]
     fn ask() -> u64 {
         FRAMES.all().fold(0, |token, runtime| token ^ runtime.position_token())
     }
-    if FRAMES.count() == 0 { 0 } else { ask() }
+    match FRAMES.count() {
+        0 => 0,
+        1 => FRAMES.get(0).map_or(0, |runtime| runtime.position_token()),
+        _ => ask(),
+    }
 }

@@ -13,7 +13,7 @@ use seamsan_host::memory::peek;
 use seamsan_host::{run, thread};
 
 use super::interpreter::{self, Interpreter};
-use super::layout::NEXT_THREAD;
+use super::layout::{Layout, NEXT_THREAD};
 use super::pymalloc::{Allocator, MEM, MEM_DOMAIN, OBJECT, OBJECT_DOMAIN};
 
 /// Where a thread's state points to the heap for its next object, and how far behind that lies the heap of those that
@@ -53,8 +53,14 @@ fn is_alone(state: usize) -> bool {
 }
 
 fn call_of(family: &'static Family, call: &HeldCall, state: usize) -> Call {
-    let token = interpreter::get().map_or(0, |interpreter| interpreter.layout.walker().token(state, 1));
+    let token = |last: &_| interpreter::get().map_or(0, |interpreter| interpreter.layout.walker().token(state, last));
     Call::for_object(family, call.caller(), token)
+}
+
+/// Apart, since it is long for a layout that is not a constant.
+#[inline(never)]
+pub fn token(layout: &Layout, state: usize) -> u64 {
+    layout.walker().token(state, thread::last_token())
 }
 
 /// None if the block is to be mimalloc's.

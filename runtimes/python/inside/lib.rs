@@ -24,7 +24,7 @@ use core::ops::Range;
 
 use seamsan_host::heap::{Block, Family, Role, for_each_block};
 use seamsan_host::modules::Module;
-use seamsan_host::stacks::{Code, Cursor, ManagedStack, OWN_LINES, Step};
+use seamsan_host::stacks::{Code, Cursor, ManagedStack, Step};
 use seamsan_host::{
     Activation, Culprit, Frames, ManagedFrame, Owner, Plugin, PointerCounts, Runtime, Surplus, memory, run,
 };
@@ -85,9 +85,11 @@ impl Frames for Python {
         let Some(interpreter) = interpreter::get() else { return 0 };
         let (layout, state) = (interpreter.layout, interpreter.own_state());
         if layout.is_free_threaded() {
-            return layout.walker().token(state, OWN_LINES);
+            return free_threaded::token(layout, state);
         }
-        for_version!(layout.minor, |VERSION| const { &LAYOUTS[VERSION] }.walker().token(state, OWN_LINES))
+        for_version!(layout.minor, |VERSION| const { &LAYOUTS[VERSION] }
+            .walker()
+            .token(state, seamsan_host::thread::last_token()))
     }
 
     fn is_own_frame(&self, frame: u64) -> bool {

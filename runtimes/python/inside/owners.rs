@@ -1,10 +1,11 @@
 //! Finds the own lines above the running one. Every allocation asks, so a frame costs only a look into one table.
 
+use core::hint::cold_path;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use seamsan_host::memory::Live;
-use seamsan_host::stacks::{SET_UP_TOKEN, TOKEN_CODE_BITS, mix};
-use seamsan_host::{heap, run, sampling, thread};
+use seamsan_host::stacks::{LastToken, SET_UP_TOKEN, TOKEN_CODE_BITS, mix};
+use seamsan_host::{heap, run, sampling};
 
 use super::layout::Instruction;
 use super::walker::{Author, Walker};
@@ -59,10 +60,15 @@ fn other_author(known: usize, frame: usize, code: usize) -> Author {
     Author::ALL.get(known).copied().unwrap_or_else(|| learn(frame, code))
 }
 
-/// An owner above a generator's frame, or in another chunk of the stack, may be gone by the next time.
 #[inline(always)]
 fn is_lasting(running: usize, distance: usize) -> bool {
-    distance <= BELOW_SET_UP || distance < CHUNK && !heap::is_ours(running)
+    distance <= BELOW_SET_UP || is_on_stack_below(running, distance)
+}
+
+/// An owner above a generator's frame, or in another chunk of the stack, may be gone by the next time.
+#[inline(always)]
+fn is_on_stack_below(running: usize, distance: usize) -> bool {
+    distance < CHUNK && !heap::is_ours(running)
 }
 
 impl Walker<'_, Live> {
@@ -71,6 +77,7 @@ impl Walker<'_, Live> {
         let code = self.code(frame);
         match entry(code).load(Relaxed) ^ code {
             0 => Author::Library,
+            1 => Author::User,
             known => other_author(known, frame, code),
         }
     }
@@ -86,28 +93,25 @@ impl Walker<'_, Live> {
         );
     }
 
-    /// Stands for the position and its owners, for as long as the running code object lives.
+    /// Stands for the position and so many own lines, for as long as the running code object lives.
     #[inline(always)]
-    pub fn token(self, state: usize, own_lines: usize) -> u64 {
-        let running = self.running(state);
-        if running == 0 { 0 } else { self.token_at(running, self.distance_to_owner(running), own_lines) }
-    }
-
-    /// The same for an object, whose site has one own line.
-    #[inline(always)]
-    pub fn token_for_object(self, state: usize) -> u64 {
-        let running = self.running(state);
-        if running == 0 || !self.has_frame_stack() {
-            return self.token(state, 1);
+    pub fn token<const OWNERS: usize>(self, state: usize, last: &LastToken<OWNERS>) -> u64 {
+        let (running, place_of) = (self.running(state), |frame| self.token_of(frame));
+        if running == 0 {
+            cold_path();
+            return 0;
         }
-        let (last, place_of) = (thread::last_token(), |frame| self.token_of(frame));
-        if let Some(token) = last.get(running, place_of) {
+        if let Some(token) = self.has_frame_stack().then(|| last.get(running, place_of)).flatten() {
             return token;
         }
         let distance = self.distance_to_owner(running);
-        let token = self.token_at(running, distance, 1);
-        if is_lasting(running, distance) {
-            last.set(running, if distance <= BELOW_SET_UP { running } else { running - distance }, place_of, token);
+        let (token, owners) = self.token_at(running, distance);
+        let lasts = match OWNERS {
+            1 => is_lasting(running, distance),
+            _ => owners.iter().all(|&owner| is_on_stack_below(running, running.wrapping_sub(owner))),
+        };
+        if self.has_frame_stack() && lasts {
+            last.set(running, owners, place_of, token);
         }
         token
     }
@@ -118,23 +122,27 @@ impl Walker<'_, Live> {
         matches!(self.layout.instruction, Instruction::Pointer { .. })
     }
 
+    /// Also returns the owners, with the running frame for each that is missing.
     #[inline(always)]
-    fn token_at(self, running: usize, distance: usize, own_lines: usize) -> u64 {
-        let (mut owners, first) = match distance {
-            NO_OWNER => (0, None),
+    fn token_at<const OWNERS: usize>(self, running: usize, distance: usize) -> (u64, [usize; OWNERS]) {
+        let (mut frames, mut found) = ([running; OWNERS], 0);
+        let mut owners = match distance {
+            0 | NO_OWNER => 0,
             // Imports run a flood of lines once each. An object from one is lost only as a note, and needs no line.
-            BELOW_SET_UP if own_lines == 1 && !run::settings().all_leaks => return SET_UP_TOKEN,
-            SETS_UP | BELOW_SET_UP => (self.with_owner(0, None), None),
-            0 => (0, Some(running)),
-            distance => {
-                let owner = running.wrapping_sub(distance);
-                (self.with_owner(0, Some(owner)), Some(owner))
+            BELOW_SET_UP if OWNERS == 1 && !run::settings().all_leaks => return (SET_UP_TOKEN, frames),
+            SETS_UP | BELOW_SET_UP => self.with_owner(0, None),
+            _ => {
+                frames[0] = running.wrapping_sub(distance);
+                self.with_owner(0, Some(frames[0]))
             }
         };
-        if let Some(first) = first.filter(|_| own_lines > 1) {
-            self.visit_owners(first, own_lines, |frame| owners = self.with_owner(owners, frame));
+        if OWNERS > 1 && !matches!(distance, NO_OWNER | SETS_UP | BELOW_SET_UP) {
+            self.visit_owners(frames[0], OWNERS, |frame| {
+                (owners, found) = (self.with_owner(owners, frame), found + 1);
+                frames[found % OWNERS] = frame.unwrap_or(running);
+            });
         }
-        self.token_of(running) ^ owners >> (POSITION_BITS + 1) << POSITION_BITS
+        (self.token_of(running) ^ owners >> (POSITION_BITS + 1) << POSITION_BITS, frames)
     }
 
     /// A walk at each allocation would cost more than the rest of it. So on a stack of frames,

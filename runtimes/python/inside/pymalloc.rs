@@ -38,7 +38,12 @@ fn call<const VERSION: usize>(family: usize, caller: Caller) -> Call {
     if state == 0 || layout.thread_id.is_some_and(|at| peek(state + at) != thread::identity()) {
         check_gil(caller);
     }
-    Call::for_object(family, caller, layout.walker().token_for_object(state))
+    Call::for_object(
+        family,
+        caller,
+        #[inline(always)]
+        |last| layout.walker().token(state, last),
+    )
 }
 
 /// Asks what the interpreter's debug hooks ask.

@@ -1,5 +1,6 @@
 //! New blocks, and blocks that change their size.
 
+use core::hint::cold_path;
 use core::ops::Range;
 
 use seamsan_heap::guarded::{self, Shortage};
@@ -9,7 +10,7 @@ use seamsan_platform::arch::{Caller, held};
 use seamsan_platform::{original, os};
 use seamsan_policy::{Choice, Class};
 use seamsan_process::run;
-use seamsan_process::stacks::{self, Path, Site};
+use seamsan_process::stacks::{self, Classed, Path, Site};
 use seamsan_wire::{CallProblem, FreeProblem, counter};
 
 use super::Call;
@@ -44,17 +45,24 @@ impl Call {
     /// The address of a new block, or zero with `errno` set. `align` is a power of two or [`DEFAULT_ALIGN`].
     #[inline(always)]
     pub fn allocate(self, size: usize, align: usize) -> usize {
-        self.allocate_block(size, align, Contents::Unset).map_or(0, |block| block.start)
+        if let Some(site) = self.busy_site(false)
+            && let Some(start) = self.try_allocate(size, align, site)
+        {
+            return start;
+        }
+        cold_path();
+        Self::allocate_slowly(self.family, self.caller, self.token, size, align, Contents::Unset)
     }
 
     #[inline(always)]
     pub fn allocate_zeroed(self, size: usize, align: usize) -> usize {
-        let Some(block) = self.allocate_block(size, align, Contents::Zeros) else { return 0 };
-        if !block.zeroed {
-            // SAFETY: the block is new, and has this size. So the hook's check can be left out.
-            unsafe { original!(memset).call([block.start, 0, size]) };
+        if let Some(site) = self.busy_site(false)
+            && let Some(start) = self.try_allocate(size, align, site)
+        {
+            return clear(start, size);
         }
-        block.start
+        cold_path();
+        Self::allocate_slowly(self.family, self.caller, self.token, size, align, Contents::Zeros)
     }
 
     /// For a runtime that has asked the policy itself: the block gets a whole stack, and a guard unless those have run short.
@@ -66,34 +74,21 @@ impl Call {
         block.inspect(|block| self.fill(block.start, 0..size)).map_or(0, |block| block.start)
     }
 
-    #[inline(always)]
-    fn allocate_block(self, size: usize, align: usize, contents: Contents) -> Option<Allocation> {
-        let block = match self.busy_site(false) {
-            Some((site, class)) if size != 0 => self.try_allocate(size, align, site, class),
-            _ => None,
-        };
-        if block.is_some() {
-            block
-        } else {
-            Self::allocate_slowly(self.family, self.caller, self.token, size, align, contents)
-        }
-    }
-
     /// The usual case: a small block of a busy site that is not sampled.
     #[inline(always)]
-    fn try_allocate(self, size: usize, align: usize, site: Path, class: Class) -> Option<Allocation> {
+    fn try_allocate(self, size: usize, align: usize, site: Classed) -> Option<usize> {
         let sampler = &self.thread.sampler;
         if align > 16 || !sampler.would_skip() {
             return None;
         }
-        let birth = self.birth(site);
-        let block = self.thread.try_in_pool(
+        let birth = self.birth(site.path());
+        let start = self.thread.try_in_pool(
             #[inline(always)]
-            |cache| pooled::try_allocate(cache, size, birth).map(held_block).inspect(|_| sampler.skip()),
+            |cache| pooled::try_allocate(cache, size, birth).map(|start| held(start.get())).inspect(|_| sampler.skip()),
         )?;
-        sampler.count(class);
-        touch(block.start, class);
-        Some(block)
+        sampler.count(site.class());
+        touch(start, site.class());
+        Some(start)
     }
 
     #[inline(never)]
@@ -104,18 +99,23 @@ impl Call {
         size: usize,
         align: usize,
         contents: Contents,
-    ) -> Option<Allocation> {
+    ) -> usize {
         // Runtimes promise a byte for an empty block, and programs read the one from `calloc` as an empty string.
         let may_be_empty = family.is_builtin() && contents == Contents::Unset;
         let (call, size) = (Self::from_parts(family, caller, token), size.max((!may_be_empty).into()));
         let site = call.site(false);
-        site.busy.and_then(|class| call.try_allocate(size, align, site.path, class)).or_else(|| {
-            let block = call.allocate_planned(size, align, call.plan(site, size, false))?;
-            if contents == Contents::Unset {
-                call.fill(block.start, 0..size);
-            }
-            Some(block)
-        })
+        if let Some(class) = site.busy
+            && let Some(start) = call.try_allocate(size, align, Classed::new(site.path, class))
+        {
+            return if contents == Contents::Zeros { clear(start, size) } else { start };
+        }
+        let Some(block) = call.allocate_planned(size, align, call.plan(site, size, false)) else { return 0 };
+        match contents {
+            Contents::Unset => call.fill(block.start, 0..size),
+            Contents::Zeros if !block.zeroed => _ = clear(block.start, size),
+            Contents::Zeros => {}
+        }
+        block.start
     }
 
     fn fill(self, start: usize, part: Range<usize>) {
@@ -226,6 +226,13 @@ impl Call {
         held(address);
         new.start
     }
+}
+
+/// Returns the address.
+#[inline(always)]
+fn clear(new_block: usize, size: usize) -> usize {
+    // SAFETY: the block is new, and has this size. So the hook's check can be left out.
+    unsafe { original!(memset).call([new_block, 0, size]) }
 }
 
 fn count_guarded(class: Class) {

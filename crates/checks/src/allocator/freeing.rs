@@ -1,10 +1,12 @@
 //! Frees, and the checks that go with them.
 
+use core::hint::cold_path;
+
 use seamsan_heap::pooled::{self, Rest, Slot, Tagged};
 use seamsan_heap::{Block, guarded, junk};
 use seamsan_platform::arch::{Caller, held};
-use seamsan_policy::{Class, FreeChoice};
-use seamsan_process::stacks::{self, Path, Site};
+use seamsan_policy::FreeChoice;
+use seamsan_process::stacks::{self, Classed, Path, SET_UP_TOKEN, Site};
 use seamsan_wire::{Cause, FreeProblem};
 
 use super::Call;
@@ -16,16 +18,20 @@ use crate::{incidents, sampling};
 impl Call {
     #[inline(always)]
     pub fn free(self, address: usize) {
-        match self.busy_site(true) {
-            Some((site, class)) if self.try_free(address, site, class) => {}
-            _ => Self::free_slowly(self.family, self.caller, self.token, address),
+        if let Some(site) = self.busy_site(true)
+            && self.try_free(address, site)
+        {
+            return;
         }
+        cold_path();
+        Self::free_slowly(self.family, self.caller, self.token, address);
     }
 
     /// For a call that says how large the block is.
     #[inline(always)]
     pub fn free_sized(self, address: usize, size: usize) {
-        if pooled::live_slot(address).is_none_or(|slot| slot.block_size() != size) {
+        if !pooled::is_small_block(address, size) {
+            cold_path();
             Self::check_size(self.family, self.caller, address, size);
         }
         self.free(address);
@@ -41,20 +47,22 @@ impl Call {
 
     /// The usual case: a busy site frees a small pooled block that is in order.
     #[inline(always)]
-    fn try_free(self, address: usize, site: Path, class: Class) -> bool {
+    fn try_free(self, address: usize, site: Classed) -> bool {
+        // What an import's libraries free is no use to watch for long.
+        let rest = if self.is_object && self.token == SET_UP_TOKEN { Rest::None } else { Rest::Short };
         let freed = self.thread.try_in_pool(
             #[inline(always)]
-            |cache| pooled::try_free(cache, address, self.family.number(), site.id()).then_some(()),
+            |cache| pooled::try_free(cache, address, self.family.number(), site.path().id(), rest).then_some(()),
         );
         held(address);
-        freed.inspect(|()| touch(address, class)).is_some()
+        freed.inspect(|()| touch(address, site.class())).is_some()
     }
 
     #[inline(never)]
     fn free_slowly(family: &'static Family, caller: Caller, token: u64, address: usize) {
         let call = Self::from_parts(family, caller, token);
         let site = call.site(true);
-        if site.busy.is_some_and(|class| call.try_free(address, site.path, class)) {
+        if site.busy.is_some_and(|class| call.try_free(address, Classed::new(site.path, class))) {
             return;
         }
         if let Some(slot) = Slot::at(address).filter(|slot| slot.start() == address && slot.is_live_in(family.number()))

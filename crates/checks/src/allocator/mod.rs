@@ -5,9 +5,8 @@ mod freeing;
 
 use seamsan_heap::layout;
 use seamsan_platform::arch::Caller;
-use seamsan_policy::Class;
 use seamsan_process::runtimes;
-use seamsan_process::stacks::{Origin, Path, Reach, Site};
+use seamsan_process::stacks::{Classed, LastToken, Origin, Path, Reach, Site};
 
 use crate::families::{Family, Role};
 use crate::sampling;
@@ -46,8 +45,9 @@ impl Call {
     /// For a family whose role is [`Role::Object`], with the token of the runtime's position. Saying so here, and not
     /// only in the family, lets the compiler leave out the code for longer sites.
     #[inline(always)]
-    pub fn for_object(family: &'static Family, caller: Caller, token: u64) -> Self {
-        Self { family, caller, thread: thread::current(), token, is_object: true }
+    pub fn for_object(family: &'static Family, caller: Caller, token: impl FnOnce(&LastToken<1>) -> u64) -> Self {
+        let thread = thread::current();
+        Self { family, caller, thread, token: token(&thread.last_object_token), is_object: true }
     }
 
     /// The slow paths take a call in parts, which keeps it in registers in the usual case.
@@ -63,7 +63,7 @@ impl Call {
     }
 
     #[inline(always)]
-    fn busy_site(self, freeing: bool) -> Option<(Path, Class)> {
+    fn busy_site(self, freeing: bool) -> Option<Classed> {
         self.origin(freeing).busy_site(&self.thread.recorder)
     }
 

@@ -21,7 +21,7 @@ use seamsan_platform::signals::{NEVER_BLOCKED, change_kernel_mask};
 use seamsan_platform::{identity, os};
 use seamsan_policy::Sampler;
 use seamsan_process::runtimes::MAX_ACTIVE;
-use seamsan_process::stacks::{LastToken, Recorder};
+use seamsan_process::stacks::{LastToken, OWN_LINES, Recorder};
 use seamsan_process::{run, tables};
 use seamsan_wire::counter;
 
@@ -34,8 +34,9 @@ pub struct Thread {
     /// The pool is being changed, and this thread must not be stopped or enter it again with its cache.
     in_pool: Cell<bool>,
     pub sampler: Sampler,
-    pub last_token: LastToken,
+    pub last_object_token: LastToken<1>,
     pub recorder: Recorder,
+    pub last_token: LastToken<OWN_LINES>,
     /// Words that runtimes keep for each thread, zero at its start. Each runtime has the one at its number.
     pub runtime_words: [Cell<usize>; MAX_ACTIVE],
     pub signals: ThreadSignals,

@@ -120,6 +120,14 @@ impl Cache {
         self.supplies[slot.class()].entered = entered.wrapping_add(1);
     }
 
+    /// There must be room.
+    #[inline(always)]
+    pub(super) fn put_first(&mut self, slot: Slot) {
+        let left = self.supplies[slot.class()].left.wrapping_sub(1);
+        *self.ring_entry(slot.class(), left) = slot.index();
+        self.supplies[slot.class()].left = left;
+    }
+
     /// Shares the slots that have served their quarantine, with one write for all neighbours.
     pub(super) fn make_room(&mut self, class: usize) {
         let (shard, left) = (self.shard(), self.supplies[class].left);

@@ -7,7 +7,7 @@ use seamsan_platform::memory;
 
 use super::{REDZONE, Slot, keeps_contents, tagging};
 use crate::block::{CANARY, CANARY_WORD};
-use crate::classes::{CLASSES, MAX_POISONED};
+use crate::classes::{CLASSES, MAX_POISONED, class_of};
 use crate::layout::POOLED;
 use crate::{Block, Damage};
 
@@ -88,8 +88,10 @@ fn tail_words(slot: Slot, size: usize) -> [usize; 2] {
 
 #[inline(always)]
 pub(super) fn write_tail(slot: Slot, size: usize) {
-    // The smallest slot has room for a third word, and `looks_live_up_to` counts on it.
-    [0, 8, 16].into_iter().for_each(|further| slot.write_canary(size + further));
+    // SAFETY: a slot has room for a redzone behind its block.
+    unsafe { slot.store(slot.start() + size, CANARY_WORD) };
+    // The smallest slot has room for a third word, and `looks_live` counts on it.
+    [8, 16].into_iter().for_each(|further| slot.write_canary(size + further));
 }
 
 /// A slot that was chosen for its alignment may be much longer than its block.
@@ -99,9 +101,9 @@ pub(super) fn write_long_tail(slot: Slot, size: usize) {
 
 #[inline(always)]
 pub(super) fn are_redzones_intact(slot: Slot, size: usize) -> bool {
-    // SAFETY: this is the redzone before the slot.
-    let before = unsafe { slot.load(slot.start() - REDZONE) };
-    (before ^ CANARY_WORD) | (slot.word_at(size) ^ CANARY_WORD) | (slot.word_at(size + 8) ^ CANARY_WORD) == 0
+    // SAFETY: these are the redzone before the slot, and the one for which it has room behind its block.
+    let [before, after] = unsafe { [slot.load(slot.start() - REDZONE), slot.load(slot.start() + size)] };
+    (before ^ CANARY_WORD) | (after ^ CANARY_WORD) | (slot.word_at(size + 8) ^ CANARY_WORD) == 0
 }
 
 /// The bytes that are not the canary. The program may have protected the page; then there are none.
@@ -146,15 +148,21 @@ pub(super) fn repair_redzones(slot: Slot) -> Option<Damage> {
     Some(damage)
 }
 
-/// A test that spares a look at the record, which is seldom in the processor's cache. In a small slot, the canary
-/// covers what follows the block.
+/// A test that spares a look at the record, which is seldom in the processor's cache. In a slot that is poisoned whole,
+/// the canary covers what follows the block. It reads single bytes, which need not wait for the stores around them.
 #[inline(always)]
-pub(super) fn looks_live_up_to(slot: Slot, end: usize) -> bool {
-    slot.size() <= MAX_POISONED
-        && end.wrapping_sub(1) < slot.size() - REDZONE
+pub(super) fn looks_live(slot: Slot, address: usize, length: usize) -> bool {
+    /// The byte of a word in which the poison of all such slots is the same, and differs from junk.
+    const TELLING: usize = 5;
+    const POISON: u8 = (POISON_BITS | POOLED.start).to_le_bytes()[TELLING];
+    let room = (slot.end() - REDZONE).saturating_sub(address);
+    // SAFETY: both bytes lie in the slot, which is mapped.
+    let byte_at = |address: usize| unsafe { *(address as *const u8) };
+    slot.class() <= class_of(MAX_POISONED)
+        && length.wrapping_sub(1) < room
         && !keeps_contents()
-        && slot.word_at(0) != poison_of(slot)
-        && slot.word_at(end - 1) as u8 != CANARY
+        && byte_at(slot.start() + TELLING) != POISON
+        && byte_at(address + length - 1) != CANARY
 }
 
 fn poisoned_words(slot: Slot) -> impl Iterator<Item = usize> {

@@ -5,6 +5,7 @@
 //! canary, and are the redzone before the next block.
 
 mod cache;
+mod marking;
 mod marks;
 mod record;
 mod resting;
@@ -14,8 +15,9 @@ mod slot;
 mod tagging;
 mod trimming;
 
+use core::hint::cold_path;
+use core::num::NonZeroUsize;
 use core::ops::Range;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use seamsan_platform::sys;
 
@@ -23,6 +25,7 @@ use crate::classes::{self, CLASSES, MIN_SLOT, REDZONE, class_of};
 use crate::layout::{PAGE, page_ceil, page_floor};
 use crate::{Allocation, Birth, Block, Damage, Family, StackId};
 pub use cache::Cache;
+use marking::{Marking, with_marking};
 pub use marks::poisoned_block;
 use record::Record;
 pub use slot::Slot;
@@ -32,18 +35,16 @@ pub use tagging::Tagged;
 /// Larger slots give their pages back when they are freed.
 const MAX_RESIDENT_SLOT: usize = 256 << 10;
 
-static KEEP_CONTENTS: AtomicBool = AtomicBool::new(false);
-
 /// From now on freed blocks are [`Tagged`] and not poisoned. `low_program` is where the program lies if it is not
 /// position-independent.
 pub fn keep_freed_contents(low_program: Range<usize>) {
     tagging::set_low_program(low_program);
-    KEEP_CONTENTS.store(true, Relaxed);
+    marking::start_keeping();
 }
 
 #[inline(always)]
 pub fn keeps_contents() -> bool {
-    KEEP_CONTENTS.load(Relaxed)
+    Marking::current().keeps
 }
 
 /// The bytes that a slot needs besides its block: the redzone, and room for the checksum.
@@ -95,62 +96,74 @@ pub fn allocate(
     if !marks::is_far_edge_clear(slot, zeroed) {
         marks::repair_far_edge(slot).map(Trouble::Damage).map(on_trouble);
     }
-    let allocation = occupy(slot, zeroed, 0, size, Record::live(birth));
+    occupy_any(slot, zeroed, 0, size, Record::live(birth));
     if align > 16 {
         marks::write_long_tail(slot, size);
     }
-    Some(allocation)
+    Some(Allocation { start: slot.start(), zeroed })
 }
 
 /// The usual case of [`allocate`], for a small block, which starts with [junk](crate::junk). In any other case it changes nothing.
 #[inline(always)]
-pub fn try_allocate(cache: &mut Cache, size: usize, birth: Birth) -> Option<Allocation> {
-    // Apart, so that it takes no registers from the other case.
-    #[inline(never)]
-    fn keeping_contents(cache: &mut Cache, size: usize, record: Record) -> Option<Allocation> {
-        allocate_small(cache, size, record, true)
-    }
+pub fn try_allocate(cache: &mut Cache, size: usize, birth: Birth) -> Option<NonZeroUsize> {
     let record = Record::live(birth);
-    if keeps_contents() { keeping_contents(cache, size, record) } else { allocate_small(cache, size, record, false) }
+    with_marking!(allocate_small(cache: &mut Cache, size: usize, record: Record) -> Option<NonZeroUsize>)
 }
 
 #[inline(always)]
-fn allocate_small(cache: &mut Cache, size: usize, record: Record, keeps: bool) -> Option<Allocation> {
-    let class = classes::small_class_of(size.checked_add(overhead(keeps))?)?;
+fn allocate_small(cache: &mut Cache, size: usize, record: Record, marking: Marking) -> Option<NonZeroUsize> {
+    let class = classes::small_class_of(size, overhead(marking.keeps))?;
+    let is_in_order = |slot, is_unused| {
+        (is_unused || marks::is_intact_as(slot, marking.keeps)) && marks::is_far_edge_clear(slot, is_unused)
+    };
     if let Some(index) = cache.oldest_rested(class) {
         let slot = Slot::small(class, index);
-        (marks::is_intact_as(slot, keeps) && marks::is_far_edge_clear(slot, false)).then_some(())?;
-        let allocation = occupy_with_junk(slot, false, size, record);
+        is_in_order(slot, false).then_some(())?;
         cache.take_oldest(slot);
-        return Some(allocation);
+        return occupy_with_junk(slot, false, size, record, marking);
     }
     let slot = Slot::small(class, cache.first_of_run(class)?);
-    let zeroed = slot.is_unused();
-    ((zeroed || marks::is_intact_as(slot, keeps)) && marks::is_far_edge_clear(slot, zeroed)).then_some(())?;
+    let is_unused = slot.is_unused();
+    is_in_order(slot, is_unused).then_some(())?;
     cache.take_from_run(slot);
-    Some(occupy_with_junk(slot, zeroed, size, record))
+    occupy_with_junk(slot, is_unused, size, record, marking)
 }
 
 #[inline(always)]
-fn occupy_with_junk(slot: Slot, is_unused: bool, size: usize, record: Record) -> Allocation {
+fn occupy_with_junk(
+    slot: Slot,
+    is_unused: bool,
+    size: usize,
+    record: Record,
+    marking: Marking,
+) -> Option<NonZeroUsize> {
+    if marking.has_shadow {
+        shadow::mark_small(slot, size);
+    }
     slot.hide();
     marks::write_junk(slot);
-    Allocation { zeroed: false, ..occupy(slot, is_unused, 0, size, record) }
+    occupy(slot, is_unused, size, record);
+    // SAFETY: the heap does not start at zero.
+    Some(unsafe { NonZeroUsize::new_unchecked(slot.start()) })
 }
 
 /// `before` is the size of the block that is resized, or zero.
-#[inline(always)]
-fn occupy(slot: Slot, zeroed: bool, before: usize, size: usize, record: Record) -> Allocation {
-    if shadow::is_on() {
+fn occupy_any(slot: Slot, is_unused: bool, before: usize, size: usize, record: Record) {
+    if Marking::current().has_shadow {
         shadow::mark(slot, before, size.max(before), size);
     }
-    if zeroed {
+    slot.hide();
+    occupy(slot, is_unused, size, record);
+}
+
+/// The slot must be hidden.
+#[inline(always)]
+fn occupy(slot: Slot, is_unused: bool, size: usize, record: Record) {
+    if is_unused {
         marks::write_new_edges(slot);
     }
-    slot.hide();
     marks::write_tail(slot, size);
     slot.set_live(size, record);
-    Allocation { start: slot.start(), zeroed }
 }
 
 /// Checks the bytes on both sides of a live block.
@@ -161,6 +174,8 @@ pub fn check_redzones(slot: Slot) -> Option<Damage> {
 /// How long a freed slot stays out of use.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Rest {
+    /// It is the next to be used, while it is still in the processor's first cache. Only [`try_free`] does that.
+    None,
     /// Until its thread has freed a few more of its size, so that it is still in the processor's cache.
     Short,
     /// Until thousands of others have been given a long rest.
@@ -169,6 +184,9 @@ pub enum Rest {
 
 /// Frees a live block.
 pub fn free(cache: Option<&mut Cache>, slot: Slot, stack: StackId, rest: Rest) {
+    if Marking::current().has_shadow {
+        shadow::mark(slot, 0, slot.block_size(), 0);
+    }
     vacate(slot, slot.record().freed(stack), keeps_contents());
     if slot.size() > MAX_RESIDENT_SLOT {
         drop_inner_pages(slot);
@@ -181,39 +199,41 @@ pub fn free(cache: Option<&mut Cache>, slot: Slot, stack: StackId, rest: Rest) {
     cache.queue(slot);
 }
 
+/// Whether a small block of this size starts at an address, or did.
+#[inline(always)]
+pub fn is_small_block(address: usize, size: usize) -> bool {
+    Slot::small_starting_at(address).is_some_and(|slot| slot.block_size() == size)
+}
+
 /// The usual case of [`check_redzones`] and [`free`]: a small block of this family starts at the address, and is live
 /// and in order. In any other case it changes nothing.
 #[inline(always)]
-pub fn try_free(cache: &mut Cache, address: usize, family: Family, stack: StackId) -> bool {
-    #[inline(never)]
-    fn keeping_contents(cache: &mut Cache, address: usize, family: Family, stack: StackId) -> bool {
-        free_small(cache, address, family, stack, true)
-    }
-    if keeps_contents() {
-        keeping_contents(cache, address, family, stack)
-    } else {
-        free_small(cache, address, family, stack, false)
-    }
+pub fn try_free(cache: &mut Cache, address: usize, family: Family, stack: StackId, rest: Rest) -> bool {
+    with_marking!(free_small(cache: &mut Cache, address: usize, family: Family, stack: StackId, rest: Rest) -> bool)
 }
 
 #[inline(always)]
-fn free_small(cache: &mut Cache, address: usize, family: Family, stack: StackId, keeps: bool) -> bool {
-    let Some(slot) = Slot::small_at(address).filter(|slot| slot.start() == address) else { return false };
+fn free_small(cache: &mut Cache, address: usize, family: Family, stack: StackId, rest: Rest, marking: Marking) -> bool {
+    let Some(slot) = Slot::small_starting_at(address) else { return false };
     let record = slot.record();
-    let is_usual =
-        record.is_live_in(family) && marks::are_redzones_intact(slot, record.small_size()) && cache.has_room(slot);
-    if is_usual {
-        cache.queue(slot);
-        vacate(slot, record.freed(stack), keeps);
+    if !(record.is_live_in(family) && marks::are_redzones_intact(slot, record.small_size()) && cache.has_room(slot)) {
+        cold_path();
+        return false;
     }
-    is_usual
+    if rest == Rest::None {
+        cache.put_first(slot)
+    } else {
+        cache.queue(slot)
+    }
+    if marking.has_shadow {
+        shadow::mark_small(slot, 0);
+    }
+    vacate(slot, record.freed(stack), marking.keeps);
+    true
 }
 
 #[inline(always)]
 fn vacate(slot: Slot, freed: Record, keeps: bool) {
-    if shadow::is_on() {
-        shadow::mark(slot, 0, slot.size_in(freed), 0);
-    }
     slot.hide();
     marks::poison(slot, slot.size_in(freed), keeps);
     slot.set_record(freed);
@@ -237,7 +257,7 @@ pub fn resize(slot: Slot, size: usize, birth: Birth) -> bool {
     let may_have_room = size > MAX_RESIDENT_SLOT && size >= slot.size() / 2;
     let fits = class_for(size, 16).is_some_and(|class| class == slot.class() || class < slot.class() && may_have_room);
     if fits {
-        occupy(slot, false, slot.block_size(), size, Record::live(birth));
+        occupy_any(slot, false, slot.block_size(), size, Record::live(birth));
     }
     fits
 }
@@ -245,11 +265,18 @@ pub fn resize(slot: Slot, size: usize, birth: Birth) -> bool {
 /// A quick test that is true for a range inside one live block.
 #[inline(always)]
 pub(crate) fn holds(address: usize, length: usize) -> bool {
-    let Some(slot) = Slot::at(address) else { return false };
-    let offset = address - slot.start();
-    let has_room = |record| slot.size_in(record).checked_sub(offset).is_some_and(|room| length <= room);
-    length < slot.size() && marks::looks_live_up_to(slot, offset + length)
-        || Some(slot.record()).is_some_and(|record| record.is_live() && has_room(record))
+    Slot::at(address).is_some_and(|slot| slot.holds(address, length))
+}
+
+/// The same if the block is small.
+#[inline(always)]
+pub(crate) fn small_block_holds(address: usize, length: usize) -> bool {
+    let Some(slot) = Slot::small_at(address) else { return false };
+    if marks::looks_live(slot, address, length) {
+        return true;
+    }
+    cold_path();
+    slot.holds(address, length)
 }
 
 /// How many of a live block's bytes lie at and behind an address in it.

@@ -3,9 +3,8 @@
 //! The records stay the authority. A byte that is wrongly set only costs a look at them.
 
 use core::ops::Range;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{REDZONE, Slot, shared};
+use super::{Marking, REDZONE, Slot, marking, shared};
 use crate::Region;
 use crate::block::CANARY;
 use crate::classes::{CLASSES, TABLE_SIZE};
@@ -17,17 +16,16 @@ pub const OFFSET: usize = SHADOW.start - (POOLED.start >> SHIFT);
 /// Slots with up to this many bytes of shadow are marked without a call.
 const SHORT: usize = 32;
 
-static IS_ON: AtomicBool = AtomicBool::new(false);
 static REGIONS: [Region; TABLE_SIZE] = [const { Region::new() }; _];
 
 #[inline(always)]
 pub fn is_on() -> bool {
-    IS_ON.load(Relaxed)
+    Marking::current().has_shadow
 }
 
 /// From now on the shadow is kept. A block that another thread frees meanwhile may go unmarked.
 pub fn start() {
-    if !IS_ON.swap(true, Relaxed) {
+    if marking::start_shadow() {
         for (slot, block) in shared::all_slots().filter_map(|slot| Some((slot, slot.block()?))) {
             mark(slot, 0, block.size, if block.is_live() { block.size } else { 0 });
         }
@@ -45,45 +43,65 @@ fn of(address: usize) -> usize {
     (address >> SHIFT) + OFFSET
 }
 
-/// The slot's first `live` bytes are a block's. Only what lies between `unchanged` and `size`, and some way behind that,
-/// is marked: a large slot may have much room to grow.
-#[inline(never)]
-pub(super) fn mark(slot: Slot, unchanged: usize, size: usize, live: usize) {
-    let (first, start, end) = (of(CLASSES[slot.class()].slots), of(slot.start()), of(slot.end()));
-    let first = first - first % PAGE;
+/// Maps the shadow of a slot, and returns it.
+#[inline(always)]
+fn mapped(slot: Slot) -> Option<Range<usize>> {
+    let (first, shadow) = (page_floor(of(CLASSES[slot.class()].slots)), of(slot.start())..of(slot.end()));
     // A vector's test reads a few bytes further.
-    if !REGIONS[slot.class()].ensure(first, end + size_of::<u64>() - first, false) {
-        return;
-    }
-    let (length, clear) = (end - start, live.div_ceil(1 << SHIFT));
+    REGIONS[slot.class()].ensure(first, shadow.end + size_of::<u64>() - first, false).then_some(shadow)
+}
+
+/// The slot's first `live` bytes are a block's.
+#[inline(always)]
+pub(super) fn mark_small(slot: Slot, live: usize) {
+    let length = slot.size() >> SHIFT;
+    let Some(Range { start, .. }) = mapped(slot) else { return };
     // SAFETY: these bytes are the shadow of the slot and of the redzone before it, which is mapped and holds nothing else.
     unsafe {
         *((start - (REDZONE >> SHIFT)) as *mut u8) = CANARY;
+        let clear = live.div_ceil(1 << SHIFT);
         match length {
             ..8 => copy_ends::<4>(start, length, clear),
             8..=16 => copy_ends::<8>(start, length, clear),
             17..=SHORT => copy_ends::<16>(start, length, clear),
-            _ => {
-                let fill =
-                    |range: Range<usize>, byte| ((start + range.start) as *mut u8).write_bytes(byte, range.len());
-                fill((unchanged >> SHIFT).min(clear)..clear, 0);
-                fill(clear..length.min((size + PAGE) >> SHIFT), CANARY);
-                fill(length - 1..length, CANARY);
-            }
+            _ => mark_long(start, length, 0, slot.size(), clear),
         }
     }
+}
+
+/// The same for any slot. Only what lies between `unchanged` and `size`, and some way behind that, is marked: a large
+/// slot may have much room to grow.
+#[inline(never)]
+pub(super) fn mark(slot: Slot, unchanged: usize, size: usize, live: usize) {
+    let Some(shadow) = mapped(slot) else { return };
+    // SAFETY: as above.
+    unsafe {
+        *((shadow.start - (REDZONE >> SHIFT)) as *mut u8) = CANARY;
+        mark_long(shadow.start, shadow.len(), unchanged, size, live.div_ceil(1 << SHIFT));
+    }
+}
+
+/// # Safety
+/// `length` bytes from `start` must be a slot's shadow, and mapped.
+#[inline(never)]
+unsafe fn mark_long(start: usize, length: usize, unchanged: usize, size: usize, clear: usize) {
+    // SAFETY: as the caller promised.
+    let fill = |range: Range<usize>, byte| unsafe { ((start + range.start) as *mut u8).write_bytes(byte, range.len()) };
+    fill((unchanged >> SHIFT).min(clear)..clear, 0);
+    fill(clear..length.min((size + PAGE) >> SHIFT), CANARY);
+    fill(length - 1..length, CANARY);
 }
 
 /// Writes `clear` zeros and then canaries, as the first and the last `N` of `length` bytes.
 ///
 /// # Safety
-/// They must be writable, and at least `N`.
+/// They must be writable, at least `N` and `clear`, and at most [`SHORT`].
 #[inline(always)]
 unsafe fn copy_ends<const N: usize>(start: usize, length: usize, clear: usize) {
     static PATTERN: [[u8; SHORT]; 2] = [[0; _], [CANARY; _]];
     for offset in [0, length - N] {
-        let bytes = &PATTERN.as_flattened()[SHORT - clear + offset..][..N];
+        let bytes = PATTERN.as_ptr().cast::<u8>().wrapping_add(SHORT - clear + offset);
         // SAFETY: as the caller promised.
-        unsafe { core::ptr::copy_nonoverlapping(bytes.as_ptr(), (start + offset) as *mut u8, N) };
+        unsafe { core::ptr::copy_nonoverlapping(bytes, (start + offset) as *mut u8, N) };
     }
 }

@@ -91,6 +91,12 @@ fn record_size(is_small: bool) -> usize {
     if is_small { 8 } else { 16 }
 }
 
+/// Outside the pool it is beyond any real one.
+#[inline(always)]
+fn class_at(address: usize) -> usize {
+    (address >> RANGE_BITS).wrapping_sub(POOLED.start >> RANGE_BITS)
+}
+
 /// A slot that is mapped. Slot 0 of a class is never used: it holds the redzone before slot 1.
 #[derive(Clone, Copy)]
 pub struct Slot {
@@ -131,14 +137,24 @@ impl Slot {
 
     #[inline(always)]
     pub fn at(address: usize) -> Option<Self> {
-        let class = address.wrapping_sub(POOLED.start) >> RANGE_BITS;
+        let class = class_at(address);
         let index = CLASSES.get(class)?.index_at(address);
         (index < MAPPED[class].load(Acquire) as usize).then(|| Self::new(class, index as u32))
     }
 
     #[inline(always)]
     pub(super) fn small_at(address: usize) -> Option<Self> {
-        if address.wrapping_sub(POOLED.start) >> RANGE_BITS < SMALL_COUNT { Self::at(address) } else { None }
+        let class = class_at(address);
+        let index = CLASSES[..SMALL_COUNT].get(class)?.index_at(address);
+        (index < MAPPED[class].load(Acquire) as usize).then(|| Self::small(class, index as u32))
+    }
+
+    #[inline(always)]
+    pub(super) fn small_starting_at(address: usize) -> Option<Self> {
+        let class = class_at(address);
+        let index = CLASSES[..SMALL_COUNT].get(class)?.index_starting_at(address)?;
+        (index < MAPPED[class].load(Acquire) as usize)
+            .then(|| Self { start: address, ..Self::small(class, index as u32) })
     }
 
     #[inline(always)]
@@ -227,6 +243,13 @@ impl Slot {
     #[inline(always)]
     pub fn block_size(self) -> usize {
         self.size_in(self.record())
+    }
+
+    /// Whether its block is live, and has a range that starts in the slot.
+    #[inline(always)]
+    pub(super) fn holds(self, address: usize, length: usize) -> bool {
+        let record = self.record();
+        record.is_live() && self.size_in(record).checked_sub(address - self.start).is_some_and(|room| length <= room)
     }
 
     #[inline]

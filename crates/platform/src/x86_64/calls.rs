@@ -36,6 +36,9 @@ pub unsafe fn call_address<const N: usize>(address: usize, arguments: [usize; N]
     let at = |index: usize| arguments.get(index).copied().unwrap_or(0);
     // SAFETY: as the caller promised. In this calling convention a function ignores further arguments.
     unsafe {
+        if N == 0 {
+            return core::mem::transmute::<usize, extern "C" fn() -> usize>(address)();
+        }
         if N <= 3 {
             return core::mem::transmute::<usize, extern "C" fn(usize, usize, usize) -> usize>(address)(
                 at(0),

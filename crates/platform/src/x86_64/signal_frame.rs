@@ -3,7 +3,7 @@
 use core::mem::offset_of;
 use core::ops::Range;
 
-use libc::{REG_RAX, REG_RBP, REG_RIP, REG_RSP, siginfo_t, ucontext_t};
+use libc::{REG_RBP, REG_RIP, REG_RSP, siginfo_t, ucontext_t};
 
 use super::probes::probe_at;
 use super::{Cursor, peek};
@@ -14,6 +14,14 @@ const REGISTERS: usize = offset_of!(ucontext_t, uc_mcontext);
 const SAVED_REGISTERS: usize = 23;
 /// They come first.
 const GENERAL_REGISTERS: usize = 16;
+/// Where the kernel saves them, in the order in which instructions number them.
+const BY_NUMBER: [i32; GENERAL_REGISTERS] = {
+    use libc::*;
+    [
+        REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI, REG_R8, REG_R9, REG_R10, REG_R11,
+        REG_R12, REG_R13, REG_R14, REG_R15,
+    ]
+};
 /// Says that an action names the code to which its handler returns.
 pub const SA_RESTORER: i32 = 0x0400_0000;
 pub const LONGEST_INSTRUCTION: usize = 15;
@@ -124,11 +132,9 @@ impl SignalFrame {
     pub unsafe fn fail_probe(self) -> bool {
         // SAFETY: the library's code is readable and does not end with an instruction that can fault. The probes expect this.
         unsafe {
-            let Some((length, gives_zero)) = probe_at(*(self.pc() as *const [u8; 4])) else { return false };
+            let Some((length, zeroed)) = probe_at(*(self.pc() as *const [u8; 4])) else { return false };
             self.set_register(REG_RIP, self.pc() + length);
-            if gives_zero {
-                self.set_register(REG_RAX, 0);
-            }
+            zeroed.inspect(|&number| self.set_register(BY_NUMBER[number], 0));
         }
         true
     }

@@ -18,7 +18,7 @@ pub fn thread_word() -> usize {
     // SAFETY: the word is this thread's own.
     unsafe {
         core::arch::asm!("mov {0}, [rip + seamsan_thread@GOTTPOFF]", "mov {0}, fs:[{0} + 32]", out(reg) word,
-                         options(nostack, readonly, preserves_flags));
+                         options(nostack, pure, readonly, preserves_flags));
     }
     word
 }

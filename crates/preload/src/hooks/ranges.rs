@@ -1,8 +1,10 @@
 //! Checks the ranges that are given to memory, string and stream functions.
 
+use core::hint::cold_path;
+
 use seamsan_checks::allocator::is_ours;
 use seamsan_checks::ranges::{Checker, overlap};
-use seamsan_heap::is_range_fine;
+use seamsan_heap::{is_range_fine, is_small_range_fine};
 use seamsan_platform::arch::{Caller, HeldCall, call_address};
 use seamsan_platform::loader::{self, next::Next};
 use seamsan_platform::{next, original};
@@ -49,12 +51,16 @@ macro_rules! copies {
                     _ => closely(to, from, length, caller),
                 }
             }
-            match NEXT.known() {
-                _ if $apart && overlap(to, from, length) => closely(to, from, length, caller),
-                // SAFETY: as above.
-                Some(next) if !is_ours(to) && !($reads && is_ours(from)) => unsafe { call_address(next, [to, from, length]) },
-                _ => quickly(to, from, length, caller),
+            if $apart && overlap(to, from, length) {
+                cold_path();
+                return closely(to, from, length, caller);
             }
+            if (!$reads || is_small_range_fine(from, length)) && is_small_range_fine(to, length) && let Some(next) = NEXT.known() {
+                // SAFETY: as above.
+                return unsafe { call_address(next, [to, from, length]) };
+            }
+            cold_path();
+            quickly(to, from, length, caller)
         })*
     };
 }

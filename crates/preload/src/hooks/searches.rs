@@ -2,10 +2,11 @@
 //! only the bytes that it needs count.
 
 use core::ffi::c_int;
+use core::hint::cold_path;
 
 use seamsan_checks::allocator::is_ours;
 use seamsan_checks::ranges::Checker;
-use seamsan_heap::is_range_fine;
+use seamsan_heap::{is_range_fine, is_small_range_fine};
 use seamsan_platform::arch::{Caller, call_address};
 use seamsan_platform::loader::next::Next;
 use seamsan_platform::{next, original};
@@ -28,20 +29,30 @@ macro_rules! comparisons {
     ($($name:ident by $bounded:ident, $hook:ident, strings: $are_strings:literal;)*) => {
         export_with_caller! { $($name(3) => $hook;)* }
         $(extern "C" fn $hook(one: usize, other: usize, limit: usize, caller: Caller) -> usize {
+            const HAS_LIMIT: bool = stringify!($name).len() == stringify!($bounded).len() || !$are_strings;
+            static DIRECT: Next = Next::new(stringify!($name));
             #[inline(never)]
-            fn check(one: usize, other: usize, limit: usize, caller: Caller) {
-                // SAFETY: the program's call is about to read at least these bytes.
-                let differ = |room| unsafe { original!($bounded).call([one, other, room]) } as c_int != 0;
-                Checker { function: stringify!($name), caller }.check_comparison([one, other], limit, $are_strings, differ);
+            extern "C" fn closely(one: usize, other: usize, limit: usize, caller: Caller) -> usize {
+                let next = DIRECT.known().unwrap_or_else(|| destination(&DIRECT, next!($name), original!($name), caller));
+                if !(HAS_LIMIT && is_range_fine(one, limit) && is_range_fine(other, limit)) {
+                    // SAFETY: the program's call is about to read at least these bytes.
+                    let differ = |room| unsafe { original!($bounded).call([one, other, room]) } as c_int != 0;
+                    let checker = Checker { function: stringify!($name), caller };
+                    checker.check_comparison([one, other], if HAS_LIMIT { limit } else { usize::MAX }, $are_strings, differ);
+                }
+                // SAFETY: the program's own call is passed on.
+                unsafe { call_address(next, [one, other, limit]) }
             }
-            let next = passed_to!($name, caller);
-            let has_limit = const { stringify!($name).len() == stringify!($bounded).len() || !$are_strings };
-            let is_fine = |address| !is_ours(address) || has_limit && is_range_fine(address, limit);
-            if !is_fine(one) || !is_fine(other) {
-                check(one, other, if has_limit { limit } else { usize::MAX }, caller);
+            let are_fine = match HAS_LIMIT {
+                true => is_small_range_fine(one, limit) && is_small_range_fine(other, limit),
+                false => !is_ours(one) && !is_ours(other),
+            };
+            if are_fine && let Some(next) = DIRECT.known() {
+                // SAFETY: as above.
+                return unsafe { call_address(next, [one, other, limit]) };
             }
-            // SAFETY: the program's own call is passed on.
-            unsafe { call_address(next, [one, other, limit]) }
+            cold_path();
+            closely(one, other, limit, caller)
         })*
     };
 }

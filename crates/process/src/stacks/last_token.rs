@@ -2,28 +2,33 @@
 
 use core::cell::Cell;
 
+/// A frame, and where it stood.
+type Position = Cell<(usize, u64)>;
+
 /// All zeros is valid, and holds nothing.
-#[derive(Default)]
-pub struct LastToken {
-    position: Cell<(usize, u64)>,
-    /// The frame that owned that position, and where it stood.
-    owner: Cell<(usize, u64)>,
+pub struct LastToken<const OWNERS: usize> {
+    running: Position,
+    owners: [Position; OWNERS],
     token: Cell<u64>,
 }
 
-impl LastToken {
-    /// The token, if the same frame is running and both it and its owner are still in their places.
+impl<const OWNERS: usize> LastToken<OWNERS> {
+    /// The token, if the same frame is running and both it and its owners are still in their places.
     #[inline(always)]
     pub fn get(&self, running: usize, place_of: impl Fn(usize) -> u64) -> Option<u64> {
-        let (owner, owners_place) = self.owner.get();
-        (self.position.get() == (running, place_of(running)) && place_of(owner) == owners_place)
-            .then(|| self.token.get())
+        (self.running.get() == (running, place_of(running))).then_some(())?;
+        for (owner, place) in self.owners.each_ref().map(Cell::get) {
+            (place_of(owner) == place).then_some(())?;
+        }
+        Some(self.token.get())
     }
 
     #[inline(always)]
-    pub fn set(&self, running: usize, owner: usize, place_of: impl Fn(usize) -> u64, token: u64) {
-        self.position.set((running, place_of(running)));
-        self.owner.set((owner, place_of(owner)));
+    pub fn set(&self, running: usize, owners: [usize; OWNERS], place_of: impl Fn(usize) -> u64, token: u64) {
+        self.running.set((running, place_of(running)));
+        for (position, owner) in self.owners.iter().zip(owners) {
+            position.set((owner, place_of(owner)));
+        }
         self.token.set(token);
     }
 }

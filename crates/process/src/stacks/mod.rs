@@ -26,7 +26,7 @@ pub use site::{
     OWN_LINES, Origin, SET_UP_TOKEN, Site, authors_of, inner_site, return_addresses_of, seek_own_native_frames,
     site_of, token_of_lines,
 };
-pub use site_cache::{TOKEN_CODE_BITS, forget_busy_sites, forget_cached_sites};
+pub use site_cache::{Classed, TOKEN_CODE_BITS, forget_busy_sites, forget_cached_sites};
 pub use threads::ThreadId;
 pub use whole::Reach;
 

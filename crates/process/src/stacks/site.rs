@@ -1,16 +1,17 @@
 //! A site: the innermost frames of a call, and the lines of own code on whose behalf it is made.
 
 use alloc::vec::Vec;
+use core::hint::{cold_path, select_unpredictable};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use seamsan_platform::arch::Caller;
-use seamsan_platform::memory::peek;
+use seamsan_platform::arch::{Caller, Cursor};
+use seamsan_platform::memory::{Live, peek};
 use seamsan_policy::{Authors, Class};
 use seamsan_stacks::{Code, Key, Meaning, Path, Rule};
 
 use super::rules::{RECENT, rule_at};
-use super::site_cache::SiteHash;
-use super::{DEPOT, Recorder, caller_of, frames};
+use super::site_cache::{Classed, SiteHash};
+use super::{DEPOT, Recorder, frames};
 use crate::runtimes::{FRAMES, Owner};
 
 /// How far a site looks for own native code.
@@ -56,97 +57,151 @@ pub struct Site {
     pub busy: Option<Class>,
 }
 
-/// Decides, from the innermost native frame outwards, which belong to a site.
+/// The search for own native frames, from the innermost outwards.
 struct Search {
-    origin: Origin,
-    seeks: bool,
-    frames: usize,
+    is_on: bool,
+    is_long: bool,
     own_frames: usize,
     follows_own_module: bool,
 }
 
 impl Search {
     #[inline(always)]
-    fn new(origin: Origin, seeks: bool) -> Self {
-        Self { origin, seeks, frames: 0, own_frames: 0, follows_own_module: false }
-    }
-
-    /// Whether the next frame counts, and whether its caller may. None if its rule is needed and not given.
-    #[inline(always)]
-    fn next(&mut self, rule: impl FnOnce() -> Option<Rule>) -> Option<(bool, bool)> {
-        self.frames += 1;
-        let Origin { depth, is_long, .. } = self.origin;
-        if !self.seeks && self.frames >= depth {
-            return Some((true, false));
-        }
-        let rule = rule()?;
-        if rule.is(Code::Engine) {
-            return Some((self.frames <= depth, false));
-        }
-        if !self.seeks {
-            return Some((true, true));
-        }
-        let is_own = rule.is(Code::Own) | rule.is(Code::Generated);
+    fn pass(&mut self, rule: Rule) {
+        let is_own = rule.is_own_or_generated();
         self.own_frames += usize::from(is_own);
         // Own wrappers call each other. Whatever else calls one, such as the start of a thread, ends them.
-        let is_over = match is_long {
-            true => self.own_frames == OWN_FRAMES || self.follows_own_module && !is_own,
-            false => is_own,
+        self.is_on &= match self.is_long {
+            true => (self.own_frames < OWN_FRAMES) & (is_own | !self.follows_own_module),
+            false => !is_own,
         };
         self.follows_own_module = rule.is(Code::Own);
-        self.seeks = !is_over && self.frames < MAX_FRAMES;
-        Some((self.frames <= depth || is_own, self.seeks || self.frames < depth))
+    }
+}
+
+/// A way to go from a native frame to its caller.
+trait Frame: Copy {
+    fn pc(self) -> usize;
+    fn rule(self) -> Option<Rule>;
+    fn caller(self, rule: Rule) -> Option<Self>;
+}
+
+impl Frame for Cursor {
+    fn pc(self) -> usize {
+        self.pc
+    }
+
+    #[inline(always)]
+    fn rule(self) -> Option<Rule> {
+        Some(rule_at(self.pc))
+    }
+
+    #[inline(always)]
+    fn caller(self, rule: Rule) -> Option<Self> {
+        rule.caller_of(self, Live)
+    }
+}
+
+/// It calls no function, and follows only frames of a fixed size that were met lately.
+#[derive(Clone, Copy)]
+struct QuickFrame {
+    /// Where the return address lies.
+    place: usize,
+    pc: usize,
+}
+
+impl QuickFrame {
+    #[inline(always)]
+    fn at(place: usize) -> Self {
+        Self { place, pc: peek(place) }
+    }
+}
+
+impl Frame for QuickFrame {
+    #[inline(always)]
+    fn pc(self) -> usize {
+        self.pc
+    }
+
+    #[inline(always)]
+    fn rule(self) -> Option<Rule> {
+        RECENT.with_fixed_size(self.pc)
+    }
+
+    #[inline(always)]
+    fn caller(self, rule: Rule) -> Option<Self> {
+        Some(Self::at(self.place + rule.frame_size()))
     }
 }
 
 impl Origin {
-    /// The usual case of [`Origin::site`]: a busy site that was met lately. It calls no function and follows only
-    /// frames of a fixed size, which saves a program of small Python objects 5% of its time.
+    /// The usual case of [`Origin::site`]: a busy site that was met lately.
     #[inline(always)]
-    pub fn busy_site(self, recorder: &Recorder) -> Option<(Path, Class)> {
+    pub fn busy_site(self, recorder: &Recorder) -> Option<Classed> {
         if recorder.may_be_initialising() {
             return None;
         }
-        // With a constant in place of the flag, the loop has a fixed length and is unrolled.
-        if SEEKS_OWN_FRAMES.load(Relaxed) { self.cached_site(true) } else { self.cached_site(false) }
-    }
-
-    #[inline(always)]
-    fn cached_site(self, seeks: bool) -> Option<(Path, Class)> {
-        let (mut hash, mut place) = (SiteHash::new(Path::ROOT, self.token), self.caller.sp);
-        let (mut pc, mut search) = (self.caller.cursor().pc, Search::new(self, seeks));
-        loop {
-            let mut size = 0;
-            let (counts, goes_on) =
-                search.next(|| RECENT.with_fixed_size(pc).inspect(|rule| size = rule.frame_size()))?;
-            hash = if counts { hash.with(pc) } else { hash };
-            if !goes_on {
-                return hash.busy_site();
-            }
-            place += size;
-            pc = peek(place);
+        let (mut hash, mut frame) = (SiteHash::new(Path::ROOT, self.token), QuickFrame::at(self.caller.sp));
+        if SEEKS_OWN_FRAMES.load(Relaxed) {
+            cold_path();
+            self.walk(
+                frame,
+                true,
+                #[inline(always)]
+                |pc, _| hash = hash.with(pc),
+            )?;
+            return hash.busy_site();
         }
+        for _ in 1..self.depth {
+            let rule = frame.rule()?;
+            hash = hash.with(frame.pc);
+            // An engine's frame is taken again in place of its callers, which spares a branch that is hard to predict.
+            frame = QuickFrame::at(frame.place + select_unpredictable(rule.is(Code::Engine), 0, rule.frame_size()));
+        }
+        hash.with(frame.pc).busy_site()
     }
 
     #[inline(always)]
     pub fn site(self, recorder: &Recorder, class_if_busy: impl FnOnce(Path) -> Option<Class>) -> Site {
-        let first = DEPOT.with_all(Path::ROOT, recorder.once_key());
-        let mut hash = SiteHash::new(first, self.token);
-        self.for_native_frames(|pc, _| hash = hash.with(pc));
+        let (first, seeks) = (DEPOT.with_all(Path::ROOT, recorder.once_key()), SEEKS_OWN_FRAMES.load(Relaxed));
+        let (mut hash, mut last, mut count) = (SiteHash::new(first, self.token), 0, 0);
+        self.walk(self.caller.cursor(), seeks, |pc, _| (hash, last, count) = (hash.with(pc), pc, count + 1));
+        if !seeks {
+            hash = (count..self.depth).fold(hash, |hash, _| hash.with(last));
+        }
         hash.site(|| self.in_depot(first), class_if_busy)
     }
 
-    /// Visits each return address that counts, and says whether it is one of the innermost.
+    /// Visits each return address that counts, and says whether it is one of the innermost. None if a step has failed.
     #[inline(always)]
-    fn for_native_frames(self, mut visit: impl FnMut(usize, bool)) {
-        let (mut next, mut search) = (Some(self.caller.cursor()), Search::new(self, SEEKS_OWN_FRAMES.load(Relaxed)));
-        while let Some(frame) = next {
-            let Some((counts, goes_on)) = search.next(|| Some(rule_at(frame.pc))) else { break };
-            if counts {
-                visit(frame.pc, search.frames <= self.depth);
+    fn walk(self, mut frame: impl Frame, seeks: bool, mut visit: impl FnMut(usize, bool)) -> Option<()> {
+        let mut search = Search { is_on: seeks, is_long: self.is_long, own_frames: 0, follows_own_module: false };
+        for _ in 1..self.depth {
+            visit(frame.pc(), true);
+            let rule = frame.rule()?;
+            if rule.is(Code::Engine) {
+                return Some(());
             }
-            next = goes_on.then(|| caller_of(frame)).flatten();
+            search.pass(rule);
+            frame = frame.caller(rule)?;
         }
+        visit(frame.pc(), true);
+        if !search.is_on {
+            return Some(());
+        }
+        let mut rule = frame.rule()?;
+        for _ in self.depth..MAX_FRAMES {
+            search.pass(rule);
+            if !search.is_on || rule.is(Code::Engine) {
+                break;
+            }
+            frame = frame.caller(rule)?;
+            rule = frame.rule()?;
+            if rule.is_own_or_generated() {
+                visit(frame.pc(), false);
+            }
+        }
+        Some(())
     }
 
     /// Each runtime's innermost frame. That of the runtime which made the call comes first.
@@ -197,7 +252,7 @@ impl Origin {
             }
             path = DEPOT.with(path, key);
         };
-        self.for_native_frames(|pc, is_inner| add(Key::native(pc), is_inner));
+        self.walk(self.caller.cursor(), SEEKS_OWN_FRAMES.load(Relaxed), |pc, is_inner| add(Key::native(pc), is_inner));
         lines.for_each(|key| add(key, false));
         // A child of the root keeps its frame's rule where a site keeps its history.
         if DEPOT.ancestors(path).take(2).count() == 1 { DEPOT.with(path, Key::OUTER) } else { path }

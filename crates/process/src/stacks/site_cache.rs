@@ -18,7 +18,8 @@ const COLD: u64 = 4 << Path::BITS;
 /// So many neighbouring tokens share a seed.
 const TOKENS_PER_SEED: u64 = 4096;
 
-const SEED_COUNT: usize = 64;
+/// Code that dies takes this share of all sites out of the table, and imports end thousands of modules and classes.
+const SEED_COUNT: usize = 1024;
 /// The low bits of a token, by which [`forget_cached_sites`] finds it.
 pub const TOKEN_CODE_BITS: u32 = (TOKENS_PER_SEED * SEED_COUNT as u64).ilog2();
 
@@ -32,15 +33,30 @@ static SEEDS: [AtomicU64; SEED_COUNT] = [const { AtomicU64::new(0) }; _];
 /// One bit for each line of entries that may have a busy site which is not routine.
 static BUSY_LINES: [AtomicU64; (1 << ENTRIES_BITS) / WAYS / 64] = [const { AtomicU64::new(0) }; _];
 
-#[inline(always)]
-fn unpack(bits: u64) -> Option<(Path, Class)> {
-    let class = match bits >> Path::BITS & 3 {
-        0 => Class::Routine,
-        1 => Class::Other,
-        2 => Class::Own,
-        _ => Class::Buffer,
-    };
-    Path::from_bits(bits & !(3 << Path::BITS)).map(|path| (path, class))
+/// A site with its class, as an entry holds them.
+#[derive(Clone, Copy)]
+pub struct Classed(u32);
+
+impl Classed {
+    #[inline(always)]
+    pub fn new(path: Path, class: Class) -> Self {
+        Self((class as u32) << Path::BITS | path.bits() as u32)
+    }
+
+    #[inline(always)]
+    fn from_bits(bits: u64) -> Option<Self> {
+        (bits < COLD).then_some(Self(bits as u32))
+    }
+
+    #[inline(always)]
+    pub fn path(self) -> Path {
+        Path::from_bits(u64::from(self.0) % (1 << Path::BITS)).unwrap_or(Path::ROOT)
+    }
+
+    #[inline(always)]
+    pub fn class(self) -> Class {
+        Class::ALL[(self.0 >> Path::BITS) as usize % Class::ALL.len()]
+    }
 }
 
 /// Has each site asked again whether it is busy, but for routine ones.
@@ -105,20 +121,20 @@ impl SiteHash {
 
     /// The site, if it is at home and was remembered as a busy one.
     #[inline(always)]
-    pub fn busy_site(self) -> Option<(Path, Class)> {
-        unpack(ENTRIES.0[self.home()].load(Relaxed) ^ self.tag())
+    pub fn busy_site(self) -> Option<Classed> {
+        Classed::from_bits(ENTRIES.0[self.home()].load(Relaxed) ^ self.tag())
     }
 
     /// The site, from the table or else from `find`. A busy one ends up at home.
     #[inline(always)]
     pub fn site(self, find: impl FnOnce() -> Path, class_if_busy: impl FnOnce(Path) -> Option<Class>) -> Site {
-        if let Some((path, class)) = self.busy_site() {
-            return Site { path, busy: Some(class) };
+        if let Some(site) = self.busy_site() {
+            return Site { path: site.path(), busy: Some(site.class()) };
         }
         let known = |entry: &'static AtomicU64| {
             let bits = entry.load(Relaxed) ^ self.tag();
-            let (path, class) = unpack(bits & !COLD).filter(|&(path, _)| path != Path::ROOT)?;
-            Some((entry, path, (bits & COLD == 0).then_some(class)))
+            let site = Classed::from_bits(bits & !COLD).filter(|site| site.path() != Path::ROOT)?;
+            Some((entry, site.path(), (bits & COLD == 0).then_some(site.class())))
         };
         let (entry, path, was_busy) =
             self.line().iter().find_map(known).unwrap_or_else(|| (self.victim(), find(), None));

@@ -119,6 +119,11 @@ impl Rule {
         self.0 >> Self::CODE_SHIFT & 7 == code as u32
     }
 
+    #[inline(always)]
+    pub fn is_own_or_generated(self) -> bool {
+        self.0 & 7 << Self::CODE_SHIFT < (Code::Library as u32) << Self::CODE_SHIFT
+    }
+
     pub fn bits(self) -> u32 {
         self.0
     }

@@ -129,6 +129,7 @@ fn watch_own(interpreter: &Interpreter, module: &'static Module) {
 #[inline(always)]
 pub fn note_new(address: usize) -> usize {
     if HAS_OWN_EXTENSION.load(Relaxed) {
+        core::hint::cold_path();
         balance::note_new(address);
     }
     address

@@ -31,12 +31,12 @@ fn pass_on(name: &str, is_nothrow: bool) -> Outcome {
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 fn allocate(family: &'static Family, size: usize, align: usize, caller: Caller) -> Done {
     Done::Allocated(Call::on(start::thread(), family, caller).allocate(size, align))
 }
 
-#[inline(never)]
+#[inline(always)]
 fn free(family: &'static Family, address: usize, caller: Caller) -> Done {
     if address != 0 {
         Call::on(start::thread(), family, caller).free(address);
@@ -44,7 +44,7 @@ fn free(family: &'static Family, address: usize, caller: Caller) -> Done {
     Done::Freed
 }
 
-#[inline(never)]
+#[inline(always)]
 fn free_sized(family: &'static Family, address: usize, size: usize, caller: Caller) -> Done {
     if address != 0 {
         Call::on(start::thread(), family, caller).free_sized(address, size);
