@@ -1,4 +1,4 @@
-"""Random assembly code gives the same results instrumented as plain."""
+"""Random assembly code gives the same results instrumented as plain, and its bad accesses are found."""
 
 import itertools
 import random
@@ -43,6 +43,7 @@ class Writer:
             f"movups xmm{pick(range(16))}, {memory}",
             f"movups {memory}, xmm{pick(range(16))}",
             f"add {one}, [rip + constant]",
+            f"add rdi, {offset}; mov {one}, [rdi + 3]; sub rdi, {offset}; cmp {one}, {other}",
         ]
         if is_leaf:
             return pick([*choices, f"mov {below}, {one}", f"mov {one}, {below}"])
@@ -82,7 +83,15 @@ class Writer:
 
 
 def function(name, lines):
-    return [f".type {name}, @function", f"{name}:", ".cfi_startproc", *lines, "ret", ".cfi_endproc"]
+    return [
+        f".type {name}, @function",
+        f"{name}:",
+        ".cfi_startproc",
+        *lines,
+        "ret",
+        ".cfi_endproc",
+        f".size {name}, . - {name}",
+    ]
 
 
 def program(seed):
@@ -108,3 +117,57 @@ def test_generated_code_gives_the_same_results(seed, programs, tmp_path, monkeyp
     watched.assert_clean(plain.stdout)
     [module] = watched.report["coverage"]["instrumented"]
     assert module["checked"] > 0.9 * module["accesses"] > 500
+
+
+SIZE = 200
+DRIVER = f"""
+#include <stdlib.h>
+extern void (*functions[])(char *, long);
+int main(void) {{
+    for (int round = 0; round < 3000; round++) {{
+        for (int number = 0; functions[number]; number++) {{
+            char *block = calloc({SIZE}, 1);
+            if (round == ROUND) functions[number](block, 2);
+            free(block);
+        }}
+    }}
+}}
+"""
+
+
+def stretch_with_one_bad_access(dice):
+    """Instructions without a jump between them."""
+    lines, moved, count = [], 0, dice.randint(2, 9)
+    bad_number = dice.randrange(count)
+    for number in range(count):
+        if dice.random() < 0.3:
+            step = dice.randint(-40, 40)
+            lines.append(f"add rdi, {step}")
+            moved += step
+        lines += dice.choice([[], ["cmp rax, rcx"], ["adc rdx, rdx"], ["mov r8, rdx"]])
+        width, instruction = dice.choice(
+            [(1, "mov al, {}"), (4, "mov ecx, {}"), (8, "mov r9, {}"), (16, "movups xmm0, {}")]
+        )
+        offset = dice.randint(0, SIZE - width)
+        if number == bad_number:
+            # An aligned load may hold a part of the block, so these are odd.
+            offset = dice.choice([-1, -7, SIZE + 1, SIZE + 5, SIZE + 1 - width | 1])
+        address = dice.choice([f"[rdi + {offset - moved}]", f"[rdi + rsi * 4 + {offset - moved - 8}]"])
+        lines.append(instruction.format(address) + (" # bad" if number == bad_number else ""))
+    return lines
+
+
+@pytest.mark.parametrize("bad_round", [0, 2999], ids=["guarded", "pooled"])
+def test_the_bad_one_of_accesses_that_share_a_test_is_named(bad_round, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    dice, names = random.Random(bad_round), [f"f{number}" for number in range(FUNCTIONS)]
+    lines = [".intel_syntax noprefix", ".text"]
+    lines += [line for name in names for line in function(name, stretch_with_one_bad_access(dice))]
+    lines += [".data", ".globl functions", f"functions: .quad {', '.join(names)}, 0"]
+    (tmp_path / "functions.s").write_text("\n".join([*lines, '.section .note.GNU-stack, "", @progbits', ""]))
+    (tmp_path / "driver.c").write_text(DRIVER)
+    assert run(["cc", "-g", f"-DROUND={bad_round}", "driver.c", "functions.s", "-o", "main"]).status == 0
+    findings = seamsan("./main", flags=["--keep-going"]).report["findings"]
+    assert sorted(finding["stacks"]["access"][0]["line"] for finding in findings) == [
+        number for number, line in enumerate(lines, 1) if line.endswith("# bad")
+    ]

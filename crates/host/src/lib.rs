@@ -29,7 +29,7 @@ pub mod heap {
     pub use seamsan_checks::families::{Family, MALLOC, Role};
     pub use seamsan_checks::mode::{DEFAULT_ALIGN, expect_to_go_on, is_thorough, promised_align};
     use seamsan_heap::layout::{GUARDED, SCRATCH, page_ceil, page_floor};
-    pub use seamsan_heap::{Block, find, for_each_block, live_block_at};
+    pub use seamsan_heap::{Block, find, for_each_block, is_range_fine, live_block_at};
 
     /// Whether an address is in the library's own memory, from which a plug-in's boxes and vectors come.
     pub fn is_scratch(address: usize) -> bool {

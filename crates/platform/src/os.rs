@@ -198,6 +198,17 @@ impl Descriptor {
         unsafe { sys::call(libc::SYS_mmap, [0, length, protection, flags, self.0]) }
     }
 
+    /// Maps a part of the file to be run. The kernel refuses that before it unmaps anything.
+    ///
+    /// # Safety
+    /// As for [`sys::map_over`].
+    pub unsafe fn map_code_over(&self, pages: Range<usize>, offset: usize) -> Result<(), Errno> {
+        let (protection, flags) =
+            ((libc::PROT_READ | libc::PROT_EXEC) as usize, (libc::MAP_PRIVATE | libc::MAP_FIXED) as usize);
+        // SAFETY: as the caller promised.
+        unsafe { sys::call(libc::SYS_mmap, [pages.start, pages.len(), protection, flags, self.0, offset]) }.map(drop)
+    }
+
     /// Maps the start of the file for good, shared with other processes, and returns the address.
     pub fn share(&self, length: usize) -> Result<usize, Errno> {
         // SAFETY: the kernel chooses the address.

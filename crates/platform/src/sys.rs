@@ -106,6 +106,13 @@ pub unsafe fn advise(range: Range<usize>, advice: i32) -> Result<(), Errno> {
     unsafe { call(libc::SYS_madvise, [range.start, range.len(), advice as usize]) }.map(drop)
 }
 
+/// Has pages that are about to be used made ready in one call, which costs less than their faults. It may do nothing.
+pub fn prepare(range: Range<usize>, to_write: bool) {
+    let advice = if to_write { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ };
+    // SAFETY: this advice changes no contents.
+    let _ = unsafe { advise(page_floor(range.start)..page_ceil(range.end), advice) };
+}
+
 /// Gives the advice for each start and length, and returns how many bytes took it. It needs Linux 6.15.
 ///
 /// # Safety

@@ -20,6 +20,7 @@ use crate::run;
 use crate::tables::Kept;
 
 const _: () = assert!(image::CANARY == seamsan_heap::CANARY && image::SHADOW_SHIFT == shadow::SHIFT);
+const _: () = assert!(image::MAX_TESTED == shadow::MAX_TESTED);
 
 pub struct Copy {
     module: &'static Module,
@@ -39,6 +40,11 @@ fn all() -> impl Iterator<Item = &'static Copy> {
 
 pub fn exist() -> bool {
     COUNT.load(Acquire) != 0
+}
+
+/// Their code, which holds no pointer of the program's.
+pub fn ranges() -> impl Iterator<Item = Range<usize>> {
+    all().map(|copy| copy.code.clone())
 }
 
 /// The copy whose code holds an address.
@@ -78,13 +84,14 @@ pub fn translate(pc: usize) -> Option<usize> {
 pub fn load(module: &'static Module, verifier: usize) -> Result<bool, &'static str> {
     let Some(Reply::Image(Some((path, image)))) = run::ask(&Message::Instrument(module.id)) else { return Ok(false) };
     let length = image.patches.end;
-    let file = Descriptor::open(&path, libc::O_RDONLY).and_then(|file| file.map(length));
+    const UNREADABLE: &str = "its copy can't be read";
+    let descriptor = Descriptor::open(&path, libc::O_RDONLY).or(Err(UNREADABLE))?;
     // SAFETY: the supervisor has checked the file's length, and only ever replaces such a file whole.
-    let file = unsafe { core::slice::from_raw_parts(file.or(Err("its copy can't be read"))? as *const u8, length) };
+    let file = unsafe { core::slice::from_raw_parts(descriptor.map(length).or(Err(UNREADABLE))? as *const u8, length) };
     let text = module.bias + image.text.start as usize..module.bias + image.text.end as usize;
     let is_in_use = AtomicBool::new(true);
     let mut copy = Copy { module, text, code: 0..0, file, image, is_in_use };
-    if let Err(problem) = copy.prepare(verifier) {
+    if let Err(problem) = copy.prepare(descriptor, verifier) {
         copy.unmap();
         return Err(problem);
     }
@@ -110,7 +117,7 @@ impl Copy {
         self.words(&self.image.patches).iter().map(|words| Patch::from_words(words.map(u32::from_le_bytes)))
     }
 
-    fn prepare(&mut self, verifier: usize) -> Result<(), &'static str> {
+    fn prepare(&mut self, file: Descriptor, verifier: usize) -> Result<(), &'static str> {
         let is_code = |(range, protection): &(Range<usize>, i32)| {
             self.text.end <= range.end && *protection == libc::PROT_READ | libc::PROT_EXEC
         };
@@ -120,11 +127,15 @@ impl Copy {
             return Err("its code is not as its file has it");
         }
         self.code = map_near(&self.module.range, self.image.code.len()).ok_or("no addresses near it are free")?;
+        let length = self.map_detours(&file).min(self.image.code.len());
+        let (filled, source) = (self.code.start..self.code.start + length, &self.file[..length]);
         // SAFETY: this advice drops nothing. It makes a large copy faster to fill and to run.
-        let _ = unsafe { sys::advise(self.code.clone(), libc::MADV_HUGEPAGE) };
+        let _ = unsafe { sys::advise(filled.start..page_ceil(filled.end), libc::MADV_HUGEPAGE) };
+        sys::prepare(source.as_ptr() as usize..source.as_ptr_range().end as usize, false);
+        sys::prepare(filled.clone(), true);
         // SAFETY: the pages were just mapped, and nothing runs there yet.
-        let code = unsafe { core::slice::from_raw_parts_mut(self.code.start as *mut u8, self.image.code.len()) };
-        code.copy_from_slice(&self.file[self.image.code.clone()]);
+        let code = unsafe { core::slice::from_raw_parts_mut(filled.start as *mut u8, length) };
+        code.copy_from_slice(source);
         let distance = self.module.bias.wrapping_sub(self.code.start) as u32;
         for &[position] in self.words(&self.image.relocations) {
             if let Some(word) = code[u32::from_le_bytes(position) as usize..].first_chunk_mut() {
@@ -151,6 +162,17 @@ impl Copy {
         }
     }
 
+    /// The detours at the copy's end seldom run and need no change, so they stay in the file if that can hold code.
+    /// Returns how many bytes lie before them.
+    fn map_detours(&self, file: &Descriptor) -> usize {
+        let last_changed =
+            self.words(&self.image.relocations).last().map_or(0, |&[position]| u32::from_le_bytes(position));
+        let offset = page_ceil(last_changed as usize + size_of::<u32>());
+        // SAFETY: the pages are the copy's, and hold nothing yet.
+        let map = || unsafe { file.map_code_over(self.code.start + offset..self.code.end, offset) }.is_ok();
+        if offset < self.code.len() && map() { offset } else { self.code.len() }
+    }
+
     fn patch_module(&self) -> bool {
         self.write_patches(|from, Patch { target, is_short, .. }| {
             arch::near_jump(from, if is_short { self.text.start } else { self.code.start } + target as usize, is_short)
@@ -159,6 +181,7 @@ impl Copy {
 
     fn write_patches(&self, bytes_at: impl Fn(usize, Patch) -> [u8; 5]) -> bool {
         let write = || {
+            sys::prepare(self.text.clone(), true);
             for patch in self.patches() {
                 let from = self.text.start + patch.at as usize;
                 for (place, byte) in (from..from + patch.covered().len()).zip(bytes_at(from, patch)) {

@@ -42,11 +42,20 @@ pub struct Rewritten {
     pub image: Image,
 }
 
-pub fn rewrite(file: &[u8]) -> Result<Rewritten, Refusal> {
+/// How many tests a copy has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grain {
+    /// Accesses near each other share one, which is enough to tell whether they all lie in a block.
+    Shared,
+    /// Each has its own, and so sees whether the bytes that it reads were ever set.
+    Each,
+}
+
+pub fn rewrite(file: &[u8], grain: Grain) -> Result<Rewritten, Refusal> {
     let module = Module::read(file)?;
     let mut program = Program::decode(&module);
     let plan = patches::plan(&mut program);
-    let copy = arch::emit(&module, &program, &plan, &liveness::before_each(&program));
+    let copy = arch::emit(&module, &program, &plan, &liveness::before_each(&program), grain);
 
     let patches = plan.jumps.iter().map(|jump| Patch {
         at: jump.at,

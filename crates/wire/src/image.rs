@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub const CANARY: u8 = 0xFB;
 /// A byte of shadow stands for two to the power of this many.
 pub const SHADOW_SHIFT: u32 = 3;
+/// One test covers at most so many bytes: four words of shadow, which keeps its jumps short.
+pub const MAX_TESTED: usize = 256;
 /// They say what the instruction does, in the length that is given to [`Constant::Verify`].
 pub const WRITE_BIT: u32 = 63;
 pub const READ_BIT: u32 = 62;

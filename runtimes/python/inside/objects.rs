@@ -80,9 +80,7 @@ impl Interpreter {
         match address {
             _ if !address.is_multiple_of(8) || !(1 << 16..ADDRESS_LIMIT).contains(&address) => false,
             _ if self.data.contains(&address) => true,
-            _ if heap::is_ours(address) => {
-                heap::live_block_at(address).is_some_and(|block| block.holds(address, TYPE_FLAGS))
-            }
+            _ if heap::is_ours(address) => heap::is_range_fine(address, TYPE_FLAGS),
             _ => is_copy(address) || modules::known_at(address).is_some_and(is_in_data_of),
         }
     }

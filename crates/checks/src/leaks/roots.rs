@@ -9,6 +9,7 @@ use seamsan_platform::arch::{self, CONTROL_BLOCK_ALIGN, Cursor, RED_ZONE};
 use seamsan_platform::loader;
 use seamsan_platform::memory::peek;
 use seamsan_platform::os::{self, Descriptor, Mapping};
+use seamsan_process::copies;
 
 use crate::runtimes::RUNTIMES;
 
@@ -41,7 +42,12 @@ pub fn find(caller: Caller, threads: &[StoppedThread]) -> Result<Vec<Range<usize
         let (start, end) = (live_start(mapping, has_guard, &stacks), mapping.range.end);
         roots.push(start..end);
     }
-    for hole in RUNTIMES.all().filter_map(|runtime| runtime.unscanned_range()).chain([loader::own_range()]) {
+    for hole in RUNTIMES
+        .all()
+        .filter_map(|runtime| runtime.unscanned_range())
+        .chain([loader::own_range()])
+        .chain(copies::ranges())
+    {
         let around = |root: Range<usize>| [root.start..root.end.min(hole.start), root.start.max(hole.end)..root.end];
         roots = roots.into_iter().flat_map(around).filter(|part| !part.is_empty()).collect();
     }

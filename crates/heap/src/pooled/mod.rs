@@ -265,7 +265,7 @@ pub fn resize(slot: Slot, size: usize, birth: Birth) -> bool {
 /// A quick test that is true for a range inside one live block.
 #[inline(always)]
 pub(crate) fn holds(address: usize, length: usize) -> bool {
-    Slot::at(address).is_some_and(|slot| slot.holds(address, length))
+    Slot::at(address).is_some_and(|slot| length < slot.size() && slot.holds(address, length))
 }
 
 /// The same if the block is small.

@@ -13,6 +13,8 @@ use crate::layout::{PAGE, POOLED, SHADOW, page_ceil, page_floor};
 pub const SHIFT: u32 = 3;
 /// What is added to a shifted address to find its shadow.
 pub const OFFSET: usize = SHADOW.start - (POOLED.start >> SHIFT);
+/// A test that starts in a slot may read the shadow of so many bytes.
+pub const MAX_TESTED: usize = 256;
 /// Slots with up to this many bytes of shadow are marked without a call.
 const SHORT: usize = 32;
 
@@ -47,8 +49,7 @@ fn of(address: usize) -> usize {
 #[inline(always)]
 fn mapped(slot: Slot) -> Option<Range<usize>> {
     let (first, shadow) = (page_floor(of(CLASSES[slot.class()].slots)), of(slot.start())..of(slot.end()));
-    // A vector's test reads a few bytes further.
-    REGIONS[slot.class()].ensure(first, shadow.end + size_of::<u64>() - first, false).then_some(shadow)
+    REGIONS[slot.class()].ensure(first, shadow.end + (MAX_TESTED >> SHIFT) - first, false).then_some(shadow)
 }
 
 /// The slot's first `live` bytes are a block's.

@@ -8,6 +8,7 @@ pub const RED_ZONE: u8 = 128;
 
 pub const JUMP: &[u8] = &[0xE9];
 pub const CALL: &[u8] = &[0xE8];
+pub const NO_OPERATION: u8 = 0x90;
 pub const TRAP: u8 = 0xCC;
 
 /// As the instructions encode them.

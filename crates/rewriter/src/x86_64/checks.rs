@@ -1,15 +1,16 @@
-//! The test before an access.
+//! The test before a group of accesses.
 //!
-//! It looks for the canary in the access's last byte, and in its first byte's shadow or, where there is none, in that
-//! byte itself. Data may look like the canary, so a hit only sends the access to the library, which has the records.
+//! It looks for the canary in their last byte, and in their shadow or, where there is none, in their first byte.
+//! Data may look like the canary, so a hit only sends each access to the library, which has the records.
 
 use std::collections::HashMap;
 
 use iced_x86::{Code, Instruction as Machine, MemoryOperand, Register};
 use seamsan_wire::image::{CANARY, Constant, Place, READ_BIT, SHADOW_SHIFT, WRITE_BIT};
 
-use super::assembler::{Assembler, CALL, Condition, Forward, JUMP, RED_ZONE, at, constant, spill_slot};
+use super::assembler::{Assembler, CALL, Condition, Forward, JUMP, NO_OPERATION, RED_ZONE, at, constant, spill_slot};
 use super::decoding::{FLAGS, Operand, bit_of};
+use super::groups::{Group, Member};
 use crate::instruction::Places;
 
 /// No unwinder needs these, so a signal's handler may find them in use.
@@ -45,34 +46,49 @@ struct Detour {
     hits: Vec<Forward>,
     site: Site,
     lowered: u8,
-    /// The address, or where it was saved.
+    /// The lowest address, or where it was saved.
     address: Result<MemoryOperand, MemoryOperand>,
-    question: Question,
+    register: Register,
+    group: Group,
     back: u32,
 }
 
 #[derive(Default)]
 pub struct Checks(Vec<Detour>);
 
+/// The register that a test works in, and those that it must save, each with its slot.
+fn registers_for(live: Places, operand: &Operand) -> (Register, impl Iterator<Item = (Register, i64)> + Clone + use<>) {
+    let keeps_flags = live & FLAGS != 0;
+    let taken = bit_of(operand.address.base)
+        | bit_of(operand.address.index)
+        | if keeps_flags { bit_of(Register::RAX) } else { 0 }
+        | if operand.is_repeated { bit_of(Register::RCX) } else { 0 };
+    let is_live = move |register| live & bit_of(register) != 0;
+    let usable = SCRATCH.into_iter().filter(|&register| taken & bit_of(register) == 0);
+    let register = usable.min_by_key(|&register| is_live(register)).expect("at most four are taken");
+    let needed = [(register, SAVED_SCRATCH)].into_iter().chain(keeps_flags.then_some((Register::RAX, SAVED_RAX)));
+    (register, needed.filter(move |&(register, _)| is_live(register)))
+}
+
+/// Ranks the places where a test could stand. The flags cost more to keep than any registers.
+pub fn cost_at(live: Places, operand: &Operand) -> (bool, usize) {
+    (live & FLAGS != 0, registers_for(live, operand).1.count())
+}
+
 impl Checks {
-    pub fn add(&mut self, out: &mut Assembler, site: Site, operand: Operand, tests_last_byte_only: bool) {
-        let keeps_flags = site.live & FLAGS != 0;
-        let taken = bit_of(operand.address.base)
-            | bit_of(operand.address.index)
-            | if keeps_flags { bit_of(Register::RAX) } else { 0 }
-            | if operand.is_repeated { bit_of(Register::RCX) } else { 0 };
-        let is_live = |register| site.live & bit_of(register) != 0;
-        let usable = SCRATCH.into_iter().filter(|&register| taken & bit_of(register) == 0);
-        let register = usable.min_by_key(|&register| is_live(register)).expect("at most four are taken");
-        let saved = [(register, SAVED_SCRATCH)].into_iter().chain(keeps_flags.then_some((Register::RAX, SAVED_RAX)));
-        let saved = saved.filter(|&(register, _)| is_live(register));
-        let lowered = if keeps_flags || is_live(register) { site.red_zone } else { 0 };
+    pub fn add(&mut self, out: &mut Assembler, site: Site, group: Group) {
+        let (operand, keeps_flags) = (group.whole(), site.live & FLAGS != 0);
+        let (register, saved) = registers_for(site.live, &operand);
+        let lowered = if keeps_flags || saved.clone().next().is_some() { site.red_zone } else { 0 };
 
         out.stand_for(site.original, 0);
+        // Nothing need be saved for an address that plainly lies elsewhere.
+        let is_plain = !keeps_flags && operand.address.index == Register::None && !operand.is_repeated;
+        let is_elsewhere = is_plain.then(|| skip_if_above_heap(out, operand.address.base));
         out.move_stack(-i64::from(lowered));
         out.stand_for(site.original, lowered);
         saved.clone().for_each(|(register, slot)| out.store(spill_slot(slot), register));
-        let is_short = tests_last_byte_only && !keeps_flags;
+        let is_short = group.tests_last_byte_only && is_plain;
         if !is_short {
             out.load_address(register, operand.address);
         }
@@ -89,14 +105,19 @@ impl Checks {
         out.begin(Place { original: site.original, lowered, test_length: 1, ..Place::default() });
         let hits = match operand {
             Operand { is_repeated: true, .. } => vec![out.long(JUMP)],
-            _ if is_short => vec![test_last_byte(out, operand)],
-            _ => test(out, register, operand.size),
+            Operand { address, size, .. } if is_short => {
+                vec![seek_canary(out, at(address.base, address.displacement + size as i64 - 1))]
+            }
+            _ => {
+                let is_elsewhere = (!is_plain).then(|| skip_if_above_heap(out, register));
+                let hits = test(out, register, operand.size);
+                is_elsewhere.into_iter().for_each(|skip| out.land(skip));
+                hits
+            }
         };
         let back = out.here();
         out.places.last_mut().expect("the test has begun one").test_length = (back - start) as u8;
-        let Operand { size, is_read, is_write, is_repeated, .. } = operand;
-        let question = Question { register, size, is_read, is_write, is_repeated };
-        self.0.push(Detour { hits, site, lowered, address, question, back });
+        self.0.push(Detour { hits, site, lowered, address, register, group, back });
 
         out.stand_for(site.original, lowered);
         if keeps_flags {
@@ -104,26 +125,39 @@ impl Checks {
         }
         saved.for_each(|(register, slot)| out.load(register, spill_slot(slot)));
         out.move_stack(lowered.into());
+        is_elsewhere.into_iter().for_each(|skip| out.land(skip));
     }
 
     /// Writes the detours, apart from the code that runs often.
     pub fn finish(self, out: &mut Assembler) {
         let mut askers = HashMap::new();
-        for Detour { hits, site, lowered, address, question, back } in self.0 {
-            let asker = *askers.entry(question).or_insert_with(|| ask(out, question));
+        for Detour { hits, site, lowered, address, register, group, back } in self.0 {
+            let mut asker_for = |&Member { operand: Operand { size, is_read, is_write, is_repeated, .. }, .. }| {
+                let question = Question { register, size, is_read, is_write, is_repeated };
+                *askers.entry(question).or_insert_with(|| ask(out, question))
+            };
+            let askers: Vec<_> = group.members.iter().map(&mut asker_for).collect();
             hits.into_iter().for_each(|hit| out.land(hit));
             // The call needs a word of stack too.
             let more = site.red_zone - lowered;
-            out.stand_for(site.original, lowered);
-            match address {
-                Ok(address) => out.load_address(question.register, address),
-                Err(slot) => out.load(question.register, slot),
+            for (Member { original, operand }, asker) in group.members.iter().zip(askers) {
+                out.stand_for(*original, lowered);
+                match address {
+                    Ok(_) => out.load_address(register, operand.address),
+                    Err(slot) => {
+                        out.load(register, slot);
+                        let offset = operand.address.displacement - group.whole().address.displacement;
+                        out.load_address(register, at(register, offset));
+                    }
+                }
+                out.move_stack(-i64::from(more));
+                out.stand_for(*original, site.red_zone);
+                let call = out.long(CALL);
+                out.aim(call, asker);
+                // A report looks at the place behind the call.
+                out.code.push(NO_OPERATION);
+                out.move_stack(more.into());
             }
-            out.move_stack(-i64::from(more));
-            out.stand_for(site.original, site.red_zone);
-            let call = out.long(CALL);
-            out.aim(call, asker);
-            out.move_stack(more.into());
             out.stand_for(site.original, lowered);
             let jump = out.long(JUMP);
             out.aim(jump, back);
@@ -131,49 +165,42 @@ impl Checks {
     }
 }
 
+/// Stacks, libraries and mappings lie there. Reading a device's memory twice may have effects.
+fn skip_if_above_heap(out: &mut Assembler, register: Register) -> Forward {
+    out.add(Machine::with2(Code::Cmp_r64_rm64, register, constant(Constant::ShadowedEnd)));
+    out.skip_if(Condition::NotBelow)
+}
+
+fn seek_canary(out: &mut Assembler, byte: MemoryOperand) -> Forward {
+    out.add(Machine::with2(Code::Cmp_rm8_imm8, byte, u32::from(CANARY)));
+    out.long_if(Condition::Equal)
+}
+
 /// Overwrites the register, which holds the address. Returns the jumps that are taken on a hit.
 fn test(out: &mut Assembler, register: Register, size: usize) -> Vec<Forward> {
-    let seek_canary = |out: &mut Assembler, offset: usize| {
-        out.add(Machine::with2(Code::Cmp_rm8_imm8, at(register, offset as i64), u32::from(CANARY)));
-        out.long_if(Condition::Equal)
-    };
-    // Stacks, libraries and mappings lie above the heap. Reading a device's memory twice may have effects.
-    out.add(Machine::with2(Code::Cmp_r64_rm64, register, constant(Constant::ShadowedEnd)));
-    let is_above = out.skip_if(Condition::NotBelow);
-    let mut hits = vec![seek_canary(out, size - 1)];
+    let mut hits = vec![seek_canary(out, at(register, size as i64 - 1))];
     out.add(Machine::with2(Code::Cmp_r64_rm64, register, constant(Constant::ShadowedStart)));
     let has_no_shadow = out.skip_if(Condition::Below);
     out.add(Machine::with2(Code::Shr_rm64_imm8, register, SHADOW_SHIFT));
     out.add(Machine::with2(Code::Add_r64_rm64, register, constant(Constant::ShadowOffset)));
-    // A vector's last byte may lie beyond a redzone, so all of its shadow counts.
-    let whole = match size >> SHADOW_SHIFT {
-        0..2 => None,
-        2..4 => Some(Code::Cmp_rm16_imm8),
-        4..8 => Some(Code::Cmp_rm32_imm8),
-        _ => Some(Code::Cmp_rm64_imm8),
-    };
-    let is_clear = whole.map(|code| {
-        out.add(Machine::with2(code, at(register, 0), 0));
-        hits.push(out.long_if(Condition::NotEqual));
+    // The last byte may lie beyond a redzone, so all the shadow before it counts.
+    let length = (size - 1).div_ceil(1 << SHADOW_SHIFT);
+    let is_clear = (length > 1).then(|| {
+        let (code, width) = match length {
+            ..4 => (Code::Cmp_rm16_imm8, 2),
+            4..8 => (Code::Cmp_rm32_imm8, 4),
+            _ => (Code::Cmp_rm64_imm8, 8),
+        };
+        for offset in (0..length).step_by(width) {
+            out.add(Machine::with2(code, at(register, offset.min(length - width) as i64), 0));
+            hits.push(out.long_if(Condition::NotEqual));
+        }
         out.skip()
     });
     out.land(has_no_shadow);
-    hits.push(seek_canary(out, 0));
-    is_clear.into_iter().chain([is_above]).for_each(|skip| out.land(skip));
+    hits.push(seek_canary(out, at(register, 0)));
+    is_clear.into_iter().for_each(|skip| out.land(skip));
     hits
-}
-
-fn test_last_byte(out: &mut Assembler, Operand { address, size, .. }: Operand) -> Forward {
-    out.add(Machine::with2(Code::Cmp_r64_rm64, address.base, constant(Constant::ShadowedEnd)));
-    let is_above = out.skip_if(Condition::NotBelow);
-    out.add(Machine::with2(
-        Code::Cmp_rm8_imm8,
-        at(address.base, address.displacement + size as i64 - 1),
-        u32::from(CANARY),
-    ));
-    let hit = out.long_if(Condition::Equal);
-    out.land(is_above);
-    hit
 }
 
 /// Writes the code that puts a question to the library, and returns its offset.

@@ -5,9 +5,10 @@ use seamsan_wire::image::{Constant, Place};
 
 use super::assembler::{Assembler, CALL, Condition, Forward, JUMP, RED_ZONE, TRAP, at, constant, spill_slot};
 use super::checks::{Checks, Site};
-use super::coverage::{Coverage, Need};
-use super::decoding::{decoder, operands};
-use crate::instruction::{Access, Flow, Instruction, Places};
+use super::decoding::decoder;
+use super::groups::Grouper;
+use crate::Grain;
+use crate::instruction::{Flow, Instruction, Places};
 use crate::module::Module;
 use crate::patches::Plan;
 use crate::program::{Function, Program};
@@ -32,40 +33,25 @@ struct Copier<'a> {
     branches: Vec<(Forward, u32)>,
 }
 
-pub fn emit(module: &Module, program: &Program, plan: &Plan, live: &[Places]) -> Copy {
+pub fn emit(module: &Module, program: &Program, plan: &Plan, live: &[Places], grain: Grain) -> Copy {
     let mut copier = Copier { module, program, plan, out: Assembler::new(), branches: Vec::new() };
     let (mut offsets, mut checks) = (vec![0; module.text.len()], Checks::default());
-    let mut factory = InstructionInfoFactory::new();
     let mut is_label = vec![false; module.text.len()];
     let labels = program.instructions.iter().filter_map(|it| it.target).chain(plan.jumps.iter().map(|jump| jump.to));
     labels.chain(module.pointers.iter().copied()).for_each(|at| is_label[at as usize] = true);
+    let mut grouper = Grouper { module, program, live, is_label, grain, factory: InstructionInfoFactory::new() };
     for function in program.copied() {
-        let mut coverage = Coverage::default();
+        let mut groups = grouper.groups_of(function).into_iter().peekable();
         let length = copier.out.code.len().next_multiple_of(FUNCTION_ALIGN);
         copier.out.code.resize(length, TRAP);
         let red_zone = if function.uses_red_zone { RED_ZONE } else { 0 };
         for number in function.instructions.clone() {
             let instruction = &program.instructions[number];
             offsets[instruction.at as usize] = copier.out.here();
-            if is_label[instruction.at as usize] {
-                coverage.forget();
-            }
-            if instruction.access == Access::Checked {
-                let machine = decoder(module, instruction.bytes()).decode();
-                for operand in operands(&machine, factory.info(&machine), function.has_frame_pointer) {
-                    let site = Site { original: instruction.at, live: live[number], red_zone };
-                    match coverage.need_of(&operand) {
-                        // A table of cases may lead anywhere, so there each access keeps a test.
-                        Need::Nothing if !function.has_indirect_jump => {}
-                        Need::Nothing | Need::LastByte => {
-                            checks.add(&mut copier.out, site, operand, operand.address.index == Register::None)
-                        }
-                        Need::WholeTest => checks.add(&mut copier.out, site, operand, false),
-                    }
-                }
+            while let Some(group) = groups.next_if(|group| group.before == number) {
+                checks.add(&mut copier.out, Site { original: instruction.at, live: live[number], red_zone }, group);
             }
             copier.copy(function, instruction, red_zone);
-            coverage.pass(instruction);
         }
         let last = &program.instructions[function.instructions.end - 1];
         if last.falls_through() && !last.is_call() {

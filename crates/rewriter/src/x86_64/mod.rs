@@ -5,6 +5,7 @@ mod checks;
 mod copying;
 mod coverage;
 mod decoding;
+mod groups;
 
 pub use copying::emit;
 pub use decoding::{FLAGS, REGISTERS, decode};

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use seamsan_rewriter::Rewritten;
+use seamsan_rewriter::{Grain, Rewritten};
 use seamsan_wire::image::Image;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
@@ -24,8 +24,8 @@ const MAX_BYTES: u64 = 4 << 30;
 
 const STAMPED_BYTES: u64 = 256 << 10;
 
-pub fn name_of(module: &[u8]) -> String {
-    format!("{:032x}-{}.copy", xxh3_128(module), seamsan_rewriter::VERSION)
+pub fn name_of(module: &[u8], grain: Grain) -> String {
+    format!("{:032x}-{}-{grain:?}.copy", xxh3_128(module), seamsan_rewriter::VERSION)
 }
 
 /// None if the file is missing or damaged.
@@ -46,10 +46,10 @@ pub struct Stamp(PathBuf);
 
 impl Stamp {
     /// None for a module that is quickly hashed.
-    pub fn of(module: &File, folder: &Path) -> Option<Self> {
+    pub fn of(module: &File, grain: Grain, folder: &Path) -> Option<Self> {
         let it = module.metadata().ok().filter(|it| it.len() >= STAMPED_BYTES)?;
         let (version, changed) = (seamsan_rewriter::VERSION, (it.ctime(), it.ctime_nsec()));
-        let name = xxh3_128(format!("{version} {changed:?} {:?}", identity(it)).as_bytes());
+        let name = xxh3_128(format!("{version} {grain:?} {changed:?} {:?}", identity(it)).as_bytes());
         Some(Self(folder.join(format!("{name:032x}.stamp"))))
     }
 

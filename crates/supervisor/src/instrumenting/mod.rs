@@ -10,8 +10,9 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use seamsan_report::{Coverage, Instrumented};
+use seamsan_rewriter::Grain;
 use seamsan_wire::image::Image;
-use seamsan_wire::{ModuleId, Settings};
+use seamsan_wire::{ModuleId, Pattern, Settings};
 
 use crate::cli::Checks;
 use crate::mapped::Mapped;
@@ -28,6 +29,7 @@ const UNREADABLE: &str = "its file can't be read";
 
 pub struct Instrumenter {
     choice: Choice,
+    grain: Grain,
     /// Where copies are kept, and where else if that fails.
     folders: Vec<PathBuf>,
     entries: Mutex<BTreeMap<ModuleId, Arc<Entry>>>,
@@ -45,7 +47,9 @@ struct Entry {
 
 impl Instrumenter {
     pub fn new(checks: &Checks, folders: Vec<PathBuf>) -> Result<Self> {
-        Ok(Self { choice: Choice::new(checks)?, folders, entries: Mutex::default() })
+        let has_bait = checks.fill.as_ref().is_some_and(|fill| matches!(fill.pattern, Pattern::Bait(_)));
+        let grain = if has_bait { Grain::Each } else { Grain::Shared };
+        Ok(Self { choice: Choice::new(checks)?, grain, folders, entries: Mutex::default() })
     }
 
     fn entries(&self) -> MutexGuard<'_, BTreeMap<ModuleId, Arc<Entry>>> {
@@ -73,7 +77,7 @@ impl Instrumenter {
         let is_named = self.choice.names_of(module).next().is_some();
         ensure!(size <= HUGE || is_named, "it has {} MiB of code, so --instrument must name it", size >> 20);
         let file = module.readable_path().and_then(|path| File::open(path).ok()).context(UNREADABLE)?;
-        let stamp = self.folders.first().and_then(|folder| cache::Stamp::of(&file, folder));
+        let stamp = self.folders.first().and_then(|folder| cache::Stamp::of(&file, self.grain, folder));
         if let Some(found) = stamp.as_ref().and_then(cache::Stamp::copy) {
             return Ok(found);
         }
@@ -83,7 +87,7 @@ impl Instrumenter {
     }
 
     fn find_or_rewrite(&self, module: &ModuleFile, file: &[u8], size: u64) -> Result<(PathBuf, Image)> {
-        let name = cache::name_of(file);
+        let name = cache::name_of(file, self.grain);
         let mut paths = self.folders.iter().map(|folder| folder.join(&name));
         if let Some(found) = paths.clone().find_map(|path| cache::read(&path).map(|image| (path, image))) {
             return Ok(found);
@@ -91,7 +95,7 @@ impl Instrumenter {
         if size > SLOW {
             output::say(&format!("instrumenting {}, which later runs will find in the cache", name_of(&module.path)));
         }
-        let rewritten = seamsan_rewriter::rewrite(file)?;
+        let rewritten = seamsan_rewriter::rewrite(file, self.grain)?;
         let path = paths.find(|path| cache::write(path, &rewritten).is_ok());
         Ok((path.context("its copy can't be written, perhaps for lack of room")?, rewritten.image))
     }

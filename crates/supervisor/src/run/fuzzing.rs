@@ -211,9 +211,10 @@ fn a_damaged_module_is_rewritten_or_refused() {
     compiler.args(["-O1", "-shared", "-fPIC", "-nostdlib", "-s", "-Wl,-z,noseparate-code,-z,norelro", "-o", "sums"]);
     assert!(compiler.arg(&source).current_dir(&folder).status().unwrap().success());
     let original = std::fs::read(folder.path().join("sums")).unwrap();
-    assert!(seamsan_rewriter::rewrite(&original).unwrap().image.checked >= 4);
+    assert!(seamsan_rewriter::rewrite(&original, seamsan_rewriter::Grain::Shared).unwrap().image.checked >= 4);
     check(5000, damage(), |damage| {
-        let image = seamsan_rewriter::rewrite(&damaged(&original, &damage)).map(|rewritten| rewritten.image);
+        let image = seamsan_rewriter::rewrite(&damaged(&original, &damage), seamsan_rewriter::Grain::Shared)
+            .map(|rewritten| rewritten.image);
         assert!(image.iter().all(|image| image.checked <= image.accesses));
     });
 }

@@ -1,6 +1,6 @@
 //! Puts the embedded preload library where the loader can read it.
 
-use std::fs::{self, DirBuilder};
+use std::fs::{DirBuilder, File};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -8,13 +8,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::statvfs::{FsFlags, statvfs};
-use sha2::{Digest, Sha256};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::mapped::Mapped;
 
 pub const FILE_NAME: &str = "libseamsan.so";
 
 /// The user's cache is best, because children that outlive the run still load the library when they start programs.
 pub fn unpack(library: &[u8], run_folder: &Path) -> Result<PathBuf> {
-    let cached = dirs::cache_dir().map(|cache| cache.join("seamsan").join(hex::encode(&Sha256::digest(library)[..8])));
+    let cached = dirs::cache_dir().map(|cache| cache.join("seamsan").join(format!("{:016x}", xxh3_64(library))));
     match cached.map(|folder| unpack_in(library, &folder)) {
         Some(Ok(path)) => Ok(path),
         _ => unpack_in(library, run_folder)
@@ -30,7 +32,7 @@ fn unpack_in(library: &[u8], folder: &Path) -> Result<PathBuf> {
     make_private(folder)?;
     ensure!(!statvfs(folder)?.flags().contains(FsFlags::ST_NOEXEC), "its file system is mounted noexec");
     let path = folder.join(FILE_NAME);
-    if !fs::read(&path).is_ok_and(|contents| contents == library) {
+    if !File::open(&path).and_then(|file| Mapped::new(&file)).is_ok_and(|contents| *contents == *library) {
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         draft.write_all(library)?;
         draft.persist(&path)?;
