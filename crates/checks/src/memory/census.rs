@@ -56,8 +56,13 @@ pub fn take() -> Count {
         let (stack, bytes) = (block.alloc_stack, block.size as u64 * weight);
         heap_bytes += bytes;
         let bucket = &mut table[hash(stack) as usize % BUCKETS];
-        if let Some(entry) = bucket.iter_mut().find(|entry| entry.stack == stack) {
+        if let Some(place) = bucket.iter().position(|entry| entry.stack == stack) {
+            let entry = &mut bucket[place];
             (entry.blocks, entry.bytes) = (entry.blocks.saturating_add(weight as u32), entry.bytes + bytes);
+            // So the search seldom goes past the first, and is easy to predict.
+            if place != 0 {
+                bucket.swap(0, place);
+            }
         } else if let Some(least) = bucket.iter_mut().min_by_key(|entry| entry.bytes) {
             // A stack that keeps coming wears a lighter one down, and takes its place.
             match least.bytes.checked_sub(bytes) {

@@ -20,15 +20,20 @@ use census::Count;
 /// pair costs 0.5% of the time and the second 2.5%.
 const SELDOM: (u64, usize) = (500 / TICK_MILLISECONDS, 20_000);
 const OFTEN: (u64, usize) = (1, 100_000);
+/// The rule for growth judges eighths of a life, so the counts of an older process may lie further apart.
+const COUNTS_PER_LIFE: u64 = 24;
 /// A snapshot finds the holders of so many sites.
 const TRACED_SITES: usize = 10;
 
 /// The tick of the next count.
 static DUE: AtomicU64 = AtomicU64::new(u64::MAX);
+/// The tick at which the process began.
+static BEGUN: AtomicU64 = AtomicU64::new(0);
 
 fn plan_next(work: usize) {
     let (least, records_per_tick) = if run::settings().profiles { OFTEN } else { SELDOM };
-    DUE.store(run::ticks() + least + (work / records_per_tick) as u64, Relaxed);
+    let for_age = (run::ticks().saturating_sub(BEGUN.load(Relaxed)) / COUNTS_PER_LIFE).min(SELDOM.0);
+    DUE.store(run::ticks() + for_age.max(least + (work / records_per_tick) as u64), Relaxed);
 }
 
 pub fn start() {
@@ -38,6 +43,7 @@ pub fn start() {
 
 /// A child of `fork` calls it too, since a count may have been under way.
 pub fn begin() {
+    BEGUN.store(run::ticks(), Relaxed);
     plan_next(0);
 }
 

@@ -3,7 +3,7 @@
 mod history;
 mod reporting;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -14,6 +14,12 @@ use history::{History, LEAST_RISE};
 /// The sites that are worth a stack: so many, with so many bytes. That costs a runtime time, so by default they are few.
 const NOTABLE: (usize, u64) = (5, 32 << 20);
 const PROFILED: (usize, u64) = (64, 64 << 10);
+/// A notable site also has one part in so many of the resident memory, or else [`A_LOT`].
+const NOTABLE_SHARE: u64 = 8;
+/// Without `--growth`, a site that gains so much gets its process a note.
+const A_LOT: u64 = 100 << 20;
+/// Eight times what a search for holders takes.
+const WAIT_PER_BLOCK: Duration = Duration::from_micros(3);
 /// The searches for holders may take this long, and one part in so many of the process's life.
 const FIRST_SEARCHES: Duration = Duration::from_millis(100);
 const LIFE_PER_SEARCH_TIME: u32 = 40;
@@ -30,6 +36,8 @@ pub struct Record {
     /// The count that found the most, and the resident bytes then.
     peak: (Census, Option<u64>),
     facts: BTreeMap<u32, SiteFacts>,
+    /// When each site was first seen to rise.
+    first_rises: BTreeMap<u32, Duration>,
     /// What each site held when its holder was last looked for, and at the last snapshot.
     searched: BTreeMap<u32, u64>,
     last_snapshot: Option<BTreeMap<u32, u64>>,
@@ -52,9 +60,11 @@ impl Growth {
     }
 
     pub fn started(&self, pid: u32) {
-        let (history, peak, facts, searched, last_snapshot, search_time, search_start) = Default::default();
+        let (history, peak, facts, first_rises, searched, last_snapshot, search_time, search_start) =
+            Default::default();
         let started = Instant::now();
-        let record = Record { started, history, peak, facts, searched, last_snapshot, search_time, search_start };
+        let record =
+            Record { started, history, peak, facts, first_rises, searched, last_snapshot, search_time, search_start };
         self.records().insert(pid, record);
     }
 
@@ -77,30 +87,55 @@ impl Record {
     pub fn add(&mut self, pid: u32, census: Census, profiles: bool, seeks_growth: bool) -> Wishes {
         let life = self.started.elapsed();
         self.history.add(life, &census);
-        let has_time = seeks_growth && self.search_time < FIRST_SEARCHES + life / LIFE_PER_SEARCH_TIME;
-        let rises =
-            |held: &Held| seeks_growth && held.bytes >= LEAST_RISE && self.history.rise(held.site, life).is_some();
-        let has_doubled = |held: &Held| held.bytes / 2 >= self.searched.get(&held.site).copied().unwrap_or(0);
-        let (due, others): (Vec<&Held>, Vec<&Held>) =
-            census.sites.iter().partition(|it| has_time && has_doubled(it) && rises(it));
-        let rising: Vec<_> = due.iter().map(|held| (held.site, held.bytes)).collect();
-        let (count, least) = if profiles { PROFILED } else { NOTABLE };
-        let is_wanted = |&(place, held): &(usize, &Held)| {
-            !self.facts.contains_key(&held.site) && (place < count && held.bytes >= least || rises(held))
-        };
-        let unknown = others.into_iter().enumerate().filter(is_wanted).map(|(_, held)| held);
-        let sites = due.into_iter().chain(unknown).map(|held| held.site).collect();
-        self.search_start = (!rising.is_empty()).then(Instant::now);
-        self.searched.extend(rising);
+        let rising = if seeks_growth { self.rising(&census, life) } else { BTreeSet::new() };
+        rising.iter().for_each(|&site| _ = self.first_rises.entry(site).or_insert(life));
+        let is_due = |held: &&Held| rising.contains(&held.site) && self.is_search_due(held, &census, life);
+        let due: Vec<_> = census.sites.iter().filter(is_due).collect();
+        let resident = resident_bytes(pid);
+        let notable = (NOTABLE.0, (resident.unwrap_or(0) / NOTABLE_SHARE).clamp(NOTABLE.1, A_LOT));
+        let undescribed = self.undescribed(&census, &rising, if profiles { PROFILED } else { notable });
+        // Holders are found for the first sites.
+        let sites = due.iter().chain(undescribed.iter().filter(|held| due.iter().all(|due| due.site != held.site)));
+        let wishes = Wishes { sites: sites.map(|held| held.site).collect(), with_holders: !due.is_empty() };
+        self.search_start = wishes.with_holders.then(Instant::now);
+        self.searched.extend(due.iter().map(|held| (held.site, held.bytes)));
         if self.facts.len() > MAX_FACTS {
             let matters = |site: &u32| census.sites.iter().chain(&self.peak.0.sites).any(|held| held.site == *site);
             self.facts.retain(|site, _| matters(site));
             self.searched.retain(|site, _| matters(site));
+            self.first_rises.retain(|site, _| matters(site));
         }
         if total(&census) >= total(&self.peak.0) {
-            self.peak = (census, resident_bytes(pid));
+            self.peak = (census, resident);
         }
-        Wishes { sites, with_holders: self.search_start.is_some() }
+        wishes
+    }
+
+    fn rising(&self, census: &Census, life: Duration) -> BTreeSet<u32> {
+        let rises = |held: &&Held| held.bytes >= LEAST_RISE && self.history.rise(held.site, life).is_some();
+        census.sites.iter().filter(rises).map(|held| held.site).collect()
+    }
+
+    /// Many correct programs have a site that rises for a while. So a search waits, unless the site has most of the heap.
+    fn is_search_due(&self, held: &Held, census: &Census, life: Duration) -> bool {
+        let blocks = census.sites.iter().fold(0u32, |sum, held| sum.saturating_add(held.blocks as u32));
+        let has_waited = |&first: &Duration| life - first >= WAIT_PER_BLOCK * blocks || held.bytes >= total(census) / 2;
+        self.first_rises.get(&held.site).is_some_and(has_waited)
+            && held.bytes / 2 >= self.searched.get(&held.site).copied().unwrap_or(0)
+            && self.search_time < FIRST_SEARCHES + life / LIFE_PER_SEARCH_TIME
+    }
+
+    /// The sites that have no stack yet, and are among the largest or rise.
+    fn undescribed<'a>(
+        &self,
+        census: &'a Census,
+        rising: &BTreeSet<u32>,
+        (count, least): (usize, u64),
+    ) -> Vec<&'a Held> {
+        let matters =
+            |&(place, held): &(usize, &Held)| place < count && held.bytes >= least || rising.contains(&held.site);
+        let sites = census.sites.iter().enumerate().filter(matters).map(|(_, held)| held);
+        sites.filter(|held| !self.facts.contains_key(&held.site)).collect()
     }
 
     pub fn learn(&mut self, sites: Vec<SiteFacts>) {

@@ -6,12 +6,9 @@ use std::path::Path;
 use seamsan_report::{Finding, Growth, HeldSite, Kind, Occasion, Process, Profile, file_name, own_line};
 use seamsan_wire::memory::{Census, Held, Holder, Link, Root, SiteFacts};
 
-use super::{Record, resident_bytes};
+use super::{A_LOT, Record, resident_bytes};
 use crate::findings::block_of;
 use crate::symbols::{Detail, Symbolizer};
-
-/// Without `--growth`, a site that gains so much gets its process a note.
-const A_LOT: u64 = 100 << 20;
 
 impl Record {
     /// The rule counts up to the last count of a process whose end went unseen.
