@@ -6,6 +6,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use seamsan_heap::{Block, CANARY, guarded, junk, layout};
 use seamsan_platform::memory::read_array;
+use seamsan_platform::sys;
 use seamsan_policy::Authors;
 use seamsan_process::stacks::{self, Path};
 use seamsan_process::tables::{Table, hash};
@@ -16,6 +17,8 @@ use crate::{incidents, mode, thread};
 
 /// What a default run fills of a block that is not small and guarded. More would cost its size, and its untouched pages.
 const CHEAP: usize = 1024;
+/// From this size on, one system call costs less than the faults of fresh pages.
+const MANY_PAGES: usize = 3 * layout::PAGE;
 /// Programs reserve far more than they use.
 const MOST: usize = 256 << 20;
 
@@ -27,6 +30,9 @@ pub fn fill(start: usize, part: Range<usize>, whole_stack: impl FnOnce(Path) -> 
     let Some(fill) = mode::fill() else {
         let is_whole = layout::GUARDED.contains(&start) && part.end <= guarded::MAX_SMALL;
         let end = if is_whole { part.end } else { part.end.min(part.start + CHEAP) };
+        if end - part.start > MANY_PAGES {
+            sys::prepare(start + part.start..start + end, true);
+        }
         return write(start, part.start..end, junk::word_for(start));
     };
     let end = part.end.min(part.start + MOST);

@@ -44,23 +44,27 @@ pub fn watch_deaths(interpreter: &Interpreter) {
     slot.store(on_dealloc as *const () as usize, Relaxed);
 }
 
-/// The number for an instruction of a code object. None if `code` is not one.
+/// The number for a frame's instruction. None if it has no code object.
 #[inline(always)]
-pub fn frame_number(interpreter: &Interpreter, code: usize, unit: isize) -> Option<u64> {
+pub fn frame_number(interpreter: &Interpreter, frame: usize) -> Option<u64> {
+    let (code, unit) = (interpreter.layout.walker().code(frame), interpreter.layout.walker().unit(frame));
     if peek(code.wrapping_add(interpreter.layout.longer_head + OBJECT_TYPE)) != interpreter.code_type {
         return None;
     }
     let known = TEXTS.value(code as u64)?;
     if known.load(Relaxed) == 0 {
-        known.store(copy(interpreter.layout, code)?, Relaxed);
+        known.store(copy(interpreter.layout, frame)?, Relaxed);
     }
     Some(u64::from(known.load(Relaxed)) << UNIT_BITS | (unit.wrapping_add(1) as u64 % (1 << UNIT_BITS)))
 }
 
 #[cold]
-fn copy(layout: &Layout, code: usize) -> Option<u32> {
+fn copy(layout: &Layout, frame: usize) -> Option<u32> {
+    let code = layout.walker().code(frame);
     let (file, name) = (string(layout, peek(code + layout.filename)), string(layout, peek(code + layout.name)));
-    let is_typed_in = name == b"<module>" && (file == b"<string>" || file == b"<stdin>")
+    // Libraries run strings too, as for each `namedtuple` and `.pth` file.
+    let is_command = file == b"<string>" && layout.walker().is_outermost(frame);
+    let is_typed_in = name == b"<module>" && (is_command || file == b"<stdin>")
         || file.starts_with(b"<python-input")
         || file.starts_with(IPYTHON_CELL);
     let author = match file.as_slice() {

@@ -14,7 +14,7 @@ use super::walker::MAX_STEPS;
 impl Interpreter {
     #[inline(always)]
     pub fn number(&self, frame: usize) -> Option<u64> {
-        code::frame_number(self, self.layout.walker().code(frame), self.layout.walker().unit(frame))
+        code::frame_number(self, frame)
     }
 
     pub fn position(&self, state: usize) -> Option<u64> {

@@ -129,7 +129,7 @@ impl Walker<'_, Live> {
         let mut owners = match distance {
             0 | NO_OWNER => 0,
             // Imports run a flood of lines once each. An object from one is lost only as a note, and needs no line.
-            BELOW_SET_UP if OWNERS == 1 && !run::settings().all_leaks => return (SET_UP_TOKEN, frames),
+            SETS_UP | BELOW_SET_UP if OWNERS == 1 && !run::settings().all_leaks => return (SET_UP_TOKEN, frames),
             SETS_UP | BELOW_SET_UP => self.with_owner(0, None),
             _ => {
                 frames[0] = running.wrapping_sub(distance);

@@ -85,6 +85,10 @@ impl<M: Memory> Walker<'_, M> {
         self.with_shims(state).filter(move |&frame| !self.is_shim(frame))
     }
 
+    pub fn is_outermost(self, frame: usize) -> bool {
+        self.memory.list(self.caller(frame), self.layout.previous).take(MAX_STEPS).all(|frame| self.is_shim(frame))
+    }
+
     /// The first of those, or zero.
     #[inline(always)]
     pub fn running(self, state: usize) -> usize {

@@ -5,7 +5,7 @@ use core::hint::cold_path;
 use seamsan_heap::pooled::{self, Rest, Slot, Tagged};
 use seamsan_heap::{Block, guarded, junk};
 use seamsan_platform::arch::{Caller, held};
-use seamsan_policy::FreeChoice;
+use seamsan_policy::{Class, FreeChoice};
 use seamsan_process::stacks::{self, Classed, Path, SET_UP_TOKEN, Site};
 use seamsan_wire::{Cause, FreeProblem};
 
@@ -48,8 +48,12 @@ impl Call {
     /// The usual case: a busy site frees a small pooled block that is in order.
     #[inline(always)]
     fn try_free(self, address: usize, site: Classed) -> bool {
-        // What an import's libraries free is no use to watch for long.
-        let rest = if self.is_object && self.token == SET_UP_TOKEN { Rest::None } else { Rest::Short };
+        // An import frees a flood of objects, and takes 4% less time if they do not pass through the quarantine.
+        let rest = if self.is_object && self.token == SET_UP_TOKEN && site.class() == Class::Routine {
+            Rest::None
+        } else {
+            Rest::Short
+        };
         let freed = self.thread.try_in_pool(
             #[inline(always)]
             |cache| pooled::try_free(cache, address, self.family.number(), site.path().id(), rest).then_some(()),
