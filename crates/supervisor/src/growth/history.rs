@@ -57,6 +57,16 @@ pub struct Rise {
     pub bytes: u64,
     pub gained: u64,
     pub time: Duration,
+    /// How many counts found more than any before.
+    steps: usize,
+}
+
+impl Rise {
+    /// A few large blocks may only be waiting for the next collection of garbage.
+    pub fn is_beyond_doubt(&self) -> bool {
+        const FEWEST_STEPS: usize = 8;
+        self.steps >= FEWEST_STEPS
+    }
 }
 
 impl History {
@@ -116,7 +126,13 @@ impl History {
         // A quarter of an even step, so that a cache which is nearly full does not count.
         let is_steady = floors.array_windows().all(|[before, after]| *after >= before + gained / u64::from(4 * PARTS));
         let keeps_growing = is_late && is_steady && gained >= LEAST_RISE && floors[PARTS as usize - 1] > early_peak;
-        keeps_growing.then_some(Rise { bytes, gained, time: end - half })
+        let mut most = 0;
+        let steps = self.bytes_of(site).filter(|&bytes| {
+            let is_new_peak = bytes > most;
+            most = most.max(bytes);
+            is_new_peak
+        });
+        keeps_growing.then(|| Rise { bytes, gained, time: end - half, steps: steps.count() })
     }
 }
 
@@ -137,7 +153,7 @@ mod tests {
             history.add(Duration::from_secs(count.into()), &Census { sites: vec![held], ..Census::default() });
             assert!(history.spans.len() < MAX_SPANS);
         }
-        history.rise(1, Duration::from_secs(counts.into())).is_some()
+        history.rise(1, Duration::from_secs(counts.into())).is_some_and(|rise| rise.is_beyond_doubt())
     }
 
     #[test]
@@ -165,6 +181,7 @@ mod tests {
             assert!(!grows(counts, |time| time.min(0.75) * 100.0 * MB), "a cache that fills");
             assert!(!grows(counts, |time| (1.0 - (-8.0 * time).exp()) * 100.0 * MB), "one that levels off");
             assert!(!grows(counts, |time| if time > 0.9 { 500.0 * MB } else { MB }), "a large end");
+            assert!(!grows(counts, |time| ((time - 0.4).max(0.0) * 9.0).floor() * 5.0 * MB), "five large blocks");
             for teeth in [1.9, 2.9, 6.9, 7.95, 30.9] {
                 assert!(!grows(counts, |time| (time * teeth).fract() * 60.0 * MB), "a sawtooth of {teeth}");
             }

@@ -112,7 +112,9 @@ impl Record {
     }
 
     fn rising(&self, census: &Census, life: Duration) -> BTreeSet<u32> {
-        let rises = |held: &&Held| held.bytes >= LEAST_RISE && self.history.rise(held.site, life).is_some();
+        let rises = |held: &&Held| {
+            held.bytes >= LEAST_RISE && self.history.rise(held.site, life).is_some_and(|rise| rise.is_beyond_doubt())
+        };
         census.sites.iter().filter(rises).map(|held| held.site).collect()
     }
 

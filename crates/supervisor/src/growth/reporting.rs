@@ -32,6 +32,7 @@ impl Record {
     pub fn findings(&self, is_ending: bool, directory: &Path, symbolizer: &mut Symbolizer) -> Vec<Finding> {
         let rise_of = |(&site, facts)| Some((self.history.rise(site, self.life(is_ending))?, facts));
         let mut rising: Vec<(_, &SiteFacts)> = self.facts.iter().filter_map(rise_of).collect();
+        rising.retain(|(rise, _)| rise.is_beyond_doubt());
         rising.sort_by_key(|(rise, _)| std::cmp::Reverse(rise.bytes));
         let mut by_line = BTreeMap::new();
         for (rise, facts) in rising {
@@ -54,15 +55,20 @@ impl Record {
         by_line.into_values().collect()
     }
 
+    /// None if no site is known. Without a symbolizer it has only the totals.
     pub fn profile(
         &self,
         process: Process,
         occasion: Occasion,
         directory: &Path,
-        symbolizer: &mut Symbolizer,
-    ) -> Profile {
-        let profile = self.profile_of(&self.peak.0, directory, symbolizer);
-        Profile { process, occasion, resident_bytes: self.peak.1, ..profile }
+        symbolizer: Option<&mut Symbolizer>,
+    ) -> Option<Profile> {
+        let (census, resident_bytes) = (&self.peak.0, self.peak.1);
+        census.sites.iter().any(|held| self.facts.contains_key(&held.site)).then_some(())?;
+        let totals =
+            || Profile { heap_bytes: census.heap_bytes, mapped_bytes: census.mapped_bytes, ..Profile::default() };
+        let profile = symbolizer.map_or_else(totals, |symbolizer| self.profile_of(census, directory, symbolizer));
+        Some(Profile { process, occasion, resident_bytes, ..profile })
     }
 
     pub fn snapshot(

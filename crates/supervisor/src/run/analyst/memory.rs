@@ -49,8 +49,10 @@ impl Analyst<'_> {
                 self.run.watch_list.unwatched(sentence.into());
             }
         }
-        let profile = record.profile(self.run.watch_list.process(pid), occasion, &directory, &mut self.symbolizer);
-        self.report.memory.extend((!profile.sites.is_empty()).then_some(profile));
+        // The terminal shows only the totals of such a profile, and symbols take a while to read.
+        let has_sites = occasion != Occasion::Asked || self.output.keeps_notes();
+        let symbolizer = has_sites.then_some(&mut self.symbolizer);
+        self.report.memory.extend(record.profile(self.run.watch_list.process(pid), occasion, &directory, symbolizer));
         self.report.memory.sort_by_key(|it| std::cmp::Reverse(it.heap_bytes.saturating_add(it.mapped_bytes)));
         self.report.memory.truncate(MAX_PROFILES);
         growing
