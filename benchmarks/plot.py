@@ -16,6 +16,7 @@ INK = "#7b828c"
 MARKS = {
     "seamsan": ("o", "#2a8ae0"),
     "mprotect": ("D", "#12a385"),
+    "instrument": ("P", "#d0609c"),
     "thorough": ("s", "#a873e0"),
     "asan": ("^", "#d08a00"),
     "valgrind": ("X", "#e0564a"),
@@ -57,5 +58,5 @@ def draw(cells: list[Cell], path: Path) -> None:
         axes.grid(axis="x", color=INK, alpha=0.3)
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
-        figure.legend(loc="outside upper center", ncols=len(TOOLS), frameon=False, handletextpad=0, columnspacing=0.6)
+        figure.legend(loc="outside upper center", ncols=3, frameon=False, handletextpad=0, columnspacing=0.6)
         figure.savefig(path, transparent=True, metadata={"Date": None})
