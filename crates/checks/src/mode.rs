@@ -13,6 +13,7 @@ use seamsan_wire::{Fill, Settings};
 pub const DEFAULT_ALIGN: usize = 0;
 
 static HAS_TESTS: AtomicBool = AtomicBool::new(false);
+static ONLY_LINES_OF_TESTS: AtomicBool = AtomicBool::new(false);
 static THOROUGH: AtomicBool = AtomicBool::new(false);
 static IS_FILLING: AtomicBool = AtomicBool::new(false);
 static GUARDED_ALIGN: AtomicUsize = AtomicUsize::new(16);
@@ -71,8 +72,19 @@ pub(crate) fn guarded_align() -> usize {
     GUARDED_ALIGN.load(Relaxed)
 }
 
-pub(crate) fn expect_tests() {
+/// An error fails its test, and the process goes on to the next.
+pub(crate) fn expect_session() {
     expect_to_go_on();
+    ONLY_LINES_OF_TESTS.store(!run::settings().all_leaks && !run::settings().profiles, Relaxed);
+}
+
+/// Whether objects that no own line has asked for are a test runner's, and no report will list them by their lines.
+#[inline(always)]
+pub fn wants_only_lines_of_tests() -> bool {
+    ONLY_LINES_OF_TESTS.load(Relaxed)
+}
+
+pub(crate) fn expect_tests() {
     HAS_TESTS.store(true, Relaxed);
 }
 

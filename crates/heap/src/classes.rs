@@ -41,8 +41,41 @@ pub struct Class {
     pub ring_start: u32,
     /// One less than the ring's length, which is a power of two.
     pub ring_mask: u32,
-    /// The offsets of the second, and the last two, of the pairs of words that are poisoned. They overlap in a small slot.
-    pub pairs: [u8; 3],
+    /// What is poisoned in a freed slot, and what is tagged, which leaves room for a checksum.
+    pub poisoned: Pairs,
+    pub tagged: Pairs,
+}
+
+/// Covers the start of a slot with pairs of words. They overlap in a small slot, which spares a branch that is hard to predict.
+#[derive(Clone, Copy)]
+pub struct Pairs {
+    second: u8,
+    next_to_last: u8,
+    last: u8,
+}
+
+impl Pairs {
+    const fn within(room: usize) -> Self {
+        let last = if room < MAX_POISONED { room } else { MAX_POISONED }.saturating_sub(16) as u8;
+        let second = if last < 16 { last } else { 16 };
+        Self { second, next_to_last: last - second, last }
+    }
+
+    /// Visits the address of each.
+    #[inline(always)]
+    pub fn for_each(&self, start: usize, mut visit: impl FnMut(usize)) {
+        let (second, next_to_last, last) = (self.second as usize, self.next_to_last as usize, self.last as usize);
+        visit(start);
+        visit(start + second);
+        visit(start + next_to_last);
+        visit(start + last);
+        let mut middle = 32;
+        while middle < next_to_last {
+            visit(start + middle);
+            visit(start + middle + 16);
+            middle += 32;
+        }
+    }
 }
 
 impl Class {
@@ -50,9 +83,6 @@ impl Class {
         let slot: usize = if number < 16 { (number + 1) * 16 } else { (5 + number % 4) << (number / 4 + 2) };
         let quarantine = if slot < MIN_SLOT { 1 } else { QUARANTINE_BYTES.div_ceil(slot) as u32 };
         let align = 1 << slot.trailing_zeros();
-        let poisoned = if slot - REDZONE < MAX_POISONED { slot - REDZONE } else { MAX_POISONED };
-        let last = poisoned.saturating_sub(16) as u8;
-        let second = if last < 16 { last } else { 16 };
         Self {
             reciprocal: u64::MAX / slot as u64 + 1,
             slots: POOLED.start + (number << RANGE_BITS) + stagger(2 * number) / align * align,
@@ -62,7 +92,8 @@ impl Class {
             quarantine,
             ring_start,
             ring_mask: (quarantine + quarantine.div_ceil(2)).next_power_of_two() - 1,
-            pairs: [second, last - second, last],
+            poisoned: Pairs::within(slot - REDZONE),
+            tagged: Pairs::within(slot - 2 * REDZONE),
         }
     }
 
@@ -126,6 +157,15 @@ pub const fn class_of(bytes: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn pairs_cover_their_room_and_no_more() {
+        for room in (16..2 * MAX_POISONED).step_by(8) {
+            let mut covered = [false; 2 * MAX_POISONED];
+            Pairs::within(room).for_each(0, |pair| covered[pair..pair + 16].fill(true));
+            assert_eq!(covered, core::array::from_fn(|byte| byte < room.min(MAX_POISONED)), "{room}");
+        }
+    }
 
     #[test]
     fn each_class_is_the_smallest_for_the_sizes_up_to_its_slot() {

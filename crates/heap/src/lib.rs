@@ -50,12 +50,6 @@ pub fn is_range_fine(address: usize, length: usize) -> bool {
     }
 }
 
-/// The same, but false for all but small pooled blocks. It needs few registers.
-#[inline(always)]
-pub fn is_small_range_fine(address: usize, length: usize) -> bool {
-    pooled::small_block_holds(address, length) || !layout::BLOCKS.contains(&address)
-}
-
 #[inline(never)]
 fn check_range_closely(address: usize, length: usize) -> Result<(), Block> {
     match find(address) {

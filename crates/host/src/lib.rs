@@ -108,6 +108,7 @@ pub mod run {
 
 /// For a runtime whose objects never reach the allocator unless they are guarded, or whose lines are dear.
 pub mod sampling {
+    pub use seamsan_checks::mode::wants_only_lines_of_tests;
     use seamsan_checks::sampling::POLICY;
     use seamsan_checks::{mode, thread};
     pub use seamsan_policy::{Allowance, Budget, History};
@@ -139,8 +140,8 @@ pub mod stacks {
     pub use seamsan_policy::Authors;
     use seamsan_process::stacks::{self, Path};
     pub use seamsan_process::stacks::{
-        LastToken, OWN_LINES, SET_UP_TOKEN, TOKEN_CODE_BITS, forget_cached_sites as code_has_changed, frames,
-        function_at, seek_own_native_frames, whose_code_at,
+        LastToken, NO_LINES_TOKEN, OWN_LINES, SET_UP_TOKEN, TOKEN_CODE_BITS, forget_cached_sites as code_has_changed,
+        frames, function_at, seek_own_native_frames, whose_code_at,
     };
     pub use seamsan_stacks::{Anchor, Code, ManagedStack, Step, mix, return_addresses};
 

@@ -38,8 +38,6 @@ pub struct Settings {
     pub gc_stress: bool,
     /// The live memory is counted often, and not just now and then.
     pub profiles: bool,
-    /// A report is to draw the profile, so small sites matter too.
-    pub draws_profile: bool,
     /// Without it, only the start of each new block is filled, with junk.
     pub fill: Option<Fill>,
     pub seed: u64,

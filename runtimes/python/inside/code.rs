@@ -66,6 +66,7 @@ fn copy(layout: &Layout, frame: usize) -> Option<u32> {
     let is_command = file == b"<string>" && layout.walker().is_outermost(frame);
     let is_typed_in = name == b"<module>" && (is_command || file == b"<stdin>")
         || file.starts_with(b"<python-input")
+        || file.starts_with(b"<doctest ")
         || file.starts_with(IPYTHON_CELL);
     let author = match file.as_slice() {
         _ if file.starts_with(b"<frozen importlib") || SET_UP_FILES.iter().any(|end| file.ends_with(end)) => {

@@ -6,27 +6,22 @@ use seamsan_host::ManagedFrame;
 use seamsan_host::memory::{Live, Memory};
 use seamsan_host::stacks::ManagedStack;
 
-use super::code;
+use super::code::{self, frame_number};
 use super::interpreter::Interpreter;
 use super::layout::NEXT_THREAD;
 use super::walker::MAX_STEPS;
 
 impl Interpreter {
-    #[inline(always)]
-    pub fn number(&self, frame: usize) -> Option<u64> {
-        code::frame_number(self, frame)
-    }
-
     pub fn position(&self, state: usize) -> Option<u64> {
-        self.number(Some(self.layout.walker().running(state)).filter(|&frame| frame != 0)?)
+        frame_number(self, Some(self.layout.walker().running(state)).filter(|&frame| frame != 0)?)
     }
 
     fn numbers(&self, state: usize) -> impl Iterator<Item = u64> {
-        self.layout.walker().frames(state).map_while(|frame| self.number(frame))
+        self.layout.walker().frames(state).map_while(|frame| frame_number(self, frame))
     }
 
     pub fn walk(&self, state: usize, stack: &mut ManagedStack) {
-        self.layout.walker().walk(state, &self.eval_loop, |frame| self.number(frame), stack);
+        self.layout.walker().walk(state, &self.eval_loop, |frame| frame_number(self, frame), stack);
     }
 
     /// The frames of the thread that is most likely to have handed work to a native one: one that is not idle in the

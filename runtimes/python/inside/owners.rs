@@ -4,7 +4,7 @@ use core::hint::cold_path;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use seamsan_host::memory::Live;
-use seamsan_host::stacks::{LastToken, SET_UP_TOKEN, TOKEN_CODE_BITS, mix};
+use seamsan_host::stacks::{LastToken, NO_LINES_TOKEN, SET_UP_TOKEN, TOKEN_CODE_BITS, mix};
 use seamsan_host::{heap, run, sampling};
 
 use super::layout::Instruction;
@@ -49,7 +49,7 @@ fn learn(frame: usize, code: usize) -> Author {
         entry(code).store(code | Author::Library as usize, Relaxed);
         return Author::Library;
     }
-    let Some(author) = interpreter.number(frame).map(code::author) else { return Author::Runner };
+    let Some(author) = code::frame_number(interpreter, frame).map(code::author) else { return Author::Runner };
     entry(code).store(code | author as usize, Relaxed);
     author
 }
@@ -76,8 +76,8 @@ impl Walker<'_, Live> {
     fn author(self, frame: usize) -> Author {
         let code = self.code(frame);
         match entry(code).load(Relaxed) ^ code {
-            0 => Author::Library,
-            1 => Author::User,
+            known if known == Author::Library as usize => Author::Library,
+            known if known == Author::User as usize => Author::User,
             known => other_author(known, frame, code),
         }
     }
@@ -99,7 +99,7 @@ impl Walker<'_, Live> {
         let (running, place_of) = (self.running(state), |frame| self.token_of(frame));
         if running == 0 {
             cold_path();
-            return 0;
+            return NO_LINES_TOKEN;
         }
         if let Some(token) = self.has_frame_stack().then(|| last.get(running, place_of)).flatten() {
             return token;
@@ -127,6 +127,8 @@ impl Walker<'_, Live> {
     fn token_at<const OWNERS: usize>(self, running: usize, distance: usize) -> (u64, [usize; OWNERS]) {
         let (mut frames, mut found) = ([running; OWNERS], 0);
         let mut owners = match distance {
+            // A test runner passes thousands of its own lines for each test, and their sites would crowd out the test's.
+            NO_OWNER if OWNERS == 1 && sampling::wants_only_lines_of_tests() => return (NO_LINES_TOKEN, frames),
             0 | NO_OWNER => 0,
             // Imports run a flood of lines once each. An object from one is lost only as a note, and needs no line.
             SETS_UP | BELOW_SET_UP if OWNERS == 1 && !run::settings().all_leaks => return (SET_UP_TOKEN, frames),

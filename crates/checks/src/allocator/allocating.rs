@@ -45,24 +45,23 @@ impl Call {
     /// The address of a new block, or zero with `errno` set. `align` is a power of two or [`DEFAULT_ALIGN`].
     #[inline(always)]
     pub fn allocate(self, size: usize, align: usize) -> usize {
-        if let Some(site) = self.busy_site(false)
-            && let Some(start) = self.try_allocate(size, align, site)
-        {
-            return start;
-        }
-        cold_path();
-        Self::allocate_slowly(self.family, self.caller, self.token, size, align, Contents::Unset)
+        self.allocate_with(size, align, Contents::Unset)
     }
 
     #[inline(always)]
     pub fn allocate_zeroed(self, size: usize, align: usize) -> usize {
+        self.allocate_with(size, align, Contents::Zeros)
+    }
+
+    #[inline(always)]
+    fn allocate_with(self, size: usize, align: usize, contents: Contents) -> usize {
         if let Some(site) = self.busy_site(false)
             && let Some(start) = self.try_allocate(size, align, site)
         {
-            return clear(start, size);
+            return if contents == Contents::Zeros { clear(start, size) } else { start };
         }
         cold_path();
-        Self::allocate_slowly(self.family, self.caller, self.token, size, align, Contents::Zeros)
+        Self::allocate_slowly(self.family, self.caller, self.token, size, align, contents)
     }
 
     /// For a runtime that has asked the policy itself: the block gets a whole stack, and a guard unless those have run short.

@@ -6,7 +6,7 @@ use seamsan_heap::pooled::{self, Rest, Slot, Tagged};
 use seamsan_heap::{Block, guarded, junk};
 use seamsan_platform::arch::{Caller, held};
 use seamsan_policy::{Class, FreeChoice};
-use seamsan_process::stacks::{self, Classed, Path, SET_UP_TOKEN, Site};
+use seamsan_process::stacks::{self, Classed, NO_LINES_TOKEN, Path, SET_UP_TOKEN, Site};
 use seamsan_wire::{Cause, FreeProblem};
 
 use super::Call;
@@ -48,12 +48,9 @@ impl Call {
     /// The usual case: a busy site frees a small pooled block that is in order.
     #[inline(always)]
     fn try_free(self, address: usize, site: Classed) -> bool {
-        // An import frees a flood of objects, and takes 4% less time if they do not pass through the quarantine.
-        let rest = if self.is_object && self.token == SET_UP_TOKEN && site.class() == Class::Routine {
-            Rest::None
-        } else {
-            Rest::Short
-        };
+        // An import and a test runner free a flood of objects, and take 4% less time if those skip the quarantine.
+        let has_no_lines = self.is_object && matches!(self.token, SET_UP_TOKEN | NO_LINES_TOKEN);
+        let rest = if has_no_lines && site.class() == Class::Routine { Rest::None } else { Rest::Short };
         let freed = self.thread.try_in_pool(
             #[inline(always)]
             |cache| pooled::try_free(cache, address, self.family.number(), site.path().id(), rest).then_some(()),

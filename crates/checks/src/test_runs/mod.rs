@@ -29,8 +29,7 @@ static SESSION: Lock<Session> = Lock::new(Session { pid: 0, journal: None, runni
 
 impl Session {
     fn join(&mut self, session: String) -> bool {
-        // An error fails its test, and the process goes on to the next.
-        mode::expect_to_go_on();
+        mode::expect_session();
         let joined = TestEvent::Joined { session, folder: run::folder().into(), epoch: epoch::current() };
         let Some(file_name) = ask(joined) else { return false };
         *self = Self { pid: os::pid(), journal: Journal::open(&file_name), ..Self::default() };

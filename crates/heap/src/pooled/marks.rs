@@ -169,22 +169,9 @@ fn poisoned_words(slot: Slot) -> impl Iterator<Item = usize> {
     (slot.start()..slot.start() + (slot.size() - REDZONE).min(MAX_POISONED)).step_by(8)
 }
 
-/// Covers the poisoned words in pairs. Pairs overlap so that small slots need no branch.
 #[inline(always)]
-fn for_poisoned_pairs(slot: Slot, mut visit: impl FnMut(usize)) {
-    let pairs = &CLASSES[slot.class()].pairs;
-    let (second, next_to_last, last) = (pairs[0].into(), pairs[1].into(), pairs[2].into());
-    let pair = |offset: usize| slot.start() + offset;
-    visit(pair(0));
-    visit(pair(second));
-    visit(pair(next_to_last));
-    visit(pair(last));
-    let mut middle = 32;
-    while middle < next_to_last {
-        visit(pair(middle));
-        visit(pair(middle + 16));
-        middle += 32;
-    }
+fn for_poisoned_pairs(slot: Slot, visit: impl FnMut(usize)) {
+    CLASSES[slot.class()].poisoned.for_each(slot.start(), visit);
 }
 
 #[inline(always)]

@@ -149,7 +149,7 @@ fn occupy_with_junk(
 
 /// `before` is the size of the block that is resized, or zero.
 fn occupy_any(slot: Slot, is_unused: bool, before: usize, size: usize, record: Record) {
-    if Marking::current().has_shadow {
+    if shadow::is_on() {
         shadow::mark(slot, before, size.max(before), size);
     }
     slot.hide();
@@ -184,7 +184,7 @@ pub enum Rest {
 
 /// Frees a live block.
 pub fn free(cache: Option<&mut Cache>, slot: Slot, stack: StackId, rest: Rest) {
-    if Marking::current().has_shadow {
+    if shadow::is_on() {
         shadow::mark(slot, 0, slot.block_size(), 0);
     }
     vacate(slot, slot.record().freed(stack), keeps_contents());
@@ -265,18 +265,7 @@ pub fn resize(slot: Slot, size: usize, birth: Birth) -> bool {
 /// A quick test that is true for a range inside one live block.
 #[inline(always)]
 pub(crate) fn holds(address: usize, length: usize) -> bool {
-    Slot::at(address).is_some_and(|slot| length < slot.size() && slot.holds(address, length))
-}
-
-/// The same if the block is small.
-#[inline(always)]
-pub(crate) fn small_block_holds(address: usize, length: usize) -> bool {
-    let Some(slot) = Slot::small_at(address) else { return false };
-    if marks::looks_live(slot, address, length) {
-        return true;
-    }
-    cold_path();
-    slot.holds(address, length)
+    Slot::at(address).is_some_and(|slot| marks::looks_live(slot, address, length) || slot.holds(address, length))
 }
 
 /// How many of a live block's bytes lie at and behind an address in it.

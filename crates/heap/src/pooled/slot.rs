@@ -143,13 +143,6 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub(super) fn small_at(address: usize) -> Option<Self> {
-        let class = class_at(address);
-        let index = CLASSES[..SMALL_COUNT].get(class)?.index_at(address);
-        (index < MAPPED[class].load(Acquire) as usize).then(|| Self::small(class, index as u32))
-    }
-
-    #[inline(always)]
     pub(super) fn small_starting_at(address: usize) -> Option<Self> {
         let class = class_at(address);
         let index = CLASSES[..SMALL_COUNT].get(class)?.index_starting_at(address)?;

@@ -10,7 +10,7 @@ use seamsan_platform::arch::{FREE_TAG_BITS, Pair, TAG_MARK, TAG_SHIFT};
 use seamsan_platform::memory;
 
 use super::{REDZONE, Slot};
-use crate::classes::MAX_POISONED;
+use crate::classes::{CLASSES, MAX_POISONED};
 
 const TAG_MASK: u64 = u64::MAX << TAG_SHIFT;
 
@@ -39,15 +39,15 @@ fn words(slot: Slot) -> impl Iterator<Item = usize> {
     (0..(slot.size() - 2 * REDZONE).min(MAX_POISONED) / 8).map(move |word| start + word * 8)
 }
 
-/// Sums the watched words in pairs. The pairs of a small slot overlap, which spares a branch that is hard to predict.
 #[inline(always)]
 fn checksum(slot: Slot, mut read: impl FnMut(usize) -> Pair) -> u64 {
-    let last = (slot.size() - 2 * REDZONE).min(MAX_POISONED) - 16;
     let mut sum = Pair::twice(slot.start() as u64);
     // Swapping the halves each time makes the sum depend on where a word lies.
-    let mut add = |offset: usize| sum = sum.swapped().plus(read(slot.start() + offset));
-    [0, last.min(16), last.min(32), last.min(48)].into_iter().for_each(&mut add);
-    (64..last + 1).step_by(16).for_each(add);
+    CLASSES[slot.class()].tagged.for_each(
+        slot.start(),
+        #[inline(always)]
+        |pair| sum = sum.swapped().plus(read(pair)),
+    );
     sum.first().wrapping_add(sum.swapped().first().rotate_left(29))
 }
 

@@ -47,14 +47,16 @@ impl Pair {
         fn is_zero(self) -> bool { _mm_movemask_epi8(_mm_cmpeq_epi8(self.0, _mm_setzero_si128())) == 0xFFFF }
 
         /// Adds a tag to each word that seems to be a pointer: to the heap, a library or a stack, which all have the
-        /// highest bit of an address, or to the `low_length` bytes from `low_start`.
+        /// highest bit of an address, or to the `low_length` bytes from `low_start`, which lie below 4 GiB.
         fn with_tagged_pointers(self, tag: u64, low_start: u64, low_length: u64) -> Self {
-            let is_high = _mm_cmpeq_epi32(_mm_srli_epi64::<{ ADDRESS_BITS as i32 - 1 }>(self.0), _mm_set1_epi64x(1));
-            // Halves are compared with a sign, so the low ones are shifted to start at the least value.
-            let offsets = _mm_xor_si128(_mm_sub_epi64(self.0, Self::twice(low_start).0), _mm_set1_epi64x(1 << 31));
-            let is_near = _mm_cmpeq_epi32(_mm_srli_epi64::<32>(offsets), _mm_setzero_si128());
-            let is_low = _mm_and_si128(_mm_cmplt_epi32(offsets, Self::twice(low_length ^ 1 << 31).0), is_near);
-            self.or(Self(_mm_and_si128(_mm_slli_epi64::<32>(_mm_or_si128(is_high, is_low)), Self::twice(tag).0)))
+            // The words' halves are compared apart. The tag lies in the high one, so only that one's result counts.
+            let is_high = _mm_cmpeq_epi32(_mm_srli_epi32::<{ ADDRESS_BITS as i32 - 33 }>(self.0), _mm_set1_epi32(1));
+            // A comparison goes by the sign, so both ranges are shifted to start at the least value.
+            const LEAST: u64 = 1 << 63 | 1 << 31;
+            let offsets = _mm_sub_epi32(self.0, Self::twice(low_start ^ LEAST).0);
+            let are_within = _mm_cmplt_epi32(offsets, Self::twice((1 << 32 | low_length) ^ LEAST).0);
+            let is_low = _mm_and_si128(_mm_slli_epi64::<32>(are_within), are_within);
+            self.or(Self(_mm_and_si128(_mm_or_si128(is_high, is_low), Self::twice(tag).0)))
         }
     }
 }
@@ -79,6 +81,8 @@ mod tests {
             (0x50_0000, false),
             (0x3F_FFFF, false),
             (0x1_0040_0000, false),
+            (0xFFFF_FFFF_0040_0000, false),
+            (0x4000, false),
             (0, false),
             (1.5f64.to_bits(), false),
         ] {

@@ -4,7 +4,7 @@ use core::hint::cold_path;
 
 use seamsan_checks::allocator::is_ours;
 use seamsan_checks::ranges::{Checker, overlap};
-use seamsan_heap::{is_range_fine, is_small_range_fine};
+use seamsan_heap::is_range_fine;
 use seamsan_platform::arch::{Caller, HeldCall, call_address};
 use seamsan_platform::loader::{self, next::Next};
 use seamsan_platform::{next, original};
@@ -41,26 +41,13 @@ macro_rules! copies {
                 unsafe { call_address(next, [to, from, length]) }
             }
             static NEXT: Next = Next::new(stringify!($name));
-            // Each step saves fewer registers than the next.
-            #[inline(never)]
-            extern "C" fn quickly(to: usize, from: usize, length: usize, caller: Caller) -> usize {
-                let is_fine = (!$reads || is_range_fine(from, length)) && is_range_fine(to, length);
-                match NEXT.known() {
-                    // SAFETY: as above.
-                    Some(next) if is_fine => unsafe { call_address(next, [to, from, length]) },
-                    _ => closely(to, from, length, caller),
-                }
-            }
-            if $apart && overlap(to, from, length) {
-                cold_path();
-                return closely(to, from, length, caller);
-            }
-            if (!$reads || is_small_range_fine(from, length)) && is_small_range_fine(to, length) && let Some(next) = NEXT.known() {
+            let are_fine = (!$reads || is_range_fine(from, length)) && is_range_fine(to, length);
+            if are_fine && !($apart && overlap(to, from, length)) && let Some(next) = NEXT.known() {
                 // SAFETY: as above.
                 return unsafe { call_address(next, [to, from, length]) };
             }
             cold_path();
-            quickly(to, from, length, caller)
+            closely(to, from, length, caller)
         })*
     };
 }

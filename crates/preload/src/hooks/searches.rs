@@ -6,7 +6,7 @@ use core::hint::cold_path;
 
 use seamsan_checks::allocator::is_ours;
 use seamsan_checks::ranges::Checker;
-use seamsan_heap::{is_range_fine, is_small_range_fine};
+use seamsan_heap::is_range_fine;
 use seamsan_platform::arch::{Caller, call_address};
 use seamsan_platform::loader::next::Next;
 use seamsan_platform::{next, original};
@@ -18,10 +18,9 @@ const WIDE: usize = size_of::<libc::wchar_t>();
 
 /// The function that a hook passes its call on to.
 macro_rules! passed_to {
-    ($name:ident, $caller:expr) => {{
-        static DIRECT: Next = Next::new(stringify!($name));
-        DIRECT.known().unwrap_or_else(|| destination(&DIRECT, next!($name), original!($name), $caller))
-    }};
+    ($direct:ident, $name:ident, $caller:expr) => {
+        $direct.known().unwrap_or_else(|| destination(&$direct, next!($name), original!($name), $caller))
+    };
 }
 
 /// Each has a limit as its third argument, or else none. `$bounded` is the same comparison with one.
@@ -33,18 +32,16 @@ macro_rules! comparisons {
             static DIRECT: Next = Next::new(stringify!($name));
             #[inline(never)]
             extern "C" fn closely(one: usize, other: usize, limit: usize, caller: Caller) -> usize {
-                let next = DIRECT.known().unwrap_or_else(|| destination(&DIRECT, next!($name), original!($name), caller));
-                if !(HAS_LIMIT && is_range_fine(one, limit) && is_range_fine(other, limit)) {
-                    // SAFETY: the program's call is about to read at least these bytes.
-                    let differ = |room| unsafe { original!($bounded).call([one, other, room]) } as c_int != 0;
-                    let checker = Checker { function: stringify!($name), caller };
-                    checker.check_comparison([one, other], if HAS_LIMIT { limit } else { usize::MAX }, $are_strings, differ);
-                }
+                let next = passed_to!(DIRECT, $name, caller);
+                // SAFETY: the program's call is about to read at least these bytes.
+                let differ = |room| unsafe { original!($bounded).call([one, other, room]) } as c_int != 0;
+                let checker = Checker { function: stringify!($name), caller };
+                checker.check_comparison([one, other], if HAS_LIMIT { limit } else { usize::MAX }, $are_strings, differ);
                 // SAFETY: the program's own call is passed on.
                 unsafe { call_address(next, [one, other, limit]) }
             }
             let are_fine = match HAS_LIMIT {
-                true => is_small_range_fine(one, limit) && is_small_range_fine(other, limit),
+                true => is_range_fine(one, limit) && is_range_fine(other, limit),
                 false => !is_ours(one) && !is_ours(other),
             };
             if are_fine && let Some(next) = DIRECT.known() {
@@ -71,8 +68,9 @@ macro_rules! searches {
     ($($name:ident, $hook:ident => |$start:pat_param, $second:pat_param, $third:pat_param, $result:pat_param| $needed:expr;)*) => {
         export_with_caller! { $($name(3) => $hook;)* }
         $(extern "C" fn $hook(start: usize, second: usize, third: usize, caller: Caller) -> usize {
+            static DIRECT: Next = Next::new(stringify!($name));
             // SAFETY: the program's own call is passed on.
-            let result = unsafe { call_address(passed_to!($name, caller), [start, second, third]) };
+            let result = unsafe { call_address(passed_to!(DIRECT, $name, caller), [start, second, third]) };
             if is_ours(start) {
                 let ($start, $second, $third, $result) = (start, second, third, result);
                 Checker { function: stringify!($name), caller }.check(start, $needed, false);

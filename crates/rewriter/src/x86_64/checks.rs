@@ -9,7 +9,7 @@ use iced_x86::{Code, Instruction as Machine, MemoryOperand, Register};
 use seamsan_wire::image::{CANARY, Constant, Place, READ_BIT, SHADOW_SHIFT, WRITE_BIT};
 
 use super::assembler::{Assembler, CALL, Condition, Forward, JUMP, NO_OPERATION, RED_ZONE, at, constant, spill_slot};
-use super::decoding::{FLAGS, Operand, bit_of};
+use super::decoding::{FLAGS, Operand, bit_of, registers_of};
 use super::groups::{Group, Member};
 use crate::instruction::Places;
 
@@ -46,8 +46,8 @@ struct Detour {
     hits: Vec<Forward>,
     site: Site,
     lowered: u8,
-    /// The lowest address, or where it was saved.
-    address: Result<MemoryOperand, MemoryOperand>,
+    /// The lowest address is in its slot, since the flags have taken one of its registers.
+    has_saved_address: bool,
     register: Register,
     group: Group,
     back: u32,
@@ -59,8 +59,7 @@ pub struct Checks(Vec<Detour>);
 /// The register that a test works in, and those that it must save, each with its slot.
 fn registers_for(live: Places, operand: &Operand) -> (Register, impl Iterator<Item = (Register, i64)> + Clone + use<>) {
     let keeps_flags = live & FLAGS != 0;
-    let taken = bit_of(operand.address.base)
-        | bit_of(operand.address.index)
+    let taken = registers_of(operand.address)
         | if keeps_flags { bit_of(Register::RAX) } else { 0 }
         | if operand.is_repeated { bit_of(Register::RCX) } else { 0 };
     let is_live = move |register| live & bit_of(register) != 0;
@@ -92,13 +91,12 @@ impl Checks {
         if !is_short {
             out.load_address(register, operand.address);
         }
-        let mut address = Ok(operand.address);
+        let has_saved_address = keeps_flags && registers_of(operand.address) & bit_of(Register::RAX) != 0;
         if keeps_flags {
             out.save_flags();
-            if Register::RAX == operand.address.base || Register::RAX == operand.address.index {
-                out.store(spill_slot(SAVED_ADDRESS), register);
-                address = Err(spill_slot(SAVED_ADDRESS));
-            }
+        }
+        if has_saved_address {
+            out.store(spill_slot(SAVED_ADDRESS), register);
         }
 
         let start = out.here();
@@ -117,7 +115,7 @@ impl Checks {
         };
         let back = out.here();
         out.places.last_mut().expect("the test has begun one").test_length = (back - start) as u8;
-        self.0.push(Detour { hits, site, lowered, address, register, group, back });
+        self.0.push(Detour { hits, site, lowered, has_saved_address, register, group, back });
 
         out.stand_for(site.original, lowered);
         if keeps_flags {
@@ -131,7 +129,7 @@ impl Checks {
     /// Writes the detours, apart from the code that runs often.
     pub fn finish(self, out: &mut Assembler) {
         let mut askers = HashMap::new();
-        for Detour { hits, site, lowered, address, register, group, back } in self.0 {
+        for Detour { hits, site, lowered, has_saved_address, register, group, back } in self.0 {
             let mut asker_for = |&Member { operand: Operand { size, is_read, is_write, is_repeated, .. }, .. }| {
                 let question = Question { register, size, is_read, is_write, is_repeated };
                 *askers.entry(question).or_insert_with(|| ask(out, question))
@@ -142,13 +140,12 @@ impl Checks {
             let more = site.red_zone - lowered;
             for (Member { original, operand }, asker) in group.members.iter().zip(askers) {
                 out.stand_for(*original, lowered);
-                match address {
-                    Ok(_) => out.load_address(register, operand.address),
-                    Err(slot) => {
-                        out.load(register, slot);
-                        let offset = operand.address.displacement - group.whole().address.displacement;
-                        out.load_address(register, at(register, offset));
-                    }
+                if has_saved_address {
+                    out.load(register, spill_slot(SAVED_ADDRESS));
+                    let offset = operand.address.displacement - group.whole().address.displacement;
+                    out.load_address(register, at(register, offset));
+                } else {
+                    out.load_address(register, operand.address);
                 }
                 out.move_stack(-i64::from(more));
                 out.stand_for(*original, site.red_zone);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use iced_x86::{MemoryOperand, Register};
 
-use super::decoding::{Operand, bit_of};
+use super::decoding::{Operand, have_same_registers, registers_of};
 use crate::instruction::{Flow, Instruction};
 
 /// The canary follows each block for at least so many bytes.
@@ -37,9 +37,8 @@ impl Coverage {
         if operand.is_repeated || i32::try_from(offsets.end).is_err() {
             return Need::WholeTest;
         }
-        let registers = |it: MemoryOperand| (it.base, it.index, it.scale);
         let is_near = |it: &&mut Tested| {
-            registers(it.address) == registers(address)
+            have_same_registers(it.address, address)
                 && it.offsets.start <= start
                 && offsets.end <= it.offsets.end + REDZONE
         };
@@ -60,7 +59,7 @@ impl Coverage {
 
     pub fn pass(&mut self, instruction: &Instruction) {
         let goes_on = matches!(instruction.flow, Flow::Next | Flow::Branch);
-        self.0.retain(|it| goes_on && (bit_of(it.address.base) | bit_of(it.address.index)) & instruction.changes == 0);
+        self.0.retain(|it| goes_on && registers_of(it.address) & instruction.changes == 0);
     }
 
     pub fn forget(&mut self) {

@@ -34,6 +34,15 @@ pub fn bit_of(register: Register) -> Places {
     if register.is_gpr() { 1 << register.full_register().number() } else { 0 }
 }
 
+pub fn registers_of(address: MemoryOperand) -> Places {
+    bit_of(address.base) | bit_of(address.index)
+}
+
+/// Whether two addresses differ at most in their displacements.
+pub fn have_same_registers(one: MemoryOperand, other: MemoryOperand) -> bool {
+    (one.base, one.index, one.scale) == (other.base, other.index, other.scale)
+}
+
 pub fn decoder<'a>(module: &Module<'a>, range: Range<usize>) -> Decoder<'a> {
     Decoder::with_ip(64, &module.text[range.clone()], module.start + range.start as u64, DecoderOptions::NONE)
 }

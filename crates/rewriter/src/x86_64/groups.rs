@@ -10,7 +10,7 @@ use seamsan_wire::image::MAX_TESTED;
 
 use super::checks::cost_at;
 use super::coverage::{Coverage, Need};
-use super::decoding::{Operand, bit_of, decoder, operands};
+use super::decoding::{Operand, bit_of, decoder, have_same_registers, operands, registers_of};
 use crate::Grain;
 use crate::instruction::{Access, Flow, Instruction, Places};
 use crate::module::Module;
@@ -50,12 +50,11 @@ impl Group {
     }
 
     fn try_add(&mut self, original: u32, operand: Operand) -> bool {
-        let registers = |it: MemoryOperand| (it.base, it.index, it.scale);
         let start = operand.address.displacement + self.moved;
         let span = self.span.start.min(start)..self.span.end.max(start + operand.size as i64);
         let fits = span.end - span.start <= MAX_TESTED as i64
             && [span.start, span.end].into_iter().all(|bound| i32::try_from(bound).is_ok())
-            && registers(self.address()) == registers(operand.address)
+            && have_same_registers(self.address(), operand.address)
             && !operand.is_repeated
             && !self.members[0].operand.is_repeated;
         if fits {
@@ -86,10 +85,6 @@ impl Group {
 
 fn displaced(address: MemoryOperand, displacement: i64) -> MemoryOperand {
     MemoryOperand { displacement, displ_size: (displacement != 0).into(), ..address }
-}
-
-fn registers_of(address: MemoryOperand) -> Places {
-    bit_of(address.base) | bit_of(address.index)
 }
 
 pub struct Grouper<'a> {

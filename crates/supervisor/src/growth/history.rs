@@ -61,14 +61,6 @@ pub struct Rise {
     steps: usize,
 }
 
-impl Rise {
-    /// A few large blocks may only be waiting for the next collection of garbage.
-    pub fn is_beyond_doubt(&self) -> bool {
-        const FEWEST_STEPS: usize = 8;
-        self.steps >= FEWEST_STEPS
-    }
-}
-
 impl History {
     pub fn add(&mut self, time: Duration, census: &Census) {
         self.set_up_sites.extend(census.sites.iter().filter(|it| it.sets_up && time < SET_UP_TIME).map(|it| it.site));
@@ -95,6 +87,12 @@ impl History {
 
     pub fn bytes_of(&self, site: u32) -> impl Iterator<Item = u64> {
         self.spans.iter().map(move |span| span.bounds(site).1)
+    }
+
+    /// Only a rise of many steps is an error: a few large blocks may be waiting for the next collection of garbage.
+    pub fn sure_rise(&self, site: u32, life: Duration) -> Option<Rise> {
+        const FEWEST_STEPS: usize = 8;
+        self.rise(site, life).filter(|rise| rise.steps >= FEWEST_STEPS)
     }
 
     /// `life` is how long the process has lived. A site keeps growing if its peak came at the end, if its floor rose in

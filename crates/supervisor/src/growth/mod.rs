@@ -112,9 +112,7 @@ impl Record {
     }
 
     fn rising(&self, census: &Census, life: Duration) -> BTreeSet<u32> {
-        let rises = |held: &&Held| {
-            held.bytes >= LEAST_RISE && self.history.rise(held.site, life).is_some_and(|rise| rise.is_beyond_doubt())
-        };
+        let rises = |held: &&Held| held.bytes >= LEAST_RISE && self.history.sure_rise(held.site, life).is_some();
         census.sites.iter().filter(rises).map(|held| held.site).collect()
     }
 

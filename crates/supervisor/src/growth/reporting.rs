@@ -30,9 +30,8 @@ impl Record {
 
     /// One for each line, which often makes several blocks for one purpose.
     pub fn findings(&self, is_ending: bool, directory: &Path, symbolizer: &mut Symbolizer) -> Vec<Finding> {
-        let rise_of = |(&site, facts)| Some((self.history.rise(site, self.life(is_ending))?, facts));
+        let rise_of = |(&site, facts)| Some((self.history.sure_rise(site, self.life(is_ending))?, facts));
         let mut rising: Vec<(_, &SiteFacts)> = self.facts.iter().filter_map(rise_of).collect();
-        rising.retain(|(rise, _)| rise.is_beyond_doubt());
         rising.sort_by_key(|(rise, _)| std::cmp::Reverse(rise.bytes));
         let mut by_line = BTreeMap::new();
         for (rise, facts) in rising {

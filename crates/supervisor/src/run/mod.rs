@@ -49,13 +49,15 @@ pub struct Run<'a> {
     pub watch_list: WatchList,
     pub instrumenter: Instrumenter,
     pub growth: Growth,
+    /// A report is to draw the profile, so small sites matter too.
+    draws_profile: bool,
     snapshots: snapshots::Snapshots,
 }
 
 impl<'a> Run<'a> {
     fn new(checks: &'a Checks, settings: Settings, instrumenter: Instrumenter) -> Self {
         let (modules, watch_list, growth, snapshots) = Default::default();
-        Self { checks, settings, modules, watch_list, instrumenter, growth, snapshots }
+        Self { checks, settings, modules, watch_list, instrumenter, growth, draws_profile: false, snapshots }
     }
 }
 
@@ -148,11 +150,11 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     let mut folder = RunFolder::create()?;
     let library = library::unpack(runner.library, folder.path())?;
     let mut settings = settings::for_run(command, checks, &library, runner.filter.expects_faults())?;
-    settings.draws_profile = runner.output.wants_profile();
-    settings.profiles |= settings.draws_profile;
+    let draws_profile = runner.output.wants_profile();
+    settings.profiles |= draws_profile;
     let listener = folder.open(&settings)?;
     let instrumenter = Instrumenter::new(checks, library::folders_for_copies(folder.path()))?;
-    let run = Run::new(checks, settings, instrumenter);
+    let run = Run { draws_profile, ..Run::new(checks, settings, instrumenter) };
     let server = Server::new(&run, listener);
 
     let mut child = child::Child::spawn(command, &library, folder.path(), launch)?;

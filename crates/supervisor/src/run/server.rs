@@ -121,7 +121,7 @@ impl<'a> Server<'a> {
 
     /// The reply, or the work that the analyst must do to find it.
     fn answer(&self, pid: u32, message: Message) -> Result<Reply, Work> {
-        let Run { settings, modules, watch_list, instrumenter, growth, snapshots, checks } = self.run;
+        let Run { settings, modules, watch_list, instrumenter, growth, draws_profile, snapshots, checks } = self.run;
         fn path(bytes: &[u8]) -> &Path {
             Path::new(OsStr::from_bytes(bytes))
         }
@@ -172,8 +172,7 @@ impl<'a> Server<'a> {
             }
             Message::Move(prologue) => return Ok(Reply::Bytes(crate::arch::relocate(&prologue))),
             Message::Census(census) => {
-                let wishes =
-                    growth.with_record(pid, |record| record.add(pid, census, settings.draws_profile, checks.growth));
+                let wishes = growth.with_record(pid, |record| record.add(pid, census, *draws_profile, checks.growth));
                 return Ok(Reply::Wishes(wishes.unwrap_or_default()));
             }
             Message::Sites(sites) => _ = growth.with_record(pid, |record| record.learn(sites)),

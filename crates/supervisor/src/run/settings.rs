@@ -86,7 +86,6 @@ pub fn for_run(command: &[OsString], checks: &Checks, library: &Path, expects_fa
         all_leaks: checks.leaks == Leaks::All,
         gc_stress: checks.gc_stress,
         profiles: checks.growth,
-        draws_profile: false,
         fill: checks.fill.clone(),
         seed: checks.seed,
         max_guarded: memory::for_guards() as usize / crate::arch::PAGE,
