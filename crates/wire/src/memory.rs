@@ -20,13 +20,15 @@ pub struct Census {
     pub mapped_bytes: u64,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Held {
     pub site: u32,
     pub bytes: u64,
     pub blocks: u64,
     /// It works for an import or a compiler.
     pub sets_up: bool,
+    /// Its blocks are mappings, whose pages may never have been used.
+    pub maps: bool,
 }
 
 /// The sites of which the supervisor wants a [`SiteFacts`].

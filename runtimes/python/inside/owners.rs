@@ -1,5 +1,6 @@
 //! Finds the own lines above the running one. Every allocation asks, so a frame costs only a look into one table.
 
+use core::cell::Cell;
 use core::hint::cold_path;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
@@ -19,12 +20,14 @@ static AUTHORS: [AtomicUsize; 8192] = [const { AtomicUsize::new(0) }; _];
 /// Other code may come to lie where own code lay, and its lines must not pass for the old ones.
 static OWN_DEATHS: AtomicU64 = AtomicU64::new(0);
 
-/// Each is a hash of a running frame, above how many bytes below it its owner lies, or one of the next three values.
+/// Each is a hash of a running frame, above how many bytes below it its owner lies, or one of the next four values.
 static DISTANCES: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; _];
 const NO_OWNER: usize = 1;
 const SETS_UP: usize = 2;
 /// A library's frame that runs for an import or a compiler.
 const BELOW_SET_UP: usize = 3;
+/// There is no owner, but a library's test is running.
+const IN_LIBRARY_TEST: usize = 4;
 const DISTANCE_BITS: u32 = 16;
 /// A distance is forgotten within 8,192 allocations, since another stack may come to end in the same two frames.
 const DISTANCE_LIFE_BITS: u32 = 13;
@@ -62,7 +65,7 @@ fn other_author(known: usize, frame: usize, code: usize) -> Author {
 
 #[inline(always)]
 fn is_lasting(running: usize, distance: usize) -> bool {
-    distance <= BELOW_SET_UP || is_on_stack_below(running, distance)
+    distance <= IN_LIBRARY_TEST || is_on_stack_below(running, distance)
 }
 
 /// An owner above a generator's frame, or in another chunk of the stack, may be gone by the next time.
@@ -129,7 +132,7 @@ impl Walker<'_, Live> {
         let mut owners = match distance {
             // A test runner passes thousands of its own lines for each test, and their sites would crowd out the test's.
             NO_OWNER if OWNERS == 1 && sampling::wants_only_lines_of_tests() => return (NO_LINES_TOKEN, frames),
-            0 | NO_OWNER => 0,
+            0 | NO_OWNER | IN_LIBRARY_TEST => 0,
             // Imports run a flood of lines once each. An object from one is lost only as a note, and needs no line.
             SETS_UP | BELOW_SET_UP if OWNERS == 1 && !run::settings().all_leaks => return (SET_UP_TOKEN, frames),
             SETS_UP | BELOW_SET_UP => self.with_owner(0, None),
@@ -138,7 +141,7 @@ impl Walker<'_, Live> {
                 self.with_owner(0, Some(frames[0]))
             }
         };
-        if OWNERS > 1 && !matches!(distance, NO_OWNER | SETS_UP | BELOW_SET_UP) {
+        if OWNERS > 1 && !matches!(distance, NO_OWNER..=IN_LIBRARY_TEST) {
             self.visit_owners(frames[0], OWNERS, |frame| {
                 (owners, found) = (self.with_owner(owners, frame), found + 1);
                 frames[found % OWNERS] = frame.unwrap_or(running);
@@ -176,13 +179,23 @@ impl Walker<'_, Live> {
         match self.author(running) {
             Author::User => return 0,
             Author::SetUp => return SETS_UP,
-            Author::Library | Author::Runner => {}
+            Author::Library | Author::LibraryTest | Author::Runner => {}
         }
-        let mut distance = NO_OWNER;
-        self.visit_owners(running, 1, |frame| {
-            distance = frame.map_or(BELOW_SET_UP, |frame| running.wrapping_sub(frame))
-        });
-        distance
+        let distance = Cell::new(NO_OWNER);
+        self.for_owners(
+            running,
+            1,
+            #[inline(always)]
+            |frame| {
+                let author = self.author(frame);
+                if author == Author::LibraryTest {
+                    distance.set(IN_LIBRARY_TEST);
+                }
+                author
+            },
+            |frame| distance.set(frame.map_or(BELOW_SET_UP, |frame| running.wrapping_sub(frame))),
+        );
+        distance.get()
     }
 
     #[inline(always)]

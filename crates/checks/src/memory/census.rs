@@ -76,11 +76,12 @@ pub fn take() -> Count {
     let least = heap_bytes / (BUCKETS * WAYS) as u64 / 4;
     for entry in table.as_flattened().iter().filter(|entry| entry.bytes > least) {
         let site = stacks::site_of(Path::from_id(entry.stack)).id();
-        let held = Held { site, bytes: entry.bytes, blocks: entry.blocks.into(), sets_up: false };
+        let held = Held { site, bytes: entry.bytes, blocks: entry.blocks.into(), ..Held::default() };
         count.add(held, site != entry.stack, Sample::Block(entry.sample));
     }
     for mapping in mappings::memory() {
-        let held = Held { site: mapping.stack.id(), bytes: mapping.range.len() as u64, blocks: 1, sets_up: false };
+        let (site, bytes) = (mapping.stack.id(), mapping.range.len() as u64);
+        let held = Held { site, bytes, blocks: 1, maps: true, ..Held::default() };
         count.mapped_bytes += held.bytes;
         count.add(held, true, Sample::Mapping(mapping));
     }

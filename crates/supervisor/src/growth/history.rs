@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use seamsan_wire::memory::Census;
+use seamsan_wire::memory::{Census, Held};
 
 /// Beyond so many, neighbours are joined.
 const MAX_SPANS: usize = 256;
@@ -89,6 +89,11 @@ impl History {
         self.spans.iter().map(move |span| span.bounds(site).1)
     }
 
+    /// Whether it holds more than when it was first counted.
+    pub fn has_gained(&self, held: &Held) -> bool {
+        self.bytes_of(held.site).find(|&bytes| bytes > 0).is_some_and(|first| held.bytes > first)
+    }
+
     /// Only a rise of many steps is an error: a few large blocks may be waiting for the next collection of garbage.
     pub fn sure_rise(&self, site: u32, life: Duration) -> Option<Rise> {
         const FEWEST_STEPS: usize = 8;
@@ -136,8 +141,6 @@ impl History {
 
 #[cfg(test)]
 mod tests {
-    use seamsan_wire::memory::Held;
-
     use super::*;
 
     const MB: f64 = 1e6;
@@ -146,8 +149,7 @@ mod tests {
     fn grows(counts: u32, shape: impl Fn(f64) -> f64) -> bool {
         let mut history = History::default();
         for count in 1..=counts {
-            let held =
-                Held { site: 1, bytes: shape(f64::from(count) / f64::from(counts)) as u64, blocks: 1, sets_up: false };
+            let held = Held { site: 1, bytes: shape(f64::from(count) / f64::from(counts)) as u64, ..Held::default() };
             history.add(Duration::from_secs(count.into()), &Census { sites: vec![held], ..Census::default() });
             assert!(history.spans.len() < MAX_SPANS);
         }
@@ -158,7 +160,7 @@ mod tests {
     fn imports_are_a_warm_up_only_at_first() {
         let mut history = History::default();
         for second in 1..=60 {
-            let held = Held { site: 1, bytes: second << 20, blocks: 1, sets_up: true };
+            let held = Held { site: 1, bytes: second << 20, sets_up: true, ..Held::default() };
             let life = Duration::from_secs(second);
             history.add(life, &Census { sites: vec![held], ..Census::default() });
             assert_eq!(history.rise(1, life).is_some(), life >= SET_UP_TIME);

@@ -14,8 +14,10 @@ use history::{History, LEAST_RISE};
 /// The sites that are worth a stack: so many, with so many bytes. That costs a runtime time, so by default they are few.
 const NOTABLE: (usize, u64) = (5, 32 << 20);
 const PROFILED: (usize, u64) = (64, 64 << 10);
-/// A notable site also has one part in so many of the resident memory, or else [`A_LOT`].
+/// A notable site also has one part in so many of the resident memory, or else [`A_LOT`]. The first stack costs Julia
+/// 0.4 s and 100 MiB for its debug information, so in a young process a site needs half.
 const NOTABLE_SHARE: u64 = 8;
+const YOUTH: Duration = Duration::from_secs(10);
 /// Without `--growth`, a site that gains so much gets its process a note.
 const A_LOT: u64 = 100 << 20;
 /// Eight times what a search for holders takes.
@@ -92,10 +94,15 @@ impl Record {
         let is_due = |held: &&Held| rising.contains(&held.site) && self.is_search_due(held, &census, life);
         let due: Vec<_> = census.sites.iter().filter(is_due).collect();
         let resident = resident_bytes(pid);
-        let notable = (NOTABLE.0, (resident.unwrap_or(0) / NOTABLE_SHARE).clamp(NOTABLE.1, A_LOT));
-        let undescribed = self.undescribed(&census, &rising, if profiles { PROFILED } else { notable });
+        let matters = |place: usize, held: &Held| match profiles {
+            true => place < PROFILED.0 && held.bytes >= PROFILED.1,
+            false => place < NOTABLE.0 && self.is_notable(held, resident.unwrap_or(0), life),
+        };
+        let sites = census.sites.iter().enumerate();
+        let sites = sites.filter(|&(place, held)| matters(place, held) || rising.contains(&held.site));
+        let undescribed = sites.map(|(_, held)| held).filter(|held| !self.facts.contains_key(&held.site));
         // Holders are found for the first sites.
-        let sites = due.iter().chain(undescribed.iter().filter(|held| due.iter().all(|due| due.site != held.site)));
+        let sites = due.iter().copied().chain(undescribed.filter(|held| due.iter().all(|due| due.site != held.site)));
         let wishes = Wishes { sites: sites.map(|held| held.site).collect(), with_holders: !due.is_empty() };
         self.search_start = wishes.with_holders.then(Instant::now);
         self.searched.extend(due.iter().map(|held| (held.site, held.bytes)));
@@ -125,21 +132,37 @@ impl Record {
             && self.search_time < FIRST_SEARCHES + life / LIFE_PER_SEARCH_TIME
     }
 
-    /// The sites that have no stack yet, and are among the largest or rise.
-    fn undescribed<'a>(
-        &self,
-        census: &'a Census,
-        rising: &BTreeSet<u32>,
-        (count, least): (usize, u64),
-    ) -> Vec<&'a Held> {
-        let matters =
-            |&(place, held): &(usize, &Held)| place < count && held.bytes >= least || rising.contains(&held.site);
-        let sites = census.sites.iter().enumerate().filter(matters).map(|(_, held)| held);
-        sites.filter(|held| !self.facts.contains_key(&held.site)).collect()
+    fn is_notable(&self, held: &Held, resident: u64, life: Duration) -> bool {
+        // OpenBLAS maps 128 MiB that it hardly uses.
+        let may_be_unused = held.maps && held.bytes < resident / 2 && !self.history.has_gained(held);
+        let share = resident / if life < YOUTH { 2 } else { NOTABLE_SHARE };
+        held.bytes >= share.clamp(NOTABLE.1, A_LOT) && !may_be_unused
     }
 
     pub fn learn(&mut self, sites: Vec<SiteFacts>) {
         self.search_time += self.search_start.take().map_or(Duration::ZERO, |start| start.elapsed());
         self.facts.extend(sites.into_iter().map(|facts| (facts.site, facts)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_default_run_wants_the_stacks_of_large_sites_but_not_of_an_idle_mapping() {
+        let is_notable = |sizes: &[u64], maps, seconds| {
+            let (growth, life) = (Growth::default(), Duration::from_secs(seconds));
+            growth.started(1);
+            let mut record = growth.take(1).unwrap();
+            let counts = sizes.iter().map(|size| Held { bytes: size << 20, maps, ..Held::default() });
+            let add = |&held: &Held| record.history.add(life, &Census { sites: vec![held], ..Census::default() });
+            let last = counts.inspect(add).fold(Held::default(), |_, held| held);
+            record.is_notable(&last, 400 << 20, life)
+        };
+        assert!(is_notable(&[128], false, 1) && is_notable(&[60], false, 20));
+        assert!(!is_notable(&[60], false, 1) && !is_notable(&[40], false, 20));
+        assert!(is_notable(&[64, 128], true, 1) && is_notable(&[256], true, 1));
+        assert!(!is_notable(&[128, 128], true, 20));
     }
 }
