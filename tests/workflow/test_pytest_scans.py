@@ -29,14 +29,15 @@ def files_of_allocations(result):
 
 def test_busy_lines_of_fixtures_and_doctests_are_told_from_the_runners():
     result = run_suite("--doctest-modules", "busy_lines.py")
-    assert "2 failed" in result.stdout
+    assert "3 failed" in result.stdout
     assert files_of_allocations(result) >= {"busy_lines.py", "<doctest busy_lines.example[0]>"}
+    assert all(any(frame["language"] == "python" for frame in error["stacks"]["free"]) for error in result.errors)
 
 
 def test_busy_lines_of_an_installed_test_are_too(tmp_path):
     installed = tmp_path / "site-packages" / "test_installed.py"
     installed.parent.mkdir()
     shutil.copy("suite/busy_lines.py", installed)
-    result = run_suite(installed)
+    result = run_suite(f"{installed}::test_object_of_a_fixture")
     assert "1 failed" in result.stdout
     assert "test_installed.py" in files_of_allocations(result)

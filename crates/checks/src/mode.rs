@@ -78,7 +78,7 @@ pub(crate) fn expect_session() {
     ONLY_LINES_OF_TESTS.store(!run::settings().all_leaks && !run::settings().profiles, Relaxed);
 }
 
-/// Whether objects that neither an own line nor a test has asked for are a test runner's, and no report will list them by their lines.
+/// Whether a test runner is at work, and no report will list its own objects by their lines.
 #[inline(always)]
 pub fn wants_only_lines_of_tests() -> bool {
     ONLY_LINES_OF_TESTS.load(Relaxed)

@@ -140,7 +140,7 @@ pub mod stacks {
     pub use seamsan_policy::Authors;
     use seamsan_process::stacks::{self, Path};
     pub use seamsan_process::stacks::{
-        LastToken, NO_LINES_TOKEN, OWN_LINES, SET_UP_TOKEN, TOKEN_CODE_BITS, forget_cached_sites as code_has_changed,
+        LastToken, OWN_LINES, RUNNER_TOKEN, SET_UP_TOKEN, TOKEN_CODE_BITS, forget_cached_sites as code_has_changed,
         frames, function_at, seek_own_native_frames, whose_code_at,
     };
     pub use seamsan_stacks::{Anchor, Code, ManagedStack, Step, mix, return_addresses};

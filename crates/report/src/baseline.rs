@@ -19,6 +19,8 @@ pub struct Baseline {
     routes: Known,
     /// The outlines of the known routes that have short stacks, by the lengths of their `alloc` and `free` stacks.
     short_routes: BTreeMap<[Option<Length>; 2], HashSet<String>>,
+    /// The known errors that have a library's lines in a stack of their block, by their outlines without those lines.
+    without_lines: Known,
     /// Whether each file of the known routes counted as own code, for which the rule may since have changed.
     was_own: HashMap<String, bool>,
 }
@@ -44,13 +46,14 @@ impl Baseline {
         let is_known = |finding: &&Finding| {
             finding.is_error() || finding.suppressed.as_ref().is_some_and(|it| it.by == Suppressor::Baseline)
         };
-        let (lines, routes, short_routes, was_own) = Default::default();
-        let mut baseline = Self { source: source.to_owned(), lines, routes, short_routes, was_own };
+        let (lines, routes, short_routes, without_lines, was_own) = Default::default();
+        let mut baseline = Self { source: source.to_owned(), lines, routes, short_routes, without_lines, was_own };
         report.findings.iter().filter(is_known).for_each(|finding| baseline.learn(finding));
         baseline
     }
 
     fn learn(&mut self, finding: &Finding) {
+        without_library_lines(finding).inspect(|shared| self.without_lines.insert(shared, Grouping::Line));
         if !finding.routes.is_empty() {
             self.routes.fingerprints.extend(finding.routes.keys().cloned());
             return self.lines.insert(finding, Grouping::Line);
@@ -81,7 +84,9 @@ impl Baseline {
     }
 
     fn excuse(&mut self, finding: &Finding) -> Option<String> {
-        self.lines.excuse(finding, &finding.fingerprint, Grouping::Line).or_else(|| self.excuse_routes(finding))
+        let known = self.lines.excuse(finding, &finding.fingerprint, Grouping::Line);
+        let known = known.or_else(|| self.excuse_routes(finding));
+        known.or_else(|| self.without_lines.claim(finding, &finding.fingerprint, Grouping::Line))
     }
 
     fn excuse_routes(&mut self, finding: &Finding) -> Option<String> {
@@ -134,6 +139,17 @@ fn as_seen_otherwise(finding: &Finding) -> Option<Finding> {
     Some(other)
 }
 
+/// The objects of an import or a test runner share sites that have no lines, where a baseline may have them.
+fn without_library_lines(finding: &Finding) -> Option<Finding> {
+    let mut shared = finding.block.as_ref().is_some_and(|block| !block.guarded).then(|| finding.clone())?;
+    for stack in [&mut shared.stacks.alloc, &mut shared.stacks.free] {
+        if !stack.iter().any(|frame| frame.own) {
+            stack.retain(|frame| !frame.is_managed());
+        }
+    }
+    (shared.outline(Grouping::Line) != finding.outline(Grouping::Line)).then_some(shared)
+}
+
 impl Known {
     fn insert(&mut self, finding: &Finding, grouping: Grouping) {
         self.fingerprints.insert(finding.fingerprint.clone());
@@ -141,16 +157,20 @@ impl Known {
     }
 
     fn excuse(&mut self, finding: &Finding, fingerprint: &str, grouping: Grouping) -> Option<String> {
+        if finding.has_fragile_fingerprint(grouping) {
+            // Its line may have moved.
+            return self.claim(finding, fingerprint, grouping);
+        }
+        self.fingerprints.get(fingerprint).cloned()
+    }
+
+    /// Goes by functions. Each known finding excuses one, so one more still fails.
+    fn claim(&mut self, finding: &Finding, fingerprint: &str, grouping: Grouping) -> Option<String> {
         if let Some(known) = self.excused.get(fingerprint) {
             return Some(known.clone());
         }
-        let known = if finding.has_fragile_fingerprint(grouping) {
-            // Its line may have moved, so go by functions. Each known finding excuses one, so one more still fails.
-            let candidates = self.unclaimed.get_mut(&finding.outline(grouping)).filter(|it| !it.is_empty())?;
-            candidates.remove(candidates.iter().position(|it| it == fingerprint).unwrap_or(0))
-        } else {
-            self.fingerprints.get(fingerprint)?.clone()
-        };
+        let candidates = self.unclaimed.get_mut(&finding.outline(grouping)).filter(|it| !it.is_empty())?;
+        let known = candidates.remove(candidates.iter().position(|it| it == fingerprint).unwrap_or(0));
         self.excused.insert(fingerprint.to_owned(), known.clone());
         Some(known)
     }

@@ -5,7 +5,7 @@ use core::hint::cold_path;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use seamsan_host::memory::Live;
-use seamsan_host::stacks::{LastToken, NO_LINES_TOKEN, SET_UP_TOKEN, TOKEN_CODE_BITS, mix};
+use seamsan_host::stacks::{LastToken, RUNNER_TOKEN, SET_UP_TOKEN, TOKEN_CODE_BITS, mix};
 use seamsan_host::{heap, run, sampling};
 
 use super::layout::Instruction;
@@ -102,7 +102,7 @@ impl Walker<'_, Live> {
         let (running, place_of) = (self.running(state), |frame| self.token_of(frame));
         if running == 0 {
             cold_path();
-            return NO_LINES_TOKEN;
+            return 0;
         }
         if let Some(token) = self.has_frame_stack().then(|| last.get(running, place_of)).flatten() {
             return token;
@@ -131,7 +131,7 @@ impl Walker<'_, Live> {
         let (mut frames, mut found) = ([running; OWNERS], 0);
         let mut owners = match distance {
             // A test runner passes thousands of its own lines for each test, and their sites would crowd out the test's.
-            NO_OWNER if OWNERS == 1 && sampling::wants_only_lines_of_tests() => return (NO_LINES_TOKEN, frames),
+            NO_OWNER if OWNERS == 1 && sampling::wants_only_lines_of_tests() => return (RUNNER_TOKEN, frames),
             0 | NO_OWNER | IN_LIBRARY_TEST => 0,
             // Imports run a flood of lines once each. An object from one is lost only as a note, and needs no line.
             SETS_UP | BELOW_SET_UP if OWNERS == 1 && !run::settings().all_leaks => return (SET_UP_TOKEN, frames),

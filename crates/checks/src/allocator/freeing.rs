@@ -6,7 +6,8 @@ use seamsan_heap::pooled::{self, Rest, Slot, Tagged};
 use seamsan_heap::{Block, guarded, junk};
 use seamsan_platform::arch::{Caller, held};
 use seamsan_policy::{Class, FreeChoice};
-use seamsan_process::stacks::{self, Classed, NO_LINES_TOKEN, Path, SET_UP_TOKEN, Site};
+use seamsan_process::runtimes;
+use seamsan_process::stacks::{self, Classed, Path, RUNNER_TOKEN, SET_UP_TOKEN, Site};
 use seamsan_wire::{Cause, FreeProblem};
 
 use super::Call;
@@ -19,12 +20,20 @@ impl Call {
     #[inline(always)]
     pub fn free(self, address: usize) {
         if let Some(site) = self.busy_site(true)
+            && !self.needs_lines_to_free(address)
             && self.try_free(address, site)
         {
             return;
         }
         cold_path();
         Self::free_slowly(self.family, self.caller, self.token, address);
+    }
+
+    /// A test runner also frees what tests have made, as when it tears down a fixture.
+    #[inline(always)]
+    fn needs_lines_to_free(self, address: usize) -> bool {
+        let is_churn = |birth| sampling::is_churn(Path::from_id(birth));
+        self.is_object && self.token == RUNNER_TOKEN && !pooled::birth_of_small_block(address).is_some_and(is_churn)
     }
 
     /// For a call that says how large the block is.
@@ -49,7 +58,7 @@ impl Call {
     #[inline(always)]
     fn try_free(self, address: usize, site: Classed) -> bool {
         // An import and a test runner free a flood of objects, and take 4% less time if those skip the quarantine.
-        let has_no_lines = self.is_object && matches!(self.token, SET_UP_TOKEN | NO_LINES_TOKEN);
+        let has_no_lines = self.is_object && matches!(self.token, SET_UP_TOKEN | RUNNER_TOKEN);
         let rest = if has_no_lines && site.class() == Class::Routine { Rest::None } else { Rest::Short };
         let freed = self.thread.try_in_pool(
             #[inline(always)]
@@ -62,6 +71,8 @@ impl Call {
     #[inline(never)]
     fn free_slowly(family: &'static Family, caller: Caller, token: u64, address: usize) {
         let call = Self::from_parts(family, caller, token);
+        let call =
+            if call.needs_lines_to_free(address) { Self { token: runtimes::position_token(), ..call } } else { call };
         let site = call.site(true);
         if site.busy.is_some_and(|class| call.try_free(address, Classed::new(site.path, class))) {
             return;

@@ -6,7 +6,7 @@ mod freeing;
 use seamsan_heap::layout;
 use seamsan_platform::arch::Caller;
 use seamsan_process::runtimes;
-use seamsan_process::stacks::{Classed, LastToken, NO_LINES_TOKEN, Origin, Path, Reach, Site};
+use seamsan_process::stacks::{Classed, LastToken, Origin, Path, Reach, Site};
 
 use crate::families::{Family, Role};
 use crate::sampling;
@@ -32,7 +32,7 @@ impl Call {
 
     #[inline(always)]
     pub fn on(thread: &'static Thread, family: &'static Family, caller: Caller) -> Self {
-        let token = if thread.is_in_checker() { NO_LINES_TOKEN } else { runtimes::position_token() };
+        let token = if thread.is_in_checker() { 0 } else { runtimes::position_token() };
         Self { family, caller, thread, token, is_object: false }
     }
 

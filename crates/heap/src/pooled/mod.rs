@@ -205,6 +205,12 @@ pub fn is_small_block(address: usize, size: usize) -> bool {
     Slot::small_starting_at(address).is_some_and(|slot| slot.block_size() == size)
 }
 
+/// The stack of the allocation, if a small block starts at an address or did.
+#[inline(always)]
+pub fn birth_of_small_block(address: usize) -> Option<StackId> {
+    Slot::small_starting_at(address).map(|slot| slot.record().alloc_stack())
+}
+
 /// The usual case of [`check_redzones`] and [`free`]: a small block of this family starts at the address, and is live
 /// and in order. In any other case it changes nothing.
 #[inline(always)]

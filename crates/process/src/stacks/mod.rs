@@ -23,7 +23,7 @@ pub use last_token::LastToken;
 pub use recorder::{InProgress, Recorder};
 pub use rules::{caller_of, frames, function_at, step_at, whose_code_at};
 pub use site::{
-    NO_LINES_TOKEN, OWN_LINES, Origin, SET_UP_TOKEN, Site, authors_of, inner_site, return_addresses_of,
+    OWN_LINES, Origin, RUNNER_TOKEN, SET_UP_TOKEN, Site, authors_of, inner_site, return_addresses_of,
     seek_own_native_frames, site_of, token_of_lines,
 };
 pub use site_cache::{Classed, TOKEN_CODE_BITS, forget_busy_sites, forget_cached_sites};

@@ -22,10 +22,10 @@ const OWN_FRAMES: usize = 10;
 pub const OWN_LINES: usize = 4;
 /// Marks a token that holds a path of managed frames, and does not just stand for them.
 const HOLDS_LINES: u64 = 1 << 63;
-/// The token of a call that has no managed frames, or whose lines do not matter.
-pub const NO_LINES_TOKEN: u64 = 0;
 /// The token of all calls that set something up and whose lines do not matter.
 pub const SET_UP_TOKEN: u64 = u64::MAX;
+/// The same for a test runner's own work.
+pub const RUNNER_TOKEN: u64 = u64::MAX - 1;
 
 static SEEKS_OWN_FRAMES: AtomicBool = AtomicBool::new(false);
 
@@ -231,7 +231,7 @@ impl Origin {
             return lines;
         }
         let mut lines = Vec::new();
-        for (number, position) in if self.token == NO_LINES_TOKEN { Vec::new() } else { self.positions() } {
+        for (number, position) in if matches!(self.token, 0 | RUNNER_TOKEN) { Vec::new() } else { self.positions() } {
             let Some(runtime) = FRAMES.get(number) else { continue };
             if lines.is_empty() || runtime.is_own_frame(position) {
                 lines.push(Key::managed(number, position, false));

@@ -65,3 +65,19 @@ fn only_a_short_stack_excuses_one_with_further_own_frames() {
     assert!(!baseline(vec![stored(from(&[start]))]).apply(&mut whole));
     assert!(baseline(vec![stored(from(&[wrapper]))]).apply(&mut whole));
 }
+
+#[test]
+fn a_block_from_a_librarys_line_is_still_excused_when_its_site_has_no_lines() {
+    let from = |line: Option<Frame>, maker| {
+        let maker = Frame { internal: true, ..library(maker, "libpython3.12.so") };
+        let mut finding = leak_from([maker].into_iter().chain(line).collect(), 8);
+        finding.block.as_mut().unwrap().guarded = false;
+        finding
+    };
+    let line = |own| Some(Frame { own, ..python(5).into_iter().find(Frame::is_managed).unwrap() });
+    for known in [fingerprinted, stored] {
+        let excuses = |line, maker| baseline(vec![known(from(line, "PyTuple_New"))]).apply(&mut from(None, maker));
+        assert!(excuses(line(false), "PyTuple_New"));
+        assert!(!excuses(line(false), "PyList_New") && !excuses(line(true), "PyTuple_New"));
+    }
+}

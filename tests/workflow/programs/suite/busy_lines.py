@@ -1,4 +1,4 @@
-"""Each test reads the last of so many freed objects that their line is busy, and they have only short stacks."""
+"""Each bug reads a freed object from a line that has made so many that they have only short stacks."""
 
 import ctypes
 
@@ -11,13 +11,24 @@ def read(address):
 
 @pytest.fixture
 def held():
-    return [bytes(300) for _ in range(20_000)]
+    return [bytes(300) for _ in range(20_000)][-1:]
 
 
 def test_object_of_a_fixture(held):
     address = id(held[-1])
     held.clear()
     read(address)
+
+
+ADDRESSES = []
+
+
+def test_that_leaves_an_address(held):
+    ADDRESSES.append(id(held[-1]))
+
+
+def test_object_that_the_runner_freed():
+    read(ADDRESSES[0])
 
 
 def example():
