@@ -153,7 +153,7 @@ mod tests {
             history.add(Duration::from_secs(count.into()), &Census { sites: vec![held], ..Census::default() });
             assert!(history.spans.len() < MAX_SPANS);
         }
-        history.rise(1, Duration::from_secs(counts.into())).is_some_and(|rise| rise.is_beyond_doubt())
+        history.sure_rise(1, Duration::from_secs(counts.into())).is_some()
     }
 
     #[test]
