@@ -7,12 +7,14 @@ use core::sync::atomic::{
 };
 
 pub use seamsan_policy::Role;
+pub use seamsan_wire::BlockKind;
 
 pub struct Family {
     pub allocator: &'static str,
     pub releaser: &'static str,
     /// What its blocks hold.
     pub description: &'static str,
+    pub kind: BlockKind,
     pub role: Role,
     /// Its blocks may go to `free`, and blocks from `malloc` may go to its releaser.
     pub mixes_with_malloc: bool,
@@ -31,6 +33,7 @@ const fn builtin(number: u8, allocator: &'static str, releaser: &'static str) ->
         allocator,
         releaser,
         description,
+        kind: BlockKind::Plain,
         role,
         mixes_with_malloc,
         header: 0,
@@ -57,6 +60,7 @@ impl Family {
             allocator,
             releaser,
             description,
+            kind: BlockKind::Plain,
             role,
             mixes_with_malloc: false,
             header: 0,
@@ -67,6 +71,11 @@ impl Family {
 
     pub const fn mixing_with_malloc(mut self) -> Self {
         self.mixes_with_malloc = true;
+        self
+    }
+
+    pub const fn of_kind(mut self, kind: BlockKind) -> Self {
+        self.kind = kind;
         self
     }
 

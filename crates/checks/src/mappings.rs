@@ -160,6 +160,7 @@ impl Mapping {
             size: self.range.len() as u64,
             guarded: true,
             description: if self.is_file { "a mapped file" } else { "an anonymous mapping" }.into(),
+            kind: seamsan_wire::BlockKind::Mapping,
             allocator: "mmap".into(),
             releaser: "munmap".into(),
             alloc: stacks::describe(self.stack),

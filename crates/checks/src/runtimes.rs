@@ -35,7 +35,7 @@ pub trait Runtime: Frames {
     /// Whether a block that nothing points to is one that the runtime keeps on purpose. Other threads are stopped.
     fn keeps_alive(&self, block: &Block) -> bool;
 
-    /// What a live block holds, such as "a `str` object", if there is more to say than its family does.
+    /// Names the object in a live block, such as "a `str` object". None if it holds no object.
     fn describe_block(&self, _block: &Block) -> Option<String> {
         None
     }

@@ -26,7 +26,7 @@ pub mod calls {
 /// Blocks.
 pub mod heap {
     pub use seamsan_checks::allocator::{Call, is_ours};
-    pub use seamsan_checks::families::{Family, MALLOC, Role};
+    pub use seamsan_checks::families::{BlockKind, Family, MALLOC, Role};
     pub use seamsan_checks::mode::{DEFAULT_ALIGN, expect_to_go_on, is_thorough, promised_align};
     use seamsan_heap::layout::{GUARDED, SCRATCH, page_ceil, page_floor};
     pub use seamsan_heap::{Block, find, for_each_block, is_range_fine, live_block_at};

@@ -133,10 +133,12 @@ pub enum Kind {
     UninitialisedRead,
     InvalidCall,
     Growth,
+    SignatureMismatch,
+    LibraryClash,
 }
 
 impl Kind {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 13] = [
         Self::UseAfterFree,
         Self::BufferOverflow,
         Self::BufferUnderflow,
@@ -148,6 +150,8 @@ impl Kind {
         Self::UninitialisedRead,
         Self::InvalidCall,
         Self::Growth,
+        Self::SignatureMismatch,
+        Self::LibraryClash,
     ];
 
     pub fn name(self) -> &'static str {
@@ -163,6 +167,8 @@ impl Kind {
             Self::UninitialisedRead => "uninitialised-read",
             Self::InvalidCall => "invalid-call",
             Self::Growth => "growth",
+            Self::SignatureMismatch => "signature-mismatch",
+            Self::LibraryClash => "library-clash",
         }
     }
 }
@@ -327,10 +333,26 @@ pub struct Block {
     pub size: u64,
     /// What it held, such as "a NumPy buffer".
     pub description: String,
+    #[serde(default)]
+    pub kind: BlockKind,
     /// The function that made it, such as `malloc` or `new[]`.
     pub allocator: String,
     /// It had a guard page, so its stacks are whole.
     pub guarded: bool,
+}
+
+/// The sort of thing that a block held.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum BlockKind {
+    /// Any other, or one that is not known.
+    #[default]
+    Plain,
+    /// An object of a managed language, whose type is known.
+    Object,
+    NumpyBuffer,
+    /// Pages from `mmap`.
+    Mapping,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

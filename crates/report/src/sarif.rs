@@ -52,6 +52,8 @@ fn rule(kind: Kind) -> Value {
         Kind::UninitialisedRead => ("The program depends on bytes of a heap block that were never set.", Some(908)),
         Kind::InvalidCall => ("A call broke its function's contract.", Some(475)),
         Kind::Growth => ("The memory from one site keeps growing.", Some(770)),
+        Kind::SignatureMismatch => ("A foreign function is declared otherwise than it is defined.", Some(628)),
+        Kind::LibraryClash => ("Two libraries can't share a process as they were loaded.", None),
     };
     let tags: Vec<String> = weakness.iter().map(|number| format!("external/cwe/cwe-{number}")).collect();
     json!({

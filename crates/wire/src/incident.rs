@@ -146,6 +146,7 @@ pub struct Block {
     pub guarded: bool,
     /// What it holds, such as "a NumPy buffer".
     pub description: String,
+    pub kind: BlockKind,
     pub allocator: String,
     /// The function that should free it.
     pub releaser: String,
@@ -153,6 +154,16 @@ pub struct Block {
     pub free: Option<Stack>,
     /// Its first eight bytes, if an invalid free hit just behind them: the element count of a `new[]` array.
     pub array_cookie: Option<u64>,
+}
+
+/// What code must know of a block's contents. The description is only for people.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BlockKind {
+    Plain,
+    /// An object whose type a runtime has named.
+    Object,
+    NumpyBuffer,
+    Mapping,
 }
 
 /// Blocks from one allocation stack to which nothing points.

@@ -14,7 +14,9 @@ use seamsan_host::{os, run, with_caller};
 use super::pymalloc::{Allocator, allocator};
 
 /// Extensions give NumPy blocks from `malloc` to own, and take its blocks over.
-static DATA: Family = Family::new("NumPy", "NumPy's free", "a NumPy buffer", Role::Buffer).mixing_with_malloc();
+static DATA: Family = Family::new("NumPy", "NumPy's free", "a NumPy buffer", Role::Buffer)
+    .of_kind(heap::BlockKind::NumpyBuffer)
+    .mixing_with_malloc();
 
 /// A `PyDataMem_Handler` starts with its name in 127 bytes and its version in one.
 const HANDLER_NAME: &[u8] = b"default_allocator\0";

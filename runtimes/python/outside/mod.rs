@@ -4,7 +4,7 @@ mod compiled;
 
 use std::path::Path;
 
-use seamsan_report::{Block, Finding, Frame, Kind, Operation, Severity};
+use seamsan_report::{Block, BlockKind, Finding, Frame, Kind, Operation, Severity};
 
 use crate::cli::Checks;
 use crate::findings::advice::{has_own_native_code, implicit_free, where_to_report};
@@ -31,23 +31,23 @@ fn is_foreign_call(frame: &Frame) -> bool {
 }
 
 /// What a block holds, by the function or module that asked for it. Old versions of NumPy use plain malloc.
-const CONTENTS: [(&str, &str); 8] = [
-    ("npy_alloc_cache_dim", "a NumPy array's shape"),
-    ("npy_alloc_cache", "a NumPy buffer"),
-    ("PyDataMem_", "a NumPy buffer"),
-    ("_ctypes.", "a ctypes buffer"),
-    ("PyCData_", "a ctypes buffer"),
-    ("PyByteArray_", "a bytearray's buffer"),
-    ("array.cpython", "an array's buffer"),
-    ("list_resize", "a list's items"),
+const CONTENTS: [(&str, &str, BlockKind); 8] = [
+    ("npy_alloc_cache_dim", "a NumPy array's shape", BlockKind::Plain),
+    ("npy_alloc_cache", "a NumPy buffer", BlockKind::NumpyBuffer),
+    ("PyDataMem_", "a NumPy buffer", BlockKind::NumpyBuffer),
+    ("_ctypes.", "a ctypes buffer", BlockKind::Plain),
+    ("PyCData_", "a ctypes buffer", BlockKind::Plain),
+    ("PyByteArray_", "a bytearray's buffer", BlockKind::Plain),
+    ("array.cpython", "an array's buffer", BlockKind::Plain),
+    ("list_resize", "a list's items", BlockKind::Plain),
 ];
 
-fn contents(block: &Block, alloc: &[Frame]) -> Option<&'static str> {
-    let caller = alloc.iter().find(|frame| !frame.inlined).filter(|_| !block.description.ends_with("` object"))?;
+fn contents(block: &Block, alloc: &[Frame]) -> Option<(&'static str, BlockKind)> {
+    let caller = alloc.iter().find(|frame| !frame.inlined).filter(|_| block.kind != BlockKind::Object)?;
     let is_caller = |name: &str| {
         module_is(caller, &[name]) || caller.function.as_deref().is_some_and(|function| function.starts_with(name))
     };
-    CONTENTS.into_iter().find(|(name, _)| is_caller(name)).map(|(_, contents)| contents)
+    CONTENTS.into_iter().find(|(name, ..)| is_caller(name)).map(|(_, description, kind)| (description, kind))
 }
 
 impl Runtime for Python {
@@ -98,10 +98,10 @@ impl Runtime for Python {
             finding.severity = Severity::Note;
         }
         let Some(block) = &mut finding.block else { return };
-        if let Some(contents) = contents(block, &finding.stacks.alloc) {
-            block.description = contents.into();
+        if let Some((description, kind)) = contents(block, &finding.stacks.alloc) {
+            (block.description, block.kind) = (description.into(), kind);
         }
-        let (is_object, is_numpy) = (block.description.ends_with("` object"), block.description == "a NumPy buffer");
+        let (is_object, is_numpy) = (block.kind == BlockKind::Object, block.kind == BlockKind::NumpyBuffer);
         let stacks = &finding.stacks;
         if !stacks.alloc.iter().chain(&stacks.free).any(is_python) {
             return;

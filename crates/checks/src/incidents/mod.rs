@@ -18,7 +18,7 @@ use seamsan_process::runtimes::FRAMES;
 use seamsan_process::stacks::{self, Path, Reach};
 use seamsan_process::tables::{Table, hash};
 
-use crate::families::{Family, NEW_ARRAY};
+use crate::families::{BlockKind, Family, NEW_ARRAY};
 use crate::runtimes::{Culprit, RUNTIMES};
 use crate::{epoch, life, test_runs, thread};
 use seamsan_wire::{
@@ -197,6 +197,7 @@ pub fn describe_block(block: &Block) -> seamsan_wire::Block {
         address: (block.start + family.header) as u64,
         size: block.size.saturating_sub(family.header) as u64,
         guarded: block.guarded,
+        kind: if description.is_some() { BlockKind::Object } else { family.kind },
         description: description.unwrap_or_else(|| family.description.into()),
         allocator: family.allocator.into(),
         releaser: family.releaser.into(),

@@ -1,6 +1,6 @@
 //! Reads and writes outside a live block.
 
-use seamsan_report::{Access, Kind, Operation};
+use seamsan_report::{Access, BlockKind, Kind, Operation};
 use seamsan_wire::{Block, Signal};
 
 use super::draft::{Draft, Event, Freer};
@@ -131,7 +131,7 @@ pub fn sentence(draft: &Draft) -> Option<String> {
     let (access, block) = draft.finding.access.as_ref().zip(draft.finding.block.as_ref())?;
     let (what, size, offset) = (&block.description, bytes(block.size), access.offset?);
     let place = match reach(draft.finding.kind, offset, block.size) {
-        Reach::Freed if block.allocator == "mmap" => format!(" of {what} that was already unmapped"),
+        Reach::Freed if block.kind == BlockKind::Mapping => format!(" of {what} that was already unmapped"),
         Reach::Freed if draft.freer == Freer::Collector => format!(" of {what} that the collector had freed"),
         Reach::Freed => format!(" of {what} that was already freed{}", by_cleanup(draft, "")),
         Reach::Before(distance) => format!(", {} before the start of {what} of {size}", bytes(distance)),

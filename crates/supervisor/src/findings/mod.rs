@@ -14,7 +14,7 @@ pub mod library;
 mod threads;
 pub mod unset;
 
-use seamsan_report::{Block, Finding, Frame, Kind, Stacks, is_string_routine, public_name};
+use seamsan_report::{Block, BlockKind, Finding, Frame, Kind, Stacks, is_string_routine, public_name};
 use seamsan_wire::{CallProblem, Cause, Incident, Place};
 
 use crate::cli::Checks;
@@ -118,7 +118,13 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
 
 pub fn block_of(block: &seamsan_wire::Block) -> Block {
     let (description, allocator) = (block.description.clone(), block.allocator.clone());
-    Block { address: block.address, size: block.size, description, allocator, guarded: block.guarded }
+    let kind = match block.kind {
+        seamsan_wire::BlockKind::Plain => BlockKind::Plain,
+        seamsan_wire::BlockKind::Object => BlockKind::Object,
+        seamsan_wire::BlockKind::NumpyBuffer => BlockKind::NumpyBuffer,
+        seamsan_wire::BlockKind::Mapping => BlockKind::Mapping,
+    };
+    Block { address: block.address, size: block.size, description, kind, allocator, guarded: block.guarded }
 }
 
 /// The memory or string function of the C library in which a stack starts, as in `__strlen_avx2`.

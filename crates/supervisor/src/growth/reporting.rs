@@ -136,7 +136,7 @@ fn held_by(Holder { path, root }: &Holder, directory: &Path, symbolizer: &mut Sy
         }
     };
     // A collection's table says less than the object that it belongs to.
-    let is_object = |link: &&Link| link.block.description.ends_with("` object");
+    let is_object = |link: &&Link| link.block.kind == seamsan_wire::BlockKind::Object;
     let Some(holder) = path.iter().take(2).find(is_object).or(path.first()) else { return format!("held by {root}") };
     let stack = symbolizer.stack(&holder.block.alloc.frames, Detail::Full);
     let origin = own_line(&stack, directory).map_or(String::new(), |line| format!(" made at {line}"));

@@ -44,6 +44,7 @@ fn block(is_freed: bool) -> Block {
         size: 24,
         guarded: true,
         description: "a block".into(),
+        kind: seamsan_wire::BlockKind::Plain,
         allocator: "malloc".into(),
         releaser: "free".into(),
         alloc: stack(),
