@@ -28,7 +28,7 @@ mod tests {
     fn is_excused(module: &str, operation: Operation, offset: i64) -> bool {
         let mut finding = Finding::new(Kind::BufferOverflow, String::new());
         let (description, allocator) = ("a block".into(), "malloc".into());
-        finding.block = Some(Block { address: 0, size: 24, description, allocator, guarded: true });
+        finding.block = Some(Block { address: 0, size: 24, description, allocator, guarded: true, ..Block::default() });
         finding.access = Some(Access { operation, address: 0, offset: Some(offset), size: Some(16) });
         finding.stacks.access.push(Frame { module: Some(module.into()), ..Frame::default() });
         excuse(&finding).is_some()
