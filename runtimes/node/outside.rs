@@ -25,6 +25,12 @@ impl Runtime for Node {
         is_javascript(frame) && frame.file.as_deref().is_some_and(|file| file.contains("node:"))
     }
 
+    fn is_setup(&self, frame: &Frame) -> bool {
+        let is_entry =
+            |name: &str| ["napi_register_module_v", "node_register_module_v"].iter().any(|it| name.starts_with(it));
+        frame.function.as_deref().is_some_and(is_entry)
+    }
+
     fn explain(&self, draft: &mut Draft, checks: &Checks) {
         let (block, stacks) = (&mut draft.finding.block, &draft.finding.stacks);
         if !stacks.access.iter().chain(&stacks.alloc).any(is_javascript) {

@@ -25,6 +25,10 @@ impl Runtime for Ruby {
         is_ruby(frame) && frame.file.as_deref().is_some_and(|file| file.contains("<internal:"))
     }
 
+    fn is_setup(&self, frame: &Frame) -> bool {
+        !frame.is_managed() && frame.function.as_deref().is_some_and(|name| name.starts_with("Init_"))
+    }
+
     /// The only blocks of Ruby's that count as lost are those that it has allocated for an extension.
     fn is_wrapper(&self, frame: &Frame) -> bool {
         is_interpreter(frame)

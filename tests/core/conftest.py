@@ -7,8 +7,9 @@ from harness import compile_c
 
 PROGRAMS = Path(__file__).parent / "programs"
 
-# A shell's background job ignores this signal, and so would the programs that tests interrupt.
+# A shell's background job and `nohup` ignore these signals, and so would the programs that tests send them to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture

@@ -93,3 +93,9 @@ def test_valgrinds_rules_apply(name, rule, program, tmp_path):
     result = seamsan(program, name, "bug", flags=["--suppressions", tmp_path / "rules"])
     result.assert_clean("done\n")
     assert [note["suppressed"]["rule"] for note in result.notes] == ["known"]
+
+
+@pytest.mark.parametrize("name", ["compared", "varying"])
+def test_a_hunt_finds_what_every_constant_fill_hides(name, program):
+    seamsan(program, name, "bug", action="hunt").error("uninitialised-read", SOURCE, mark=name)
+    seamsan(program, name, "fixed", action="hunt").assert_clean()

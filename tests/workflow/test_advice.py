@@ -124,13 +124,19 @@ def test_a_stack_that_runs_out_in_a_hook_may_be_seamsans_fault(programs, place):
     assert "seamsan may be the cause" in " ".join(error["help"])
 
 
-def test_a_flag_that_is_in_force_is_not_suggested(programs):
+def test_a_late_write_gets_no_flag_that_is_in_force_or_could_break_the_program(programs):
     bugs = compile_c(programs.parents[1] / "core/programs/bugs.c")
-    assert "--align 1" in advice(
-        seamsan(bugs, "padding", "bug", flags=["--instrument=none", "--guard", "before"]), "buffer-overflow"
-    )
-    flags = ["--instrument=none", "--guard", "before", "--align", "1", "--thorough"]
-    assert re.findall(r"--\w+", advice(seamsan(bugs, "padding", "bug", flags=flags), "buffer-overflow")) == [
-        "--instrument",
-        "--guard",
-    ]
+    text = advice(seamsan(bugs, "padding", "bug", flags=["--instrument=none"]), "buffer-overflow")
+    assert re.findall(r"--\w+", text) == ["--instrument"] and "seamsan hunt" in text
+
+
+def test_a_crash_in_a_library_does_not_blame_it(tmp_path):
+    code = "import ctypes; ctypes.CDLL('libz.so.1').crc32(0, ctypes.c_void_p(8), 8)"
+    text = advice(seamsan("/usr/bin/python3", "-c", code, cwd=tmp_path), "crash")
+    assert "what your call passed" in text and "report" not in text
+
+
+def test_a_few_blocks_that_a_library_loses_are_a_note(call):
+    result = call("for _ in range(5): library.lose()")
+    result.assert_clean()
+    assert any(note["kind"] == "leak" and note["count"] == 5 for note in result.notes)

@@ -147,3 +147,9 @@ def test_a_refusal_is_one_line(action):
 
 def test_the_help_says_that_the_command_runs_many_times():
     assert "many times" in run([SEAMSAN, "hunt", "-h"]).stdout
+
+
+def test_alignment_is_not_blamed_for_a_crash_in_every_run(programs):
+    result = hunt(compile_c(programs.parents[1] / "core/programs/endings.c"), "wild_call")
+    result.error("crash")
+    assert "alignment" not in result.stderr

@@ -157,6 +157,12 @@ def test_a_test_that_exits_is_a_failure_that_can_stop_the_session(run_suite):
     assert "a process ended during the test assorted.py::test_exit" in result.stderr
 
 
+def test_an_abort_in_a_worker_is_no_death_test(run_suite):
+    result = run_suite("-n", "1", *assorted("crash_by_abort", "clean"))
+    assert result.error("crash")["tests"] == assorted("crash_by_abort")
+    assert result.failures["test_crash_by_abort"].startswith("error[crash]")
+
+
 def test_a_script_sees_one_pytest_that_fails_after_a_crash(native):
     script = f"{sys.executable} -m pytest -p pytest_seamsan -p no:cacheprovider -c /dev/null --rootdir=. $*; echo $?"
     env = {"NATIVE": native, "PYTHONPATH": ROOT / "python", "PYTEST_ADDOPTS": "--confcutdir=."}

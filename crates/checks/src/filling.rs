@@ -37,14 +37,26 @@ pub fn fill(start: usize, part: Range<usize>, whole_stack: impl FnOnce(Path) -> 
     };
     let end = part.end.min(part.start + MOST);
     let chosen_end = if is_chosen(fill, start, whole_stack) { fill.length.clamp(part.start, end) } else { part.start };
-    let word = match fill.pattern {
-        Pattern::Zeros => 0,
-        Pattern::Ones => u64::from_ne_bytes([1; 8]),
-        Pattern::Junk => junk::word_for(start),
-        Pattern::Bait(_) => u64::from_ne_bytes([CANARY; 8]),
-    };
-    write(start, part.start..chosen_end, word);
+    let chosen = part.start..chosen_end;
+    match fill.pattern {
+        Pattern::Zeros => write(start, chosen, 0),
+        Pattern::Ones => write(start, chosen, u64::from_ne_bytes([1; 8])),
+        Pattern::Junk => write(start, chosen, junk::word_for(start)),
+        Pattern::Bait(_) => write(start, chosen, u64::from_ne_bytes([CANARY; 8])),
+        Pattern::Noise(seed) => write_noise(start, chosen, seed),
+    }
     write(start, chosen_end..end, 0);
+}
+
+/// The noise depends on the block's number within its site, so it stays the same when a hunt fills fewer sites.
+fn write_noise(start: usize, part: Range<usize>, seed: u64) {
+    static BLOCKS_FILLED: Table<1024> = Table::new();
+    let block = seamsan_heap::live_block_at(start).filter(|_| !part.is_empty());
+    let Some(count) = block.and_then(|block| BLOCKS_FILLED.value(site_of(&block).id().into())) else { return };
+    let seed = hash((seed, count.fetch_add(1, Relaxed)));
+    for word in (part.start / 8 * 8..part.end).step_by(8) {
+        write(start, word.max(part.start)..part.end.min(word + 8), hash((seed, word)));
+    }
 }
 
 /// The word lies at each multiple of eight from the block's start.

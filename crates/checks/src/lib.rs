@@ -29,3 +29,4 @@ pub mod sampling;
 pub mod signals;
 pub mod test_runs;
 pub mod thread;
+pub mod workers;

@@ -8,7 +8,7 @@ use seamsan_platform::{identity, os};
 use seamsan_process::run;
 use seamsan_wire::{Message, counter};
 
-use crate::{epoch, thread};
+use crate::{epoch, thread, workers};
 
 static WAS_FORK_UNSEEN: AtomicBool = AtomicBool::new(false);
 
@@ -35,6 +35,7 @@ fn begin_as_child() {
     WAS_FORK_UNSEEN.store(false, Relaxed);
     epoch::forked();
     thread::forked();
+    workers::become_worker();
     report_start();
 }
 

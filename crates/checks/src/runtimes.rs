@@ -66,6 +66,15 @@ pub trait Runtime: Frames {
         None
     }
 
+    /// The objects in that heap which a stopped thread's stack may hold although the runtime does not list them.
+    fn unlisted_objects(
+        &self,
+        _stack: Range<usize>,
+        _is_readable: &dyn Fn(&Range<usize>) -> bool,
+    ) -> Vec<Range<usize>> {
+        Vec::new()
+    }
+
     /// The part of a block with pointers that keep nothing alive, such as a collector's links.
     fn weak_part(&self, _block: &Block) -> Option<Range<usize>> {
         None

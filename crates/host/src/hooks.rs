@@ -80,7 +80,8 @@ pub unsafe fn hook_imports(module: &Module, provider: &Module, choose: impl Fn(&
 pub enum Callers {
     /// Only for a function that may call other modules, so that no caller counts on its registers.
     All,
-    OtherModules,
+    /// All but the direct calls within its own module.
+    AllButDirect,
 }
 
 /// A hook at a function's entry, which callers meet while the function keeps its address. The call's spare
@@ -120,7 +121,7 @@ impl Entry {
         };
         let mut code = match callers {
             Callers::All => Vec::new(),
-            Callers::OtherModules => arch::bypass_for_callers_in(&module.range, original),
+            Callers::AllButDirect => arch::bypass_for_direct_calls_in(&module.range, original),
         };
         code.extend(stub(original, function, hook));
         let stub = room_near(module, code.len())?;

@@ -51,6 +51,17 @@ pub mod heap {
     }
 }
 
+/// What the leak scan must be told.
+pub mod leaks {
+    pub use seamsan_checks::declared::{disable as ignore_new_blocks, enable as stop_ignoring_new_blocks};
+
+    /// For a runtime that is about to drop its roots: what can be reached now is no leak.
+    pub fn keep_reachable_blocks() {
+        // SAFETY: the function takes nothing.
+        unsafe { seamsan_checks::leaks::keep_reachable_blocks() };
+    }
+}
+
 /// Reads that fail and do not crash.
 pub mod memory {
     pub use seamsan_platform::arch::{ADDRESS_LIMIT, ADDRESS_MASK};
@@ -69,7 +80,7 @@ pub mod os {
     pub use seamsan_platform::environment::variable;
     pub use seamsan_platform::identity::Generation;
     pub use seamsan_platform::lock::Lock;
-    pub use seamsan_platform::os::{absolute, is_plain_file, now, read_file, sleep, terminated, tid};
+    pub use seamsan_platform::os::{absolute, is_plain_file, now, pid, read_file, sleep, terminated, tid};
     pub use seamsan_platform::sandbox::{ask_copy, show_copies_all_memory};
     pub use seamsan_platform::sys::{wait_while, wake_all};
 }
@@ -78,6 +89,7 @@ pub mod os {
 pub mod run {
     use alloc::vec::Vec;
 
+    pub use seamsan_checks::workers::become_worker;
     pub use seamsan_process::run::{note_named, origin_of_source, settings, unwatched};
     pub use seamsan_wire::MAX_MESSAGE;
     pub use seamsan_wire::ownership::{Origin, matching_names};

@@ -153,7 +153,7 @@ pub struct Checks {
     /// Collect garbage at the moments that expose a missing root, fence, PROTECT or mark
     #[arg(long)]
     pub gc_stress: bool,
-    /// Fill all of each new block with `zeros`, `ones` or `junk` [default: junk, as far as that is cheap]
+    /// Fill all of each new block with `zeros`, `ones`, `junk` or `noise` [default: junk, as far as that is cheap]
     #[arg(long, value_name = "WHAT", value_parser = parse_fill)]
     pub fill: Option<Fill>,
     /// Go on after an error
@@ -266,10 +266,12 @@ fn parse_alignment(text: &str) -> Result<usize, &'static str> {
     text.parse().ok().filter(is_valid).ok_or("it must be a power of two from 1 to 4096")
 }
 
-pub const FILLS: [(&str, Pattern); 3] = [("zeros", Pattern::Zeros), ("ones", Pattern::Ones), ("junk", Pattern::Junk)];
+pub const FILLS: [(&str, Pattern); 4] =
+    [("zeros", Pattern::Zeros), ("ones", Pattern::Ones), ("junk", Pattern::Junk), ("noise", Pattern::Noise(0))];
 
 fn parse_fill(text: &str) -> Result<Fill, &'static str> {
-    let (_, pattern) = FILLS.into_iter().find(|&(name, _)| name == text).ok_or("it must be zeros, ones or junk")?;
+    let (_, pattern) =
+        FILLS.into_iter().find(|&(name, _)| name == text).ok_or("it must be zeros, ones, junk or noise")?;
     Ok(Fill { pattern, sites: None, length: usize::MAX })
 }
 

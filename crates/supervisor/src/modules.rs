@@ -67,7 +67,7 @@ pub struct Modules {
 
 impl Modules {
     pub fn project(&self, settings: &Settings) -> &Project {
-        self.project.get_or_init(|| Project::around(Path::new(OsStr::from_bytes(&settings.directory))))
+        self.project.get_or_init(|| Project::around(Path::new(OsStr::from_bytes(&settings.directory)), &settings.own))
     }
 
     /// Whose code a source file holds.

@@ -1,9 +1,10 @@
 //! What a language runtime provides in the supervisor. Each one lives in its folder under `runtimes/`.
 
-use seamsan_report::{Finding, Frame};
+use seamsan_report::{Finding, Frame, Stacks};
 
 use crate::cli::Checks;
 use crate::findings::Draft;
+use crate::modules::Modules;
 
 /// A bad read that does no harm, in code that the user can't change.
 pub struct Excuse {
@@ -33,6 +34,11 @@ pub trait Runtime: Sync {
 
     /// Whether what is allocated under the frame is made once, as in an import or a compilation.
     fn is_setup(&self, _frame: &Frame) -> bool {
+        false
+    }
+
+    /// Whether machine code that the runtime has made may have touched a block with these stacks.
+    fn generates_code(&self, _stacks: &Stacks, _modules: &Modules) -> bool {
         false
     }
 

@@ -108,6 +108,8 @@ pub struct Signal {
     /// In the order in which the kernel saves them.
     pub registers: Vec<u64>,
     pub instruction: Bytes,
+    /// The word just below the stack pointer, which a return has taken its address from.
+    pub popped: u64,
     pub place: Place,
     /// A small stack ran out in seamsan's own code, so a plain run may not have this fault.
     pub is_in_library: bool,

@@ -28,6 +28,8 @@ pub enum Message {
     ExecFailed,
     /// Answered by [`Reply::Verdict`].
     Incident(Box<Incident>),
+    /// The fault that the program's handler is about to be given, or none once that is over. Answered by [`Reply::Done`].
+    FaultInHandler(Option<Box<Incident>>),
     /// The result of a leak scan. Answered by [`Reply::Done`].
     Leaks {
         lost: Vec<LostBlocks>,

@@ -62,6 +62,8 @@ pub enum Pattern {
     Zeros,
     Ones,
     Junk,
+    /// Random bytes, which differ from word to word and from block to block, and are the same for the same seed.
+    Noise(u64),
     /// The canary, so that instrumented code finds who reads the byte at this offset.
     Bait(usize),
 }

@@ -6,7 +6,10 @@ use core::sync::atomic::Ordering::Relaxed;
 use seamsan_host::calls::{HeldCall, call_address};
 use seamsan_host::heap::{self, Call, MALLOC};
 use seamsan_host::hooks::answer;
+use seamsan_host::memory::peek;
 use seamsan_host::tables::Table;
+
+use super::named_heaps;
 
 /// All three align to this, but for the smallest blocks.
 const LEAST_ALIGN: usize = 16;
@@ -40,13 +43,17 @@ impl Request {
 }
 
 pub fn allocate(call: &mut HeldCall, original: usize, request: Request) -> usize {
-    if request.align.is_power_of_two() { answer(call, request.allocate(call)) } else { original }
+    if request.align.is_power_of_two() && !named_heaps::is_default() {
+        answer(call, request.allocate(call))
+    } else {
+        original
+    }
 }
 
 /// As `posix_memalign`.
 pub fn allocate_into(call: &mut HeldCall, original: usize) -> usize {
     let [place, align, size, ..] = call.arguments;
-    let is_valid = align.is_power_of_two() && align >= size_of::<usize>();
+    let is_valid = align.is_power_of_two() && align >= size_of::<usize>() && !named_heaps::is_default();
     match if is_valid { Request::of(size).aligned(align).allocate(call) } else { 0 } {
         0 => original,
         block => {
@@ -97,12 +104,65 @@ pub fn free(call: &mut HeldCall, original: usize) -> usize {
     answer(call, 0)
 }
 
-/// Also for a call that would resize a block in place, which then says that it could not.
-pub fn measure(call: &mut HeldCall, original: usize) -> usize {
-    if heap::is_ours(call.arguments[0]) { answer(call, size_of_block(call.arguments[0])) } else { original }
+/// For a resize whose result must be the allocator's own, as in a named heap. It makes a new block, since it is given
+/// none, and [`finish_handing_over`] fills that.
+pub fn hand_over<const BLOCK: usize>(call: &mut HeldCall, original: usize) -> usize {
+    call.spare = if heap::is_ours(call.arguments[BLOCK]) { core::mem::take(&mut call.arguments[BLOCK]) } else { 0 };
+    original
 }
 
-pub fn refuse_to_expand(call: &mut HeldCall, original: usize) -> usize {
+pub fn finish_handing_over(call: &mut HeldCall, request: Request) {
+    if call.result != 0 {
+        let kept = heap::live_block_at(call.spare).map_or(0, |_| size_of_block(call.spare)).min(request.size);
+        // SAFETY: both blocks are live and have this size.
+        unsafe { core::ptr::copy_nonoverlapping(call.spare as *const u8, call.result as *mut u8, kept) };
+        Call::new(&MALLOC, call.caller()).free(call.spare);
+    }
+}
+
+/// As NetBSD's `reallocarr`, whose first argument is the place of the pointer.
+pub fn reallocate_in_place_of(call: &mut HeldCall, original: usize, request: Request) -> usize {
+    let place = call.arguments[0];
+    if place == 0 || !heap::is_ours(peek(place)) {
+        return original;
+    }
+    match Call::new(&MALLOC, call.caller()).reallocate(peek(place), request.size.max(1), "realloc") {
+        0 => answer(call, libc::ENOMEM as usize),
+        block => {
+            // SAFETY: the caller has given this place for the result.
+            unsafe { *(place as *mut usize) = block };
+            answer(call, 0)
+        }
+    }
+}
+
+/// Tells a block's size through an argument, unless that is null.
+pub fn tell_size(block: usize, place: usize) {
+    if heap::is_ours(block) && place != 0 {
+        // SAFETY: the caller has given this place for the size.
+        unsafe { *(place as *mut usize) = size_of_block(block) };
+    }
+}
+
+/// Also for a call that would resize a block in place, which then says that it could not.
+pub fn measure<const BLOCK: usize>(call: &mut HeldCall, original: usize) -> usize {
+    let block = call.arguments[BLOCK];
+    if heap::is_ours(block) { answer(call, size_of_block(block)) } else { original }
+}
+
+/// Whether the allocator owns an address.
+pub fn claim<const BLOCK: usize>(call: &mut HeldCall, original: usize) -> usize {
+    if heap::is_ours(call.arguments[BLOCK]) { answer(call, 1) } else { original }
+}
+
+/// Whether the heap in the first argument does.
+pub fn claim_for_heap(call: &mut HeldCall, original: usize) -> usize {
+    let [owner, block, ..] = call.arguments;
+    if heap::is_ours(block) { answer(call, (!named_heaps::is_named(owner)).into()) } else { original }
+}
+
+/// For a call that would resize a block in place, or asks whether it is worth moving.
+pub fn decline(call: &mut HeldCall, original: usize) -> usize {
     if heap::is_ours(call.arguments[0]) { answer(call, 0) } else { original }
 }
 

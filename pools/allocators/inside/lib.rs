@@ -6,6 +6,8 @@
 extern crate alloc;
 
 mod calls;
+mod controls;
+mod named_heaps;
 mod names;
 mod stripped;
 

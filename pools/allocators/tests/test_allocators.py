@@ -52,3 +52,12 @@ def test_a_rust_librarys_stripped_jemalloc_is_found():
     result = seamsan(interpreter, script, "fixed", cwd=PROGRAMS)
     result.assert_clean(run([interpreter, script, "fixed"]).stdout)
     assert "jemalloc" not in result.unwatched
+
+
+@pytest.mark.parametrize("build", ["shared jemalloc", "shared mimalloc", "shared tcmalloc"])
+def test_heaps_arenas_and_queries_work_as_in_a_plain_run(build):
+    main = compile_c(PROGRAMS / "interfaces.cpp", *BUILDS[build])
+    assert run([main]).stdout == "done\n"
+    result = seamsan(main, cwd=PROGRAMS)
+    result.assert_clean("done\n")
+    assert ("made a heap or an arena" in result.unwatched) == (build != "shared tcmalloc")

@@ -103,7 +103,7 @@ fn skip_constructor(stack: &mut [Frame]) {
 fn explain_bounds(draft: &mut Draft, checks: &Checks) {
     let finding = &draft.finding;
     let was_seen_late = !finding.stacks.detected.is_empty();
-    if was_seen_late && finding.kind == Kind::BufferOverflow && checks.align >= 16 && !draft.suggests_align {
+    if was_seen_late && finding.kind == Kind::BufferOverflow && checks.align >= 16 {
         draft.hints.push("Julia pads large arrays to 64 bytes. Run again with --align 8 to stop at the write.".into());
     }
     if was_seen_late || finding.stacks.access.first().is_some_and(is_julia) {

@@ -22,7 +22,7 @@ const BLOCKED: u32 = 10;
 
 struct Layout {
     library: Range<usize>,
-    java_heap: Option<Range<usize>>,
+    java_heap: Option<JavaHeap>,
     /// Where every call from native code into Java returns to.
     call_stub_return: usize,
     call_trace: usize,
@@ -35,6 +35,19 @@ struct Layout {
     last_java_pc: usize,
     stack_base: usize,
     continuation: Option<usize>,
+}
+
+pub struct JavaHeap {
+    pub range: Range<usize>,
+    /// What a reference of 32 bits counts from, and by how many bits it is shifted.
+    base: usize,
+    shift: u32,
+}
+
+impl JavaHeap {
+    pub fn expand(&self, reference: u32) -> usize {
+        self.base.wrapping_add((reference as usize).wrapping_shl(self.shift))
+    }
 }
 
 static LAYOUT: OnceBox<Layout> = OnceBox::new();
@@ -80,7 +93,12 @@ pub fn learn_layout(module: &Module, env: Env, java_thread: usize) -> Option<()>
     let java_heap = || {
         let region = peek(of("Universe", "_collectedHeap")?) + of("CollectedHeap", "_reserved")?;
         let start = peek(region + of("MemRegion", "_start")?);
-        Some(start..start + peek(region + of("MemRegion", "_word_size")?) * 8)
+        let compressed = |name, older_name| of("CompressedOops", name).or_else(|| of("CompressedOops", older_name));
+        Some(JavaHeap {
+            range: start..start + peek(region + of("MemRegion", "_word_size")?) * 8,
+            base: compressed("_base", "_narrow_oop._base").map_or(0, peek),
+            shift: compressed("_shift", "_narrow_oop._shift").map_or(0, |at| u32::from_ne_bytes(read_array(at))),
+        })
     };
     let anchor = of_thread("_anchor")?;
     let layout = Layout {
@@ -121,8 +139,8 @@ pub fn is_safe_fetch(address: usize) -> bool {
     arch::is_safe_fetch(read_array(address)) && (is_generated_code(address) || jdk::code_at(address) == Code::Jdk)
 }
 
-pub fn java_heap() -> Option<Range<usize>> {
-    LAYOUT.get()?.java_heap.clone()
+pub fn java_heap() -> Option<&'static JavaHeap> {
+    LAYOUT.get()?.java_heap.as_ref()
 }
 
 /// Asking the JVM for a thread's `JNIEnv` may allocate, so each thread keeps its own from its start to its end.

@@ -12,11 +12,12 @@ use seamsan_host::memory::ADDRESS_MASK;
 use seamsan_host::os::Lock;
 use seamsan_host::{run, stacks, thread};
 
+use super::hotspot::{self, JavaHeap};
 use super::jdk::{self, Code};
 use super::jni::Env;
 use super::jvmti::Jvmti;
+use super::off_heap;
 use super::suspension::Suspension;
-use super::{hotspot, off_heap};
 
 const VISIT_OBJECTS: i32 = 0x100;
 
@@ -133,7 +134,7 @@ pub fn for_each_root(keep: &mut dyn FnMut(usize)) {
 }
 
 /// The Java heap, if the walk can stand in for it.
-fn trusted_heap() -> Result<Range<usize>, &'static str> {
+pub fn trusted_heap() -> Result<&'static JavaHeap, &'static str> {
     if HAS_VIRTUAL_THREADS.load(Relaxed) {
         Err("it had virtual threads")
     } else if WALK_IS_STALE.load(Relaxed) {
@@ -153,7 +154,7 @@ pub fn walked_heap() -> Option<Range<usize>> {
             run::unwatched(&format!("{loss}: {reason}"));
         }
     };
-    trusted_heap().inspect_err(admit).ok()
+    trusted_heap().inspect_err(admit).ok().map(|heap| heap.range.clone())
 }
 
 /// The JVM hides pointers to its blocks in ways that no scan follows, and does not free them at its end.

@@ -11,6 +11,7 @@ mod global_references;
 mod gradle;
 mod holders;
 mod hotspot;
+mod in_flight;
 mod jdk;
 mod jni;
 mod junit;
@@ -117,6 +118,10 @@ impl Runtime for Jvm {
 
     fn unscanned_range(&self) -> Option<Range<usize>> {
         leaks::walked_heap()
+    }
+
+    fn unlisted_objects(&self, stack: Range<usize>, is_readable: &dyn Fn(&Range<usize>) -> bool) -> Vec<Range<usize>> {
+        leaks::trusted_heap().map(|heap| in_flight::objects(heap, stack, is_readable)).unwrap_or_default()
     }
 
     fn holder_of(&self, starts: &[usize]) -> Option<alloc::string::String> {

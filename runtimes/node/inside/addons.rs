@@ -9,7 +9,7 @@ use seamsan_host::modules::{self, Whose};
 use seamsan_host::{heap, run, stress, thread};
 
 use super::v8::{self, Engine, Isolate};
-use super::{buffers, calls};
+use super::{buffers, calls, shutdown};
 
 /// A `napi_property_descriptor`, and where it has its method, its getter and its setter.
 type Property = [usize; 8];
@@ -93,6 +93,7 @@ fn hook_for(name: &[u8]) -> Option<&'static Hook> {
 
 fn on_opened(call: &mut HeldCall) {
     if let Some((engine, addon)) = v8::get().zip(thread::in_checker(|| modules::of_handle(call.result))) {
+        shutdown::note_addon();
         // SAFETY: each hook is made for the function with its name.
         thread::in_checker(|| unsafe { hooks::hook_imports(addon, engine.module, hook_for) });
     }

@@ -7,6 +7,7 @@ extern crate alloc;
 mod addons;
 mod buffers;
 mod calls;
+mod shutdown;
 mod v8;
 mod x86_64;
 
@@ -34,6 +35,7 @@ impl Plugin for Node {
             run::note_collector();
             addons::follow_loading(engine);
             buffers::follow_allocator(engine);
+            shutdown::follow(engine);
         }
     }
 }

@@ -42,3 +42,7 @@ def test_compiled_code_has_its_lines(version):
 
 def test_a_worker_ends_with_every_block_guarded(version):
     scenario(version, "lose", "fixed", "1", flags=["--thorough"], env={"ON_WORKER": 1}).assert_clean("done\n")
+
+
+def test_what_javascript_still_holds_at_the_end_is_no_leak(version):
+    scenario(version, "attach", "fixed", "1").assert_clean("done\n")

@@ -7,7 +7,7 @@ use alloc::boxed::Box;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use seamsan_host::memory::{peek, read_array};
-use seamsan_host::{heap, holding_one};
+use seamsan_host::{heap, holding_one, modules};
 
 use super::interpreter::Interpreter;
 use super::layout::{FLAG_READY, OBJECT_TYPE, TYPE_BYTES, TYPE_DEALLOC, TYPE_FLAGS};
@@ -38,7 +38,8 @@ impl Listed {
         let kind = peek(object + OBJECT_TYPE);
         if kind != self.exact.load(Relaxed) {
             self.leave_subclass(kind);
-        } else if heap::is_ours(object) {
+        } else if heap::is_ours(object) || modules::known_at(object).is_none() {
+            // Without the copy, nothing would limit the depth of nested releases, whichever allocator made the object.
             let copy = Some(self.copy.load(Relaxed)).filter(|&copy| copy != 0).unwrap_or_else(|| self.make_copy());
             // SAFETY: the object is dying, so its type is this thread's to change.
             unsafe { *((object + OBJECT_TYPE) as *mut usize) = copy };

@@ -23,6 +23,7 @@ pub struct Interpreter {
     pub int_type: usize,
     pub frame_type: usize,
     own_state: usize,
+    is_initialised: usize,
 }
 
 static INTERPRETER: OnceBox<Interpreter> = OnceBox::new();
@@ -75,6 +76,7 @@ impl Interpreter {
             int_type: module.export("PyLong_Type")?,
             frame_type: module.export("PyFrame_Type")?,
             own_state: module.export("PyGILState_GetThisThreadState")?,
+            is_initialised: module.export("Py_IsInitialized")?,
         })
     }
 
@@ -96,6 +98,12 @@ impl Interpreter {
 
     pub fn is_initialised(&self) -> bool {
         // SAFETY: the function only reads a flag, at any time.
-        unsafe { self.call("Py_IsInitialized", []) }.is_some_and(|flag| flag as i32 != 0)
+        unsafe { call_address(self.is_initialised, []) as i32 != 0 }
+    }
+
+    /// True also where the interpreter can't tell, as with several interpreters.
+    pub fn has_gil(&self) -> bool {
+        // SAFETY: the function only compares two states, at any time.
+        unsafe { self.call("PyGILState_Check", []) }.is_none_or(|has_it| has_it as i32 != 0)
     }
 }

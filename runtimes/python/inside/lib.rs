@@ -16,6 +16,7 @@ mod objects;
 mod owners;
 mod pymalloc;
 mod references;
+mod shutdown;
 mod snippets;
 mod walker;
 
@@ -26,7 +27,7 @@ use seamsan_host::heap::{Block, Family, Role, for_each_block};
 use seamsan_host::modules::Module;
 use seamsan_host::stacks::{Code, Cursor, ManagedStack, Step};
 use seamsan_host::{
-    Activation, Culprit, Frames, ManagedFrame, Owner, Plugin, PointerCounts, Runtime, Surplus, memory, run,
+    Activation, Culprit, Frames, ManagedFrame, Owner, Plugin, PointerCounts, Runtime, Surplus, memory, os, run,
 };
 
 use layout::{LAYOUTS, for_version};
@@ -34,6 +35,12 @@ use layout::{LAYOUTS, for_version};
 static ACTIVATION: Activation = Activation::new();
 
 pub struct Python;
+
+/// Whether `multiprocessing` has started this program where it could have forked.
+fn is_spawned_worker() -> bool {
+    let command = os::read_file(b"/proc/self/cmdline").unwrap_or_default();
+    command.split(|&byte| byte == 0).any(|word| word == b"--multiprocessing-fork")
+}
 
 impl Plugin for Python {
     fn is_internal(&self, module: &Module) -> bool {
@@ -54,6 +61,10 @@ impl Plugin for Python {
             return;
         };
         code::watch_deaths(interpreter);
+        references::watch_static_objects(interpreter);
+        if is_spawned_worker() {
+            run::become_worker();
+        }
         if interpreter.is_initialised() {
             run::unwatched("Python's small objects went unwatched, because a library started Python as it was loaded");
         } else if interpreter.layout.is_free_threaded() {
@@ -148,7 +159,7 @@ impl Runtime for Python {
     }
 
     fn leak_roots(&self, keep: &mut dyn FnMut(usize)) {
-        let Some(interpreter) = interpreter::get().filter(|interpreter| interpreter.is_initialised()) else { return };
+        let Some(interpreter) = interpreter::get().filter(|_| shutdown::is_running()) else { return };
         for_each_block(|block| {
             block.is_live().then(|| interpreter.address_held_by(&block)).flatten().into_iter().for_each(&mut *keep);
         });
@@ -156,7 +167,9 @@ impl Runtime for Python {
 
     fn keeps_alive(&self, block: &Block) -> bool {
         interpreter::get().is_some_and(|interpreter| match interpreter.object_in(block) {
-            _ if free_threaded::is_never_lost(interpreter, block) => true,
+            _ if free_threaded::is_never_lost(interpreter, block) || references::stands_for_small_integers(block) => {
+                true
+            }
             Some(object) => interpreter.abandons(object),
             None => interpreter.is_own_record(block),
         })

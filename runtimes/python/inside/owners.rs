@@ -102,6 +102,7 @@ impl Walker<'_, Live> {
         let (running, place_of) = (self.running(state), |frame| self.token_of(frame));
         if running == 0 {
             cold_path();
+            super::shutdown::notice();
             return 0;
         }
         if let Some(token) = self.has_frame_stack().then(|| last.get(running, place_of)).flatten() {

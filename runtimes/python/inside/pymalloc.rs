@@ -50,9 +50,7 @@ fn call<const VERSION: usize>(family: usize, caller: Caller) -> Call {
 #[cold]
 fn check_gil(caller: Caller) {
     let Some(interpreter) = interpreter::get() else { return };
-    // SAFETY: the function only compares two states, at any time.
-    let lacks_gil = || unsafe { interpreter.call("PyGILState_Check", []) }.is_some_and(|has_it| has_it as i32 == 0);
-    if interpreter.is_initialised() && lacks_gil() {
+    if interpreter.is_initialised() && !interpreter.has_gil() {
         let cure = "Python's objects and PyMem blocks may be made and freed only with the GIL. Move the call behind \
                     Py_END_ALLOW_THREADS, or take the GIL with PyGILState_Ensure. PyMem_RawMalloc needs none.";
         run::invalid_call(caller, "Python's allocator", "was called without the GIL", cure);
@@ -76,7 +74,7 @@ macro_rules! allocator {
             if address == 0 { on_malloc(context, size, caller) } else { $call(context, caller).reallocate(address, size.max(1), "realloc") }
         }
         extern "C" fn on_free(context: usize, address: usize, caller: Caller) {
-            if address != 0 {
+            if seamsan_host::heap::is_ours(address) || address != 0 && !$crate::references::report_if_static(address, caller) {
                 $call(context, caller).free(address);
             }
         }

@@ -4,11 +4,12 @@ mod compiled;
 
 use std::path::Path;
 
-use seamsan_report::{Block, BlockKind, Finding, Frame, Kind, Operation, Severity};
+use seamsan_report::{Block, BlockKind, Finding, Frame, Kind, Operation, Severity, Stacks, file_name};
 
 use crate::cli::Checks;
-use crate::findings::advice::{has_own_native_code, implicit_free, where_to_report};
+use crate::findings::advice::{has_own_native_code, implicit_free, libraries_involved};
 use crate::findings::{Actor, Draft, library};
+use crate::modules::Modules;
 use crate::runtime::{Excuse, Runtime};
 
 pub struct Python;
@@ -76,6 +77,13 @@ impl Runtime for Python {
             && frame.function.as_deref().is_some_and(|name| name.ends_with("start"));
         starts_thread
             || file_has(frame, &["<frozen importlib", "/importlib/", "/numba/core/", "/llvmlite/", "<seamsan>"])
+    }
+
+    /// Numba's functions are mostly given their arrays, so no stack need show them.
+    fn generates_code(&self, stacks: &Stacks, modules: &Modules) -> bool {
+        let has_numba =
+            || modules.all().iter().any(|it| file_name(&it.path.to_string_lossy()).starts_with("libllvmlite"));
+        stacks.alloc.iter().any(is_python) && has_numba()
     }
 
     /// Any program with a daemon thread can meet this race. The thread only tests a flag, and never runs Python again.
@@ -169,7 +177,9 @@ impl Runtime for Python {
             _ => return,
         };
         draft.cause = Some(help.into());
-        draft.hints.extend(freer.filter(|_| reader.is_none()).map(|library| where_to_report(&library)));
+        if freer.is_some() && reader.is_none() {
+            draft.hints.extend(libraries_involved(stacks));
+        }
     }
 }
 

@@ -21,8 +21,8 @@ def folder_of_extension(version, source=EXTENSION):
     return compile_c(source, "-shared", "-fPIC", f"-I{include}", name=f"{source.stem}.so").parent
 
 
-def scenario(version, name, variant, **more):
-    return seamsan(python(version), SCRIPT, folder_of_extension(version), name, variant, cwd=PROGRAMS, **more)
+def scenario(version, *arguments, **more):
+    return seamsan(python(version), SCRIPT, folder_of_extension(version), *arguments, cwd=PROGRAMS, **more)
 
 
 def assert_blames(finding, function):
@@ -96,6 +96,38 @@ def test_the_death_of_none_is_blamed(version):
     scenario(version, "returns_none", "fixed").assert_clean("done\n")
 
 
+@pytest.mark.parametrize("version", ["3.8", "3.11"])
+@pytest.mark.parametrize("value", ["False", "NotImplemented", "...", "float", "7", "bytearray(10)"])
+def test_a_stored_object_that_is_returned_without_a_reference_is_blamed(version, value):
+    kind = "use-after-free" if value == "bytearray(10)" else "invalid-call"
+    assert_blames(scenario(version, "returns_hidden", "bug", value).error(kind), "returns_hidden")
+    scenario(version, "returns_hidden", "fixed", value).assert_clean("done\n")
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.10", "3.11"])
+def test_references_that_are_kept_to_small_integers_are_blamed(version):
+    assert_blames(scenario(version, "sums", "bug").error("leak"), "sums")
+    scenario(version, "sums", "fixed").assert_clean("done\n")
+
+
+def test_a_distribution_that_drains_none_is_caught_and_can_be_made_own(tmp_path):
+    site = tmp_path / "site-packages"
+    (site / "tally").mkdir(parents=True)
+    (site / "tally/__init__.py").write_text("from counts import *")
+    (site / "tally_kit-1.0.dist-info").mkdir()
+    (site / "tally_kit-1.0.dist-info/RECORD").write_text("tally/__init__.py,,\ncounts.so,,\n")
+    shutil.copy(folder_of_extension("3.11") / "counts.so", site)
+    code = "import tally\ntally.bug()\nfor _ in range(100_000): tally.returns_none()"
+
+    def check(*flags):
+        result = seamsan(python("3.11"), "-c", code, flags=flags, cwd=tmp_path, env={"PYTHONPATH": site})
+        return result.error("invalid-call")
+
+    assert "`None`" in check()["message"]
+    for name in ["tally", "tally-kit"]:
+        assert "returns_none" in check("--own", name)["message"]
+
+
 @pytest.mark.parametrize("version", ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14"])
 def test_an_allocation_without_the_gil_is_an_invalid_call(version):
     assert (
@@ -110,14 +142,16 @@ def test_a_library_that_took_a_lost_object_is_named(tmp_path):
     assert "ujson.cpython" in finding["help"][-1] and not finding["stacks"].get("blame")
 
 
-@pytest.mark.parametrize(("module", "culprit"), [("compiled", "keeps"), ("bound", "dispatcher")])
-def test_generated_bindings_are_followed(module, culprit, tmp_path):
+@pytest.mark.parametrize(
+    ("module", "level", "culprit"), [("compiled", "-O2", "keeps"), ("compiled", "-O0", "keeps"), ("bound", "-O2", "dispatcher")]
+)
+def test_generated_bindings_are_followed(module, level, culprit, tmp_path):
     interpreter = venv("3.12", "cython==3.1.2", "pybind11==2.13.6")
     flags = subprocess.check_output([interpreter, "-m", "pybind11", "--includes"], text=True).split()
     source = PROGRAMS / "bound.cpp" if module == "bound" else tmp_path / "compiled.c"
     if module == "compiled":
         subprocess.run([interpreter, "-m", "cython", "-3", PROGRAMS / "compiled.pyx", "-o", source], check=True)
-    extension = compile_c(source, "-shared", "-fPIC", "-O2", *flags, name=f"{module}.so")
+    extension = compile_c(source, "-shared", "-fPIC", level, *flags, name=f"{module}.so")
     code = f"import {module}\nheld = bytearray(9)\nfor _ in range(10): {module}.keeps(held)"
     result = seamsan(interpreter, "-c", code, cwd=PROGRAMS, env={"PYTHONPATH": extension.parent})
     assert culprit in result.error("leak")["message"]

@@ -7,7 +7,7 @@ use seamsan_host::calls::{HeldCall, call_address};
 use seamsan_host::heap::{self, Block};
 use seamsan_host::memory::peek;
 use seamsan_host::modules::Whose;
-use seamsan_host::os::Lock;
+use seamsan_host::os::{self, Lock};
 use seamsan_host::stacks;
 use seamsan_host::tables::Table;
 
@@ -54,6 +54,10 @@ extern "C" fn on_exit() {
             objects.flat_map(|object| (object..object + slot).step_by(8)).map(peek).filter(|&it| heap::is_ours(it)),
         );
         0
+    }
+    // Ruby then frees the code of the frames that are still on the stack, as those around a fork's block are.
+    if os::variable("RUBY_FREE_AT_EXIT").is_some() {
+        frames::end();
     }
     let mut found = Vec::new();
     if let Some(each_page) = interpreter::module().and_then(|module| module.export("rb_objspace_each_objects")) {

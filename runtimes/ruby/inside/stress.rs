@@ -67,10 +67,17 @@ pub fn before_allocating(call: &HeldCall) {
 
 fn collect_if_due(site: usize) {
     let interpreter = interpreter::get().filter(|it| it.has_lock() && !it.is_collecting() && stress::is_due(site));
-    if let Some(collect) = interpreter.and_then(|interpreter| interpreter.module.export("rb_gc")) {
-        clear_dead_stack();
-        // SAFETY: the thread holds the lock. The call's arguments are on the stack, where the collector finds them.
-        unsafe { call_address(collect, []) };
+    let functions = ["rb_gc_disable", "rb_gc_enable", "rb_gc"].map(|name| interpreter?.module.export(name));
+    let [Some(disable), Some(enable), Some(collect)] = functions else { return };
+    // SAFETY: the thread holds the lock. The call's arguments are on the stack, where the collector finds them.
+    unsafe {
+        // From 3.4 on, `rb_gc` collects even where the program has forbidden that. Only this call tells whether it has.
+        let was_disabled = call_address(disable, []) != 0;
+        if !was_disabled {
+            call_address(enable, []);
+            clear_dead_stack();
+            call_address(collect, []);
+        }
     }
 }
 

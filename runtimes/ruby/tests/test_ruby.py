@@ -55,5 +55,10 @@ def test_a_collection_that_moves_objects_changes_nothing(build, flags):
     seamsan(*command(build, "compaction", "fixed"), flags=flags, cwd=PROGRAMS).assert_clean("1000\n")
 
 
-def test_a_child_ends_cleanly(build):
-    seamsan(*command(build, "forking", "fixed"), cwd=PROGRAMS).assert_clean("0\n")
+def test_stress_collects_nothing_while_the_collector_is_off(build):
+    seamsan(*command(build, "disabled", "fixed"), flags=["--gc-stress"], cwd=PROGRAMS).assert_clean("100000\n")
+
+
+@pytest.mark.parametrize("env", [{}, {"RUBY_FREE_AT_EXIT": 1}], ids=" ".join)
+def test_a_child_ends_cleanly(build, env):
+    seamsan(*command(build, "forking", "fixed"), cwd=PROGRAMS, env=env).assert_clean("0\n")

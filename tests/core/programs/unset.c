@@ -51,6 +51,21 @@ SCENARIO(positive) {
     if (is_wrong) exit(3);
 }
 
+/* Any constant fill makes the two equal. */
+SCENARIO(compared) {
+    volatile long *pair = bug ? malloc(16) : calloc(2, 8); /* @alloc:compared */
+    puts(pair[0] < pair[1] ? "rising" : "not rising");     /* @access:compared */
+    free((void *)pair);
+}
+
+/* So it does with the results of two calls. */
+SCENARIO(varying) {
+    volatile long *results[2];
+    for (int i = 0; i < 2; i++) results[i] = bug ? malloc(8) : calloc(1, 8); /* @alloc:varying */
+    puts(*results[0] == *results[1] ? "same" : "different");                 /* @access:varying */
+    free((void *)results[0]), free((void *)results[1]);
+}
+
 SCENARIO(contents) {
     for (int i = 0; i < MANY; i++) {
         size_t count = i % 2 ? 4 : 100;

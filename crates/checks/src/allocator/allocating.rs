@@ -102,15 +102,20 @@ impl Call {
         // Runtimes promise a byte for an empty block, and programs read the one from `calloc` as an empty string.
         let may_be_empty = family.is_builtin() && contents == Contents::Unset;
         let (call, size) = (Self::from_parts(family, caller, token), size.max((!may_be_empty).into()));
-        let site = call.site(false);
+        call.thread.with_room(|| call.allocate_at_any_site(size, align, contents))
+    }
+
+    #[inline(never)]
+    fn allocate_at_any_site(self, size: usize, align: usize, contents: Contents) -> usize {
+        let site = self.site(false);
         if let Some(class) = site.busy
-            && let Some(start) = call.try_allocate(size, align, Classed::new(site.path, class))
+            && let Some(start) = self.try_allocate(size, align, Classed::new(site.path, class))
         {
             return if contents == Contents::Zeros { clear(start, size) } else { start };
         }
-        let Some(block) = call.allocate_planned(size, align, call.plan(site, size, false)) else { return 0 };
+        let Some(block) = self.allocate_planned(size, align, self.plan(site, size, false)) else { return 0 };
         match contents {
-            Contents::Unset => call.fill(block.start, 0..size),
+            Contents::Unset => self.fill(block.start, 0..size),
             Contents::Zeros if !block.zeroed => _ = clear(block.start, size),
             Contents::Zeros => {}
         }
@@ -201,6 +206,11 @@ impl Call {
 
     /// Like `realloc` with a block and a size above zero. A guarded block always moves, so that stale pointers show.
     pub fn reallocate(self, address: usize, size: usize, function: &str) -> usize {
+        self.thread.with_room(|| self.resize_or_move(address, size, function))
+    }
+
+    #[inline(never)]
+    fn resize_or_move(self, address: usize, size: usize, function: &str) -> usize {
         let Some(old) = self.check_release(address, function) else { return self.allocate(size, DEFAULT_ALIGN) };
         let is_small_step = old.size > guarded::MAX_SMALL && size.abs_diff(old.size) < old.size / 16;
         let plan = self.plan(self.site(false), size, is_small_step);

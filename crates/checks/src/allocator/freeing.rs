@@ -73,15 +73,20 @@ impl Call {
         let call = Self::from_parts(family, caller, token);
         let call =
             if call.needs_lines_to_free(address) { Self { token: runtimes::position_token(), ..call } } else { call };
-        let site = call.site(true);
-        if site.busy.is_some_and(|class| call.try_free(address, Classed::new(site.path, class))) {
+        call.thread.with_room(|| call.free_at_any_site(address));
+    }
+
+    #[inline(never)]
+    fn free_at_any_site(self, address: usize) {
+        let (site, family) = (self.site(true), self.family);
+        if site.busy.is_some_and(|class| self.try_free(address, Classed::new(site.path, class))) {
             return;
         }
         if let Some(slot) = Slot::at(address).filter(|slot| slot.start() == address && slot.is_live_in(family.number()))
         {
-            call.free_pooled(slot, site);
-        } else if let Some(block) = call.check_release(address, family.releaser) {
-            call.free_checked(&block, site, family.releaser);
+            self.free_pooled(slot, site);
+        } else if let Some(block) = self.check_release(address, family.releaser) {
+            self.free_checked(&block, site, family.releaser);
         }
         held(address);
     }

@@ -20,7 +20,7 @@ use seamsan_process::tables::{Table, hash};
 
 use crate::families::{BlockKind, Family, NEW_ARRAY};
 use crate::runtimes::{Culprit, RUNTIMES};
-use crate::{epoch, life, test_runs, thread};
+use crate::{epoch, life, test_runs, thread, workers};
 use seamsan_wire::{
     Blame, CallProblem, Cause, ERROR_STATUS, Frame, FreeProblem, Incident, Message, Reply, Stack, counter,
 };
@@ -110,6 +110,16 @@ fn report_as(
     signal: Option<SignalFrame>,
     cause: impl FnOnce() -> Cause,
 ) {
+    let mut cause = Some(cause);
+    thread::current().with_room(|| {
+        if let Some(cause) = cause.take() {
+            send(sort, block, cursor, signal, cause);
+        }
+    });
+}
+
+#[inline(never)]
+fn send(sort: Sort, block: Option<Block>, cursor: Cursor, signal: Option<SignalFrame>, cause: impl FnOnce() -> Cause) {
     if signal.is_some() && debugger::has_shown_fault() {
         return;
     }
@@ -132,7 +142,7 @@ fn report_as(
             return None;
         };
         let is_debugged = verdict.hold && debugger::wait();
-        if verdict.stop && !is_debugged {
+        if verdict.stop && !is_debugged && !(life::owns_memory() && workers::spare()) {
             // A child of `vfork` must not leave its parent with the lock held.
             must_exit = true;
             return if life::owns_memory() { os::exit(ERROR_STATUS) } else { None };
@@ -150,6 +160,16 @@ fn report_as(
         None if must_exit => os::exit(ERROR_STATUS),
         None => {}
     }
+}
+
+/// Tells the supervisor of a fault that the program's handler is given. It counts only if the process ends in there.
+pub(crate) fn announce_fault(cursor: Cursor, cause: impl FnOnce() -> Cause) {
+    let thread = thread::current();
+    let stack = thread.recorder.whole(cursor, Path::ROOT, Reach::Incident);
+    thread.in_checker(|| {
+        let incident = describe_incident(cause(), None, stack, threads::microseconds());
+        run::ask(&Message::FaultInHandler(Some(Box::new(incident))));
+    });
 }
 
 fn describe_incident(cause: Cause, block: Option<Block>, stack: Path, now: u64) -> Incident {

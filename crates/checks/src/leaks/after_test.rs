@@ -21,8 +21,6 @@ const FIRST_SCANS_MICROSECONDS: u64 = 300_000;
 const TIME_PER_SCAN_TIME: u64 = 20;
 /// So many blocks from one site are an error if they are lost, also where a library allocated them.
 const KEEPS_LOSING: u64 = 4;
-/// How long the last scan waits for a thread to finish a transfer, in milliseconds. After that it is left to the exit.
-const PATIENCE: u32 = 100;
 
 static FIRST_TEST: AtomicU32 = AtomicU32::new(u32::MAX);
 /// The first epoch that no scan has judged.
@@ -74,7 +72,8 @@ fn check(saved: SavedRegisters, is_last: bool) {
         return;
     }
     weigh(left);
-    let first = if is_last && (HAS_CANDIDATES.load(Relaxed) || run::settings().all_leaks) && waits_for_transfers() {
+    let first = if is_last && (HAS_CANDIDATES.load(Relaxed) || run::settings().all_leaks) && world::wait_for_transfers()
+    {
         FIRST_TEST.load(Relaxed)
     } else if HAS_SUSPECTS.load(Relaxed) && has_time() && world::harm_of_a_stop() == Harm::None {
         UNJUDGED.load(Relaxed).max(FIRST_TEST.load(Relaxed))
@@ -107,13 +106,6 @@ fn weigh(left: BTreeMap<StackId, u64>) {
 
 fn has_time() -> bool {
     PAID_AT.load(Relaxed) <= now() + FIRST_SCANS_MICROSECONDS * TIME_PER_SCAN_TIME
-}
-
-fn waits_for_transfers() -> bool {
-    (0..PATIENCE).any(|attempt| {
-        os::sleep(attempt.min(1) * 1000);
-        world::harm_of_a_stop() != Harm::CutShort
-    })
 }
 
 fn now() -> u64 {

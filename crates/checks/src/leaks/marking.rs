@@ -2,6 +2,7 @@
 
 use alloc::{collections::BTreeMap, vec::Vec};
 use core::ops::Range;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use seamsan_heap::layout::{BLOCKS, PAGE};
 use seamsan_heap::{Block, Epoch, Marks};
@@ -13,6 +14,9 @@ use crate::runtimes::{Culprit, RUNTIMES, Surplus};
 use super::counting;
 use super::roots::{self, Caller, PageMap};
 use super::world::StoppedThread;
+
+/// Blocks have marks from a runtime's shutdown.
+static ARE_MARKS_KEPT: AtomicBool = AtomicBool::new(false);
 
 /// The lost blocks from one stack and epoch, less those to which other lost blocks point.
 pub struct Lost {
@@ -134,6 +138,39 @@ impl Marker {
             }
         }
     }
+
+    /// Marks what the roots lead to, and returns them.
+    fn mark_from_roots(
+        &mut self,
+        caller: Caller,
+        threads: &[StoppedThread],
+        pages: &mut PageMap,
+    ) -> Result<Vec<Range<usize>>, &'static str> {
+        let roots = roots::find(caller, threads)?;
+        self.pending.extend(roots.iter().cloned());
+        if ARE_MARKS_KEPT.load(Relaxed) {
+            // They may point to newer blocks by now.
+            seamsan_heap::for_each_block(|block| {
+                if block.is_live() && block.marks.reached {
+                    self.follow_later(&block);
+                }
+            });
+        }
+        threads.iter().chain([&StoppedThread::here(0)]).for_each(|thread| self.consider(thread.hidden_pointer));
+        let (ignored, declared_roots) = crate::declared::all();
+        ignored.into_iter().for_each(|start| self.reach(start));
+        self.pending.extend(declared_roots);
+        RUNTIMES.all().for_each(|runtime| runtime.leak_roots(&mut |word| self.consider(word)));
+        self.finish(pages);
+        Ok(roots)
+    }
+}
+
+/// Other threads must be stopped. The next scan takes the blocks that can be reached now for roots.
+pub fn mark_reachable(caller: Caller, threads: &[StoppedThread]) -> Result<(), &'static str> {
+    Marker::default().mark_from_roots(caller, threads, &mut PageMap::open())?;
+    ARE_MARKS_KEPT.store(true, Relaxed);
+    Ok(())
 }
 
 /// Other threads must be stopped. Blocks from before the first epoch count as reachable.
@@ -143,15 +180,8 @@ pub fn find_lost(
     first_epoch: Epoch,
     is_last: bool,
 ) -> Result<Vec<Lost>, &'static str> {
-    let mut pages = PageMap::open();
-    let roots = roots::find(caller, threads)?;
-    let mut marker = Marker { pending: roots.clone(), ..Marker::default() };
-    threads.iter().chain([&StoppedThread::here(0)]).for_each(|thread| marker.consider(thread.hidden_pointer));
-    let (ignored, declared_roots) = crate::declared::all();
-    ignored.into_iter().for_each(|start| marker.reach(start));
-    marker.pending.extend(declared_roots);
-    RUNTIMES.all().for_each(|runtime| runtime.leak_roots(&mut |word| marker.consider(word)));
-    marker.finish(&mut pages);
+    let (mut marker, mut pages) = (Marker::default(), PageMap::open());
+    let roots = marker.mark_from_roots(caller, threads, &mut pages)?;
 
     let mut unreached = Vec::new();
     seamsan_heap::for_each_block(|block| {
@@ -197,6 +227,7 @@ pub fn find_lost(
 
 /// Other threads must still be stopped.
 pub fn clear_marks() {
+    ARE_MARKS_KEPT.store(false, Relaxed);
     seamsan_heap::for_each_block(|block| {
         if block.is_live() && block.marks != Marks::default() {
             seamsan_heap::set_marks(&block, Marks::default());

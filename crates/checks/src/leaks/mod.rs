@@ -5,6 +5,7 @@ mod counting;
 mod damage;
 mod marking;
 pub(crate) mod roots;
+mod shutdown;
 mod world;
 
 use alloc::{collections::BTreeMap, format, vec::Vec};
@@ -24,6 +25,7 @@ use seamsan_wire::{LostBlocks, Message};
 pub use after_test::{check_after_last_test, check_after_test};
 use marking::Lost;
 use roots::Caller;
+pub use shutdown::keep_reachable_blocks;
 use world::Afterwards;
 
 /// The generation that has had its check at exit.
@@ -80,8 +82,10 @@ impl Scan {
         let checked = world::stopped(self.afterwards, |threads| {
             thread::count_all_blocks();
             let (damage, has_own_blocks) = self.sweep();
-            let find =
-                || marking::find_lost(self.caller, threads, self.first_epoch, self.afterwards == Afterwards::Exit);
+            let find = || {
+                shutdown::outcome()?;
+                marking::find_lost(self.caller, threads, self.first_epoch, self.afterwards == Afterwards::Exit)
+            };
             let lost = wanted.then(|| if has_own_blocks { find() } else { Ok(Vec::new()) });
             if self.afterwards == Afterwards::GoOn {
                 marking::clear_marks();

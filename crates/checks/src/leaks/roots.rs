@@ -51,24 +51,17 @@ pub fn find(caller: Caller, threads: &[StoppedThread]) -> Result<Vec<Range<usize
         let around = |root: Range<usize>| [root.start..root.end.min(hole.start), root.start.max(hole.end)..root.end];
         roots = roots.into_iter().flat_map(around).filter(|part| !part.is_empty()).collect();
     }
-    // A runtime does not list an object that a thread is just returning, but the top of that thread's stack points to it.
-    for heap in RUNTIMES.all().filter_map(|runtime| runtime.unscanned_range()) {
-        const TOP_OF_STACK: usize = 8 << 10;
-        const OBJECT: usize = 64;
-        let tops = stacks.iter().take(threads.len()).filter_map(|&(_, sp)| {
-            mappings
-                .iter()
-                .find(|it| it.range.contains(&sp))
-                .map(|it| sp.next_multiple_of(8)..it.range.end.min(sp + TOP_OF_STACK))
-        });
-        let objects =
-            tops.flat_map(|top| top.step_by(8)).map(peek).filter(|word| heap.contains(word) && word.is_multiple_of(8));
-        let is_readable = |object: &usize| {
-            mappings
-                .iter()
-                .any(|it| it.permissions[0] == b'r' && it.range.contains(object) && object + OBJECT <= it.range.end)
-        };
-        roots.extend(objects.filter(is_readable).map(|object| object..object + OBJECT));
+    let is_readable = |range: &Range<usize>| {
+        let holder = &mappings[mappings.partition_point(|it| it.range.end <= range.start)..];
+        holder
+            .first()
+            .is_some_and(|it| it.permissions[0] == b'r' && it.range.contains(&range.start) && range.end <= it.range.end)
+    };
+    for &(_, sp) in &stacks[..threads.len()] {
+        if let Some(stack) = mappings.iter().find(|it| it.range.contains(&sp)) {
+            roots
+                .extend(RUNTIMES.all().flat_map(|runtime| runtime.unlisted_objects(sp..stack.range.end, &is_readable)));
+        }
     }
     roots.extend(threads.iter().map(|thread| thread.context).chain(own_context).flat_map(arch::saved_registers));
     // A thread that is in a signal handler has its frames on this library's signal stack.

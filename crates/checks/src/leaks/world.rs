@@ -94,6 +94,16 @@ pub fn harm_of_a_stop() -> Harm {
     others.map(|tid| blocked_call(tid).map_or(Harm::Possible, BlockedCall::harm)).max().unwrap_or(Harm::None)
 }
 
+/// Returns whether no thread is in the middle of a transfer any more.
+pub fn wait_for_transfers() -> bool {
+    /// In milliseconds. One that takes longer is most likely waiting for its peer.
+    const PATIENCE: u32 = 100;
+    (0..PATIENCE).any(|attempt| {
+        os::sleep(attempt.min(1) * 1000);
+        harm_of_a_stop() != Harm::CutShort
+    })
+}
+
 /// Marks the signal as queued, which glibc's handler takes for one that is not its own, and ignores.
 fn send_stop(tid: u32) -> Result<(), Errno> {
     let mut info = [0i32; 32];

@@ -1,5 +1,6 @@
 //! What the kernel tells a handler of its signal.
 
+use alloc::string::String;
 use core::ops::Deref;
 
 use seamsan_heap::Block;
@@ -8,7 +9,7 @@ use seamsan_platform::{loader, memory, os};
 use seamsan_process::{copies, stacks};
 use seamsan_wire::{Cause, Place, Signal};
 
-use crate::incidents;
+use crate::{incidents, mappings};
 
 /// A signal that this thread is handling.
 #[derive(Clone, Copy)]
@@ -52,22 +53,38 @@ impl Delivery {
     }
 
     pub fn report(self, block: Option<Block>, place: impl FnOnce() -> Place) {
-        incidents::report(block, self.cursor(), Some(self.0), || {
-            let mut instruction = alloc::vec![0; LONGEST_INSTRUCTION];
-            let length = memory::read_some(self.pc(), &mut instruction);
-            instruction.truncate(length);
-            copies::undo_patches_in(&mut instruction, self.pc());
-            Cause::Signal(Signal {
-                number: self.info().si_signo,
-                code: self.info().si_code,
-                // SAFETY: as in `address`.
-                sent_by_self: !self.is_fault() && unsafe { self.info().si_pid() } as u32 == os::pid(),
-                address: self.address() as u64,
-                registers: self.all_registers().collect(),
-                instruction,
-                place: place(),
-                is_in_library: self.is_in_library(),
-            })
-        });
+        incidents::report(block, self.cursor(), Some(self.0), || self.describe(place()));
+    }
+
+    pub fn describe(self, place: Place) -> Cause {
+        let mut instruction = alloc::vec![0; LONGEST_INSTRUCTION];
+        let length = memory::read_some(self.pc(), &mut instruction);
+        instruction.truncate(length);
+        copies::undo_patches_in(&mut instruction, self.pc());
+        let sp = Cursor::interrupted(self.context(), memory::peek).sp;
+        Cause::Signal(Signal {
+            number: self.info().si_signo,
+            code: self.info().si_code,
+            // SAFETY: as in `address`.
+            sent_by_self: !self.is_fault() && unsafe { self.info().si_pid() } as u32 == os::pid(),
+            address: self.address() as u64,
+            registers: self.all_registers().collect(),
+            instruction,
+            popped: memory::peek(sp.wrapping_sub(size_of::<usize>())) as u64,
+            place,
+            is_in_library: self.is_in_library(),
+        })
+    }
+
+    /// What lies at the address of a fault outside the heap.
+    pub fn place(self) -> Place {
+        let address = self.address();
+        match os::mappings().unwrap_or_default().into_iter().find(|mapping| mapping.range.contains(&address)) {
+            Some(mapping) => Place::Mapping {
+                permissions: String::from_utf8_lossy(&mapping.permissions[..3]).into_owned(),
+                name: String::from_utf8_lossy(&mapping.name).into_owned(),
+            },
+            None => mappings::unmapped_at(address).unwrap_or(Place::Unknown),
+        }
     }
 }

@@ -1,6 +1,5 @@
 //! The handler: tells faults in the heap from the program's own, and both from crashes.
 
-use alloc::string::String;
 use core::ffi::c_int;
 
 use seamsan_platform::arch::{Cursor, SignalFrame};
@@ -8,12 +7,11 @@ use seamsan_platform::signals::Action;
 use seamsan_platform::{aligned_handler, loader, os};
 use seamsan_process::modules::Whose;
 use seamsan_process::stacks::{self, Step};
-use seamsan_wire::Place;
 
 use super::delivery::Delivery;
-use super::{copied_code, heap_faults, mask, program_action, requests, set_program_action, with_room};
+use super::{copied_code, handled, heap_faults, mask, program_action, requests, set_program_action, with_room};
 use crate::runtimes::RUNTIMES;
-use crate::{mappings, test_runs, thread};
+use crate::{test_runs, thread};
 
 aligned_handler!(pub fn on_signal => handle);
 
@@ -36,6 +34,7 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: usize) 
     copied_code::as_in_module(delivery.0, || {
         if is_for_program(delivery, is_memory_fault) {
             pass_on(signal, info, context);
+            handled::withdraw_fault();
         }
     });
 }
@@ -52,7 +51,10 @@ fn is_for_program(delivery: Delivery, is_memory_fault: bool) -> bool {
         libc::SIG_IGN if !delivery.is_fault() => return false,
         libc::SIG_DFL | libc::SIG_IGN => with_room(&mut || crash(delivery)),
         _ if is_probe || !delivery.is_fault() => {}
-        _ => thread::existing().map_or((), |own| own.signals.forwarded.set(delivery.context())),
+        handler => {
+            thread::existing().inspect(|own| own.signals.forwarded.set(delivery.context()));
+            handled::announce(delivery, handler);
+        }
     }
     true
 }
@@ -75,7 +77,7 @@ fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context: usize) {
 fn crash(delivery: Delivery) {
     let delivery = original_fault(delivery).unwrap_or(delivery);
     let block = seamsan_heap::find(delivery.address());
-    delivery.report(block, || place_of(delivery.address()));
+    delivery.report(block, || delivery.place());
     test_runs::restart_tests(|| alloc::format!("died of signal {}", delivery.info().si_signo));
 }
 
@@ -91,21 +93,13 @@ fn fault_being_handled(cursor: Cursor) -> Option<Delivery> {
     stacks::frames(cursor).take(64).any(is_its_frame).then(|| Delivery(unsafe { SignalFrame::new(context) }))
 }
 
-/// A runtime's crash reporter may exit in place of raising a signal, which is no less a crash.
-pub fn report_exit_from_fault(exit: Cursor) {
+/// A crash reporter may exit in place of raising a signal, which is no less a crash. A program that expects the fault
+/// leaves its handler with a status of zero.
+pub fn report_exit_from_fault(exit: Cursor, status: c_int) {
     with_room(&mut || {
-        if let Some(fault) = fault_being_handled(exit).filter(|_| stacks::whose_code_at(exit.pc) == Whose::Internal) {
+        let is_crash = |_: &Delivery| status != 0 || stacks::whose_code_at(exit.pc) == Whose::Internal;
+        if let Some(fault) = fault_being_handled(exit).filter(is_crash) {
             crash(fault);
         }
     });
-}
-
-fn place_of(address: usize) -> Place {
-    match os::mappings().unwrap_or_default().into_iter().find(|mapping| mapping.range.contains(&address)) {
-        Some(mapping) => Place::Mapping {
-            permissions: String::from_utf8_lossy(&mapping.permissions[..3]).into_owned(),
-            name: String::from_utf8_lossy(&mapping.name).into_owned(),
-        },
-        None => mappings::unmapped_at(address).unwrap_or(Place::Unknown),
-    }
 }

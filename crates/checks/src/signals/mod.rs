@@ -3,6 +3,7 @@
 pub(crate) mod copied_code;
 mod delivery;
 mod faults;
+mod handled;
 pub mod handlers;
 mod heap_faults;
 pub mod mask;
@@ -16,6 +17,7 @@ use seamsan_platform::signals::{Action, NEVER_BLOCKED, bit, change_kernel_mask, 
 use crate::thread;
 
 pub use faults::report_exit_from_fault;
+pub use handled::withdraw_fault;
 
 pub const WATCHED: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
 struct SharedAction {

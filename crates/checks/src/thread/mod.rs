@@ -226,6 +226,17 @@ impl Thread {
         self.recorder.is_in_checker()
     }
 
+    /// Runs work that needs more room than a small signal stack of the program's has.
+    #[inline(always)]
+    pub fn with_room<T: Default>(&self, mut work: impl FnMut() -> T) -> T {
+        if !self.signals.stack.is_cramped() {
+            return work();
+        }
+        let mut result = T::default();
+        self.signals.stack.on_own(&mut || result = work());
+        result
+    }
+
     /// Adds the thread's blocks to the run's counters.
     pub fn count_blocks(&self) {
         let [routine, other, own, buffers] = self.sampler.take_counts();

@@ -30,19 +30,24 @@ impl Hooked {
     }
 }
 
-/// Code for a function's entry. It jumps to `function` if the caller lies in a range of less than 2 GiB, and else goes
-/// on. It changes only the flags: within a file, compilers count on registers that the callee is known to leave alone.
-pub fn bypass_for_callers_in(callers: &Range<usize>, function: usize) -> Vec<u8> {
+/// Code for a function's entry. It jumps to `function` if a direct call in a range of less than 2 GiB has led here, and
+/// else goes on. It changes only the flags: compilers count on registers that a known callee leaves alone.
+pub fn bypass_for_direct_calls_in(callers: &Range<usize>, function: usize) -> Vec<u8> {
     const SAVE_R10: [u8; 5] = [0x4C, 0x89, 0x54, 0x24, 0xF8];
     const ADD_RETURN_ADDRESS: [u8; 4] = [0x4C, 0x03, 0x14, 0x24];
     const COMPARE_R10: [u8; 3] = [0x49, 0x81, 0xFA];
+    const LOAD_RETURN_ADDRESS: [u8; 4] = [0x4C, 0x8B, 0x14, 0x24];
+    /// `cmp byte [r10 - 5], 0xE8`
+    const COMPARE_WITH_CALL: [u8; 5] = [0x41, 0x80, 0x7A, 0xFB, 0xE8];
     const RESTORE_R10: [u8; 5] = [0x4C, 0x8B, 0x54, 0x24, 0xF8];
     const SKIP_IF_NOT_BELOW: u8 = 0x73;
+    const SKIP_IF_NOT_EQUAL: u8 = 0x75;
     let (start, length) = (callers.start.wrapping_neg().to_ne_bytes(), (callers.len() as u32).to_ne_bytes());
-    let jump = jump_to(function);
-    let skip = [SKIP_IF_NOT_BELOW, jump.len() as u8];
-    [&SAVE_R10[..], &MOVE_TO_R10, &start, &ADD_RETURN_ADDRESS, &COMPARE_R10, &length, &RESTORE_R10, &skip, &jump]
-        .concat()
+    let bypass = [&RESTORE_R10[..], &jump_to(function)].concat();
+    let if_direct =
+        [&LOAD_RETURN_ADDRESS[..], &COMPARE_WITH_CALL, &[SKIP_IF_NOT_EQUAL, bypass.len() as u8], &bypass].concat();
+    let in_range = [&SAVE_R10[..], &MOVE_TO_R10, &start, &ADD_RETURN_ADDRESS, &COMPARE_R10, &length].concat();
+    [&in_range[..], &[SKIP_IF_NOT_BELOW, if_direct.len() as u8], &if_direct].concat()
 }
 
 #[repr(C)]

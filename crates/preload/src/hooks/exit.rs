@@ -4,12 +4,12 @@
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering::Relaxed};
 
-use seamsan_checks::{leaks, life, signals, test_runs};
+use seamsan_checks::{leaks, life, signals, test_runs, workers};
 use seamsan_platform::arch::{Cursor, SavedRegisters};
 use seamsan_platform::{next, os, pause, saving_registers};
 use seamsan_process::{modules, run, stacks};
-use seamsan_wire::counter;
 use seamsan_wire::ownership::is_system_library;
+use seamsan_wire::{ERROR_STATUS, counter};
 
 use super::start;
 
@@ -38,9 +38,9 @@ pub fn watch_exits() {
     }
 }
 
-extern "C" fn on_exit(_status: c_int, saved: SavedRegisters) -> usize {
+extern "C" fn on_exit(status: c_int, saved: SavedRegisters) -> usize {
     if life::owns_memory() {
-        signals::report_exit_from_fault(saved.caller().cursor());
+        signals::report_exit_from_fault(saved.caller().cursor(), status);
         start::thread().exit_stack.set(saved.start());
     }
     next!(exit).address()
@@ -48,7 +48,7 @@ extern "C" fn on_exit(_status: c_int, saved: SavedRegisters) -> usize {
 
 extern "C" fn on_abrupt_exit(status: c_int, saved: SavedRegisters) -> ! {
     if life::owns_memory() {
-        signals::report_exit_from_fault(saved.caller().cursor());
+        signals::report_exit_from_fault(saved.caller().cursor(), status);
     }
     check(status, saved.start(), saved.caller().cursor(), true);
     os::exit(status)
@@ -80,12 +80,16 @@ fn check(status: c_int, live_stack: usize, cursor: Cursor, abrupt: bool) {
             IS_ABRUPT.store(abrupt, Relaxed);
             CHECKING_THREAD.store(os::tid(), Relaxed);
             life::ending();
+            signals::withdraw_fault();
             if run::settings().check_leaks {
                 super::leak_sanitizer::take_declarations();
             }
         }
         leaks::check_at_exit(live_stack, cursor, abrupt);
         test_runs::restart_tests(|| alloc::format!("exited with status {status}"));
+        if status == 0 && workers::was_spared() && life::owns_memory() {
+            leave(ERROR_STATUS);
+        }
     });
 }
 
@@ -103,11 +107,16 @@ pub fn give_up_checks() {
         return;
     }
     run::count(counter::ABANDONED_CHECKS, 1);
+    leave(STATUS.load(Relaxed))
+}
+
+/// Ends the process from within its last checks.
+fn leave(status: c_int) -> ! {
     if !IS_ABRUPT.load(Relaxed) {
         // A waiting thread may hold a stream's lock.
         pause::end();
         // SAFETY: in glibc this is the flush that `exit` makes after its last handler, which is running.
         unsafe { fcloseall() };
     }
-    os::exit(STATUS.load(Relaxed))
+    os::exit(status)
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Ink, Style};
 use crate::stack::file_name;
 use crate::wording::{counted, grouped, some_of, test_list};
-use crate::{Coverage, Finding, Instrumented, Kind, Occasion, Profile, Report, Reproduction, Suppressor};
+use crate::{Coverage, Ending, Finding, Instrumented, Kind, Occasion, Profile, Report, Reproduction, Suppressor};
 
 /// The JSON report and the page have those of all errors.
 const MAX_ROUTE_LINES: usize = 10;
@@ -15,7 +15,7 @@ const MAX_ROUTE_LINES: usize = 10;
 pub fn summary(report: &Report, style: &Style) -> String {
     let ink = if report.errors().next().is_some() || !was_checked(report) {
         Ink::Error
-    } else if report.coverage.unwatched.is_empty() {
+    } else if report.coverage.unwatched.is_empty() && fatal_fault(report).is_none() {
         Ink::Good
     } else {
         Ink::Warning
@@ -27,6 +27,12 @@ pub fn summary(report: &Report, style: &Style) -> String {
     text
 }
 
+/// Its finding may be suppressed, or a note.
+fn fatal_fault(report: &Report) -> Option<&'static str> {
+    const FAULTS: [(i32, &str); 5] = [(4, "SIGILL"), (6, "SIGABRT"), (7, "SIGBUS"), (8, "SIGFPE"), (11, "SIGSEGV")];
+    FAULTS.into_iter().find(|&(number, _)| report.ending == Some(Ending::Signal(number))).map(|(_, name)| name)
+}
+
 fn was_checked(report: &Report) -> bool {
     report.failure.is_none() && report.coverage.processes > 0
 }
@@ -36,6 +42,9 @@ pub(crate) fn verdict(report: &Report) -> String {
     let mut verdict = match report.errors().count() as u64 {
         0 if report.failure.is_some() => "the check failed".to_owned(),
         0 if coverage.processes == 0 => "nothing was checked: no process ran with seamsan's heap".to_owned(),
+        0 if let Some(signal) = fatal_fault(report) => {
+            format!("the command died of {signal}, and was checked only so far")
+        }
         0 if coverage.unwatched.is_empty() => "no errors".to_owned(),
         0 => "no errors in what was watched".to_owned(),
         errors => format!("{} ({})", counted(errors, "error"), kinds(report.errors())),

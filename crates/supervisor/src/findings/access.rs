@@ -6,7 +6,7 @@ use seamsan_wire::{Block, Signal};
 use super::draft::{Draft, Event, Freer};
 use super::{bytes, signed};
 use crate::arch::fault;
-use crate::cli::{Checks, GuardSide};
+use crate::cli::Checks;
 
 const STALE_POINTER: &str = "keep the block's owner alive for as long as the pointer is used, or stop using the pointer when the block is freed.";
 
@@ -89,27 +89,16 @@ pub fn from_poison(block: &Block, checks: &Checks) -> Draft {
     Draft { hints: vec![source + flag], ..Draft::new(Kind::UseAfterFree, Event::FollowedPoison) }
 }
 
-pub fn from_damage(address: u64, block: &Block, checks: &Checks) -> Draft {
+/// `has_generated_code` if that may have made the write, which no instrumenting would show.
+pub fn from_damage(address: u64, block: &Block, has_generated_code: bool, checks: &Checks) -> Draft {
     let access = Access { operation: Operation::Write, address, offset: None, size: None };
     let (mut draft, _) = draft(Event::Damage, access, block);
-    let mut flags = Vec::from_iter((!block.guarded && !checks.thorough).then(|| "--thorough".to_owned()));
-    match draft.finding.kind {
-        Kind::BufferUnderflow => flags.extend((checks.guard == GuardSide::After).then(|| "--guard before".into())),
-        Kind::BufferOverflow => {
-            // With this alignment the block ends right at its guard page.
-            let align = 1 << block.size.trailing_zeros().min(4);
-            draft.suggests_align = align < checks.align;
-            flags.extend((checks.guard == GuardSide::Before).then(|| "--guard after".into()));
-            flags.extend(draft.suggests_align.then(|| format!("--align {align}")));
-        }
-        _ => {}
-    }
-    let ways = (!checks.instruments_all()).then(|| "--instrument all".to_owned()).into_iter();
-    let ways: Vec<_> = ways.chain((!flags.is_empty()).then(|| flags.join(" "))).collect();
-    if !ways.is_empty() {
-        let ways = ways.join(", or with ");
-        draft.hints.push(format!("the write was noticed afterwards. Run again with {ways} to stop at it."));
-    }
+    // Tighter alignment would show the write too, but it may break a correct program. A hunt knows the difference.
+    let way = match has_generated_code || checks.instruments_all() {
+        true => "`seamsan hunt` runs the program again with guards aimed at this block",
+        false => "Run again with --instrument all, or with `seamsan hunt`,",
+    };
+    draft.hints.push(format!("the write was noticed afterwards. {way} to stop at it."));
     draft
 }
 

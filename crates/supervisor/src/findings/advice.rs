@@ -12,10 +12,26 @@ pub fn has_own_native_code(stacks: &Stacks) -> bool {
     frames.any(|frame| frame.is_users() && !frame.is_managed())
 }
 
-pub fn where_to_report(library: &str) -> String {
-    format!(
-        "this happened in {library}. If your calls keep to its documentation, the bug is there: report it with this text."
-    )
+/// Says which libraries took part. One is blamed only if it alone made, freed and used the block.
+pub fn libraries_involved(stacks: &Stacks) -> Option<String> {
+    let steps = [("allocated", &stacks.alloc), ("freed", &stacks.free), ("used", &stacks.access)];
+    let steps = steps.into_iter().filter(|(_, stack)| !stack.is_empty());
+    let steps: Vec<_> = steps.map(|(verb, stack)| (verb, library::outermost(stack))).collect();
+    if stacks.alloc.is_empty() {
+        let (inner, called) = library::innermost(&stacks.access).zip(library::outermost(&stacks.access))?;
+        let way = if inner == called { String::new() } else { format!(", under {called}") };
+        return Some(format!(
+            "this happened in {inner}{way}. The cause may lie there, in what your call passed, or in code that ran before."
+        ));
+    }
+    if let Some(only) = steps[0].1.as_ref().filter(|&first| steps.iter().all(|(_, it)| it.as_ref() == Some(first))) {
+        return Some(format!(
+            "only {only} was seen to handle this block. If your calls keep to its documentation, report it there with this text."
+        ));
+    }
+    let parts: Vec<_> =
+        steps.iter().filter_map(|(verb, it)| Some(format!("{} {verb} the block", it.as_ref()?))).collect();
+    (!parts.is_empty()).then(|| format!("{}. That does not tell whose mistake it was.", parts.join(", and ")))
 }
 
 /// Why the user's native code had freed a block without a word of `free`, if it had.
@@ -59,13 +75,16 @@ pub fn name_the_library(draft: &mut Draft) {
         return;
     }
     let is_late = stacks.access.is_empty();
-    let Some(library) = library::innermost(if is_late { &stacks.alloc } else { &stacks.access }) else { return };
+    if library::innermost(if is_late { &stacks.alloc } else { &stacks.access }).is_none() {
+        return;
+    }
+    let involved = libraries_involved(stacks);
     if is_late {
         // A library that makes a block and frees it in one call has most likely kept it to itself.
         let caller = |stack: &'_ [Frame]| stack.iter().find(|frame| frame.own).cloned();
         let is_private =
             library::outermost(&stacks.detected).is_some() && caller(&stacks.alloc) == caller(&stacks.detected);
-        draft.hints.extend(library::outermost(&stacks.alloc).filter(|_| is_private).map(|it| where_to_report(&it)));
+        draft.hints.extend(involved.filter(|_| is_private));
         return;
     }
     if !has_own_native_code(stacks) {
@@ -78,7 +97,7 @@ pub fn name_the_library(draft: &mut Draft) {
             _ => {}
         }
     }
-    draft.hints.push(where_to_report(&library));
+    draft.hints.extend(involved);
 }
 
 /// seamsan's hooks run on the program's stack, and need more of it than the functions that they stand for.

@@ -23,12 +23,12 @@ pub fn crash_signal_name(signal: i32) -> Option<&'static str> {
     signal_hook::low_level::signal_name(signal).filter(|_| is_crash)
 }
 
-pub fn from_signal(signal: &Signal, stack: &[Frame], is_root: bool, checks: &Checks) -> Draft {
+pub fn from_signal(signal: &Signal, stack: &[Frame], must_live: bool, checks: &Checks) -> Draft {
     let name = crash_signal_name(signal.number).unwrap_or("a signal");
     let mut draft = Draft::new(Kind::Crash, Event::Senseless);
     draft.is_wild_access = [libc::SIGSEGV, libc::SIGBUS].contains(&signal.number);
     if signal.code <= 0 {
-        if !is_root {
+        if !must_live {
             draft.finding.severity = Severity::Note;
         }
         let how = match (signal.sent_by_self, signal.number) {
@@ -79,9 +79,8 @@ fn protection_fault(signal: &Signal, stack: &[Frame], checks: &Checks, draft: &m
     let misaligned = operands.iter().find(|&&(address, size)| size >= 16 && address % size != 0);
     match (operands.iter().find(|&&(address, _)| !is_canonical(address)), misaligned) {
         (Some((address, _)), _) => {
-            let cause = "the pointer was never set, or was overwritten, as when an array on the stack is overrun.";
-            let flag = if checks.thorough { "" } else { " If the write was to the heap, --thorough may find it." };
-            draft.hints.push(format!("{cause}{flag}"));
+            let causes = "the value may never have been set, be of another type, or have been overwritten.";
+            draft.hints.push(format!("{causes} `seamsan hunt` looks for a heap bug behind it."));
             format!("followed {address:#x}, which is no address")
         }
         (None, Some(&(address, size))) => {
@@ -122,8 +121,10 @@ fn page_fault(signal: &Signal, draft: &mut Draft) -> String {
         return "ran past the end of its stack".into();
     }
     if is_jump && address >= NULL_PAGES && !matches!(signal.place, Place::Unmapped { .. }) {
-        let help = "a function pointer or a return address was overwritten, as when an array on the stack is overrun.";
-        draft.hints.push(help.into());
+        draft.hints.push(match signal.popped == address {
+            true => format!("a return address was overwritten: {STACK_OVERRUN}"),
+            false => "the pointer that was called leads to no code. Check where it was set.".into(),
+        });
     }
     match &signal.place {
         _ if address == 0 => format!("{did} through a null pointer"),

@@ -18,8 +18,6 @@ pub struct Draft {
     pub cause: Option<String>,
     /// What else the user can do.
     pub hints: Vec<String>,
-    /// A smaller alignment is among the hints.
-    pub suggests_align: bool,
     /// A crash that freed memory could explain.
     pub is_wild_access: bool,
 }
@@ -94,7 +92,6 @@ impl Draft {
             freer: Freer::Program,
             cause: None,
             hints: Vec::new(),
-            suggests_align: false,
             is_wild_access: false,
         }
     }

@@ -1,6 +1,6 @@
 //! Decides which lost blocks are errors. Most programs lose a few blocks once, which is not worth anyone's time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use seamsan_report::{Finding, Frame, Kind, Leak, Severity};
@@ -16,6 +16,8 @@ use crate::symbols::{Detail, Symbolizer};
 
 /// A site that has lost this many blocks keeps losing them.
 const KEEPS_LOSING: u64 = 4;
+/// A library may lose a handful in one call and never again, as for the entries of a table.
+const LIBRARY_KEEPS_LOSING: u64 = 10;
 
 #[derive(Clone, Copy)]
 pub struct LeakRules {
@@ -29,7 +31,10 @@ pub struct LeakRules {
 enum Blame {
     /// One-time set-up, or no own code on the stack.
     Nobody,
-    OwnCodeCalled,
+    /// A library allocated it, under own code.
+    Library,
+    /// A runtime allocated it for an own line.
+    OwnLine,
     OwnCodeAllocated,
 }
 
@@ -54,15 +59,18 @@ pub fn from_leaks(lost: &[LostBlocks], rules: LeakRules, symbolizer: &mut Symbol
     }
     let mut findings = Vec::new();
     for groups in sites.into_values() {
-        let blamed = groups
-            .iter()
-            .filter(|group| group.blame != Blame::Nobody)
-            .fold(0u64, |sum, group| sum.saturating_add(group.count));
+        let blamed = || groups.iter().filter(|group| group.blame != Blame::Nobody);
+        let blocks = blamed().fold(0u64, |sum, group| sum.saturating_add(group.count));
+        let tests = blamed().map(|group| group.lost.epoch).collect::<BTreeSet<_>>().len() as u64;
         for Group { lost, blame, count, leak } in groups {
             let is_error = rules.which == Leaks::All
                 || lost.blame.as_ref().is_some_and(|blame| blame.cure.is_some())
-                || blame == Blame::OwnCodeAllocated && !rules.abrupt
-                || blame != Blame::Nobody && blamed >= KEEPS_LOSING;
+                || match blame {
+                    Blame::Nobody => false,
+                    Blame::Library => blocks >= LIBRARY_KEEPS_LOSING || tests >= KEEPS_LOSING,
+                    Blame::OwnLine => blocks >= KEEPS_LOSING,
+                    Blame::OwnCodeAllocated => !rules.abrupt || blocks >= KEEPS_LOSING,
+                };
             let mut finding = Finding::new(Kind::Leak, String::new());
             let detail = if is_error || rules.keeps_notes { Detail::Full } else { Detail::Ownership };
             finding.stacks.alloc = symbolizer.stack(&lost.sample.alloc.frames, detail);
@@ -83,13 +91,19 @@ pub fn from_leaks(lost: &[LostBlocks], rules: LeakRules, symbolizer: &mut Symbol
 
 fn blame(stack: &[Frame]) -> Blame {
     let Some(own) = stack.iter().position(|frame| frame.own) else { return Blame::Nobody };
-    let is_setup = |frame: &Frame| {
-        module_name(frame).starts_with(b"ld-") || runtimes::ALL.iter().any(|runtime| runtime.is_setup(frame))
-    };
-    match &stack[..own] {
-        called if called.iter().any(is_setup) => Blame::Nobody,
-        called if called.iter().all(|frame| is_wrapper(frame, &stack[own])) => Blame::OwnCodeAllocated,
-        _ => Blame::OwnCodeCalled,
+    let is_setup = |frame: &Frame| runtimes::ALL.iter().any(|runtime| runtime.is_setup(frame));
+    let is_loader = |frame: &Frame| module_name(frame).starts_with(b"ld-");
+    let (called, callers) = stack.split_at(own);
+    // A module's initialiser runs once, but a line of the program's that calls into the module need not.
+    let mut up_to_own_line = callers.iter().take_while(|frame| !(frame.own && frame.is_managed()));
+    if called.iter().any(|frame| is_setup(frame) || is_loader(frame)) || up_to_own_line.any(is_setup) {
+        Blame::Nobody
+    } else if called.iter().all(|frame| is_wrapper(frame, &stack[own])) {
+        Blame::OwnCodeAllocated
+    } else if called.iter().all(|frame| frame.internal) {
+        Blame::OwnLine
+    } else {
+        Blame::Library
     }
 }
 

@@ -18,6 +18,8 @@ use seamsan_report::{Block, BlockKind, Finding, Frame, Kind, Stacks, is_string_r
 use seamsan_wire::{CallProblem, Cause, Incident, Place};
 
 use crate::cli::Checks;
+use crate::modules::Modules;
+use crate::runtimes;
 use crate::symbols::{Detail, Symbolizer};
 use blame::Judgement;
 pub use crash::crash_signal_name;
@@ -27,8 +29,11 @@ pub use filter::Filter;
 pub use leak_words::word_leak;
 pub use leaks::{LeakRules, from_leaks};
 
-/// `is_root` tells the command's own process from its descendants.
-pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbolizer: &mut Symbolizer) -> Finding {
+/// The languages of frames that are always machine code made at run time. `native` is that of an unknown compiler.
+const JIT_LANGUAGES: [&str; 3] = ["native", "julia", "numba"];
+
+/// A process that `must_live` is no child that a death test has started.
+pub fn from_incident(incident: &Incident, must_live: bool, checks: &Checks, symbolizer: &mut Symbolizer) -> Finding {
     let block = match &incident.cause {
         Cause::Signal(seamsan_wire::Signal { place: Place::ClosedFile(mapping), .. }) => Some(&**mapping),
         _ => incident.block.as_ref(),
@@ -74,13 +79,16 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
             bad_call::draft(function, problem, &incident.stack, symbolizer.modules)
         }
         (Cause::Signal(signal), _) if matches!(signal.place, Place::Forgotten) => access::from_forgotten(signal),
-        (Cause::Signal(signal), _) => crash::from_signal(signal, &stacks.access, is_root, checks),
+        (Cause::Signal(signal), _) => crash::from_signal(signal, &stacks.access, must_live, checks),
         (Cause::Range { function, address, length, write }, Some(block)) => {
             actor = Actor::Function(function.clone());
             access::from_range(*address, *length, *write, block)
         }
         (Cause::Access { address, length, write }, Some(block)) => access::from_range(*address, *length, *write, block),
-        (Cause::Damage { address }, Some(block)) => access::from_damage(*address, block, checks),
+        (Cause::Damage { address }, Some(block)) => {
+            let has_generated_code = has_generated_code(&stacks, symbolizer.modules);
+            access::from_damage(*address, block, has_generated_code, checks)
+        }
         (Cause::Free { address, function, problem }, _) => {
             bad_free::draft(*address, function, *problem, incident, symbolizer.modules)
         }
@@ -114,6 +122,13 @@ pub fn from_incident(incident: &Incident, is_root: bool, checks: &Checks, symbol
     }
     finding.help.extend(incident.threads.as_ref().map(|it| threads::sentence(it, &incident.cause)));
     finding
+}
+
+/// Whether code that no file holds may have touched a block.
+fn has_generated_code(stacks: &Stacks, modules: &Modules) -> bool {
+    let allocator = stacks.alloc.iter().find(|frame| !frame.internal);
+    let is_compiled = |frame: &Frame| frame.module.is_none() && JIT_LANGUAGES.contains(&frame.language.as_str());
+    allocator.is_some_and(is_compiled) || runtimes::ALL.iter().any(|runtime| runtime.generates_code(stacks, modules))
 }
 
 pub fn block_of(block: &seamsan_wire::Block) -> Block {

@@ -19,7 +19,7 @@ enum Feature {
 }
 
 /// How often each feature came. Order does not count, since threads and sets change it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Behaviour(HashMap<Feature, u64>);
 
 impl Behaviour {

@@ -18,6 +18,8 @@ use crate::run::Outcome;
 const PAIRS: usize = 7;
 /// So many more must agree once the site is known.
 const LAST_PAIRS: usize = 2;
+/// An order of unset values may do no harm by luck. That was so for half of the seeds in a real median filter.
+const NOISES: u64 = 6;
 const ALL_SITES: Range<u64> = 0..1 << 32;
 
 fn fill(pattern: Pattern, sites: Option<Range<u64>>) -> Fill {
@@ -28,14 +30,14 @@ impl Hunt<'_> {
     /// A run's outcome, with the finding.
     pub(super) fn vary_fills(&mut self) -> Result<Option<Outcome>> {
         say("runs with other contents in new blocks follow, to see whether the program reads what it never set");
-        // Junk is negative and odd. Ones are small and positive.
-        for pattern in [Pattern::Junk, Pattern::Ones] {
-            let (usual, _) = self.observe(fill(Pattern::Zeros, None))?;
+        // Junk is negative and odd. Ones are small and positive. Noise shows what compares unset values with each other.
+        let (usual, _) = self.observe(fill(Pattern::Zeros, None))?;
+        for pattern in [Pattern::Junk, Pattern::Ones].into_iter().chain((1..=NOISES).map(Pattern::Noise)) {
             let (other, outcome) = self.observe(fill(pattern, None))?;
             if outcome.report.errors().any(|error| error.kind == Kind::UninitialisedRead) {
                 return Ok(Some(outcome));
             }
-            let mut difference = Difference::new(usual, &other);
+            let mut difference = Difference::new(usual.clone(), &other);
             if !self.persists(&mut difference, &fill(pattern, None), PAIRS - 1)? {
                 continue;
             }
@@ -46,6 +48,9 @@ impl Hunt<'_> {
             }
             self.gaps
                 .insert(format!("the {what} differs between --fill zeros and {option}, but by no one site's blocks"));
+            if matches!(pattern, Pattern::Noise(_)) {
+                break;
+            }
         }
         self.gaps.extend(self.is_out_of_time().then(|| "the hunt ended before it had tried every setting".into()));
         Ok(None)

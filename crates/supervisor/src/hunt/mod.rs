@@ -172,12 +172,13 @@ impl Hunt<'_> {
         let mut outcome = self.runner.run(checks, launch);
         outcome.report.coverage.unwatched.extend(config::passed_over(&self.arguments.target.config));
         let had_leaks = outcome.report.errors().any(|error| error.kind == Kind::Leak);
-        let was_misled = self.is_tighter(checks) && strategy::drop_alignment_faults(&mut outcome.report);
+        let had_faults = self.is_tighter(checks) && strategy::drop_alignment_faults(&mut outcome.report);
         let result = match main_error(&outcome.report) {
             Some(error) if Precision::of(error).lacks_line() => format!("{}, cause not yet seen", error.kind.name()),
             Some(error) => error.kind.name().into(),
             None if is_first && outcome.report.ending.is_none() => return Ok(outcome),
-            None if was_misled => "set aside, since the program may rely on malloc's alignment".into(),
+            None if had_faults && self.fails_by_itself() => "it failed again, and showed nothing new".into(),
+            None if had_faults => "set aside, since the program may rely on malloc's alignment".into(),
             None if outcome.timed_out => "out of time".into(),
             None if outcome.report.failure.is_some() => "the check failed".into(),
             None if had_leaks && self.other_ending(&outcome).is_none() => "nothing but leaks".into(),
@@ -201,6 +202,11 @@ impl Hunt<'_> {
         Some(format!("ended differently, {}", manner_of(ending)))
     }
 
+    /// Whether the command fails with the user's own alignment too, so that a tighter one is not the cause.
+    fn fails_by_itself(&self) -> bool {
+        self.best.as_ref().is_some_and(|lead| Precision::of(&lead.error) > Precision::Leak)
+    }
+
     fn is_tighter(&self, checks: &Checks) -> bool {
         checks.align < self.arguments.target.checks.align
     }
@@ -215,6 +221,7 @@ impl Hunt<'_> {
             _ if *timed_out => Some("was killed, out of time".into()),
             (Some(failure), _) => Some(format!("failed: {failure}")),
             (None, None) => None,
+            _ if self.is_tighter(checks) && self.fails_by_itself() => None,
             _ if self.is_tighter(checks) => {
                 Some("ended early or differently; the program may rely on malloc's alignment".into())
             }

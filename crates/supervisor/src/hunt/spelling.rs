@@ -26,7 +26,10 @@ pub fn varied_options(checks: &Checks) -> Vec<String> {
 }
 
 pub fn fill_option(pattern: Pattern) -> Option<String> {
-    FILLS.into_iter().find(|&(_, named)| named == pattern).map(|(name, _)| format!("--fill {name}"))
+    match pattern {
+        Pattern::Noise(seed @ 1..) => Some(format!("--fill noise --seed {seed}")),
+        _ => FILLS.into_iter().find(|&(_, named)| named == pattern).map(|(name, _)| format!("--fill {name}")),
+    }
 }
 
 /// The `seamsan run` command that does what one run of the hunt did.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::PoisonError;
 
 use seamsan_wire::{Bytes, ownership};
 
@@ -23,7 +24,21 @@ pub fn own_files(project: &Project, site_packages: &Path) -> BTreeSet<Bytes> {
 
 fn is_own(project: &Project, dist_info: &Path) -> bool {
     let name = dist_info.file_name().and_then(|name| name.to_str()?.split('-').next()).unwrap_or_default();
-    project.names.contains(&normalized(name)) || source_of(dist_info).is_some_and(|source| is_from(project, &source))
+    let name = normalized(name);
+    if project.claims.contains(&name) {
+        project.met_claims.lock().unwrap_or_else(PoisonError::into_inner).insert(name);
+        return true;
+    }
+    project.names.contains(&name)
+        || has_claimed_package(project, dist_info)
+        || source_of(dist_info).is_some_and(|source| is_from(project, &source))
+}
+
+/// A package's extension may lie beside it, as `_yaml` does beside `yaml`.
+fn has_claimed_package(project: &Project, dist_info: &Path) -> bool {
+    let is_claimed =
+        |row: &str| row.split_once("/__init__.py,").is_some_and(|(it, _)| project.claims.contains(&normalized(it)));
+    !project.claims.is_empty() && text_of(&dist_info.join("RECORD")).lines().any(is_claimed)
 }
 
 fn is_from(project: &Project, source: &Path) -> bool {

@@ -27,6 +27,10 @@ pub struct Project {
     root: Option<PathBuf>,
     /// As [`normalized`] gives them.
     names: Vec<String>,
+    /// The names that `--own` has given, which may be those of distributions or of their packages.
+    claims: Vec<String>,
+    /// Those of them that a distribution has answered to.
+    met_claims: Mutex<BTreeSet<String>>,
     pub builds_native_code: bool,
     /// By folder and the time at which that last changed.
     installed: Mutex<HashMap<(PathBuf, Option<SystemTime>), Files>>,
@@ -34,10 +38,11 @@ pub struct Project {
 
 impl Project {
     /// Outside a repository, the folders above are somebody else's. A file that can't be read names no project.
-    pub fn around(directory: &Path) -> Self {
+    pub fn around(directory: &Path, claims: &[Bytes]) -> Self {
         let levels = directory.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
         let is_root = |folder: &&Path| ["pyproject.toml", "setup.py"].iter().any(|name| folder.join(name).is_file());
-        let mut project = Self { directory: directory.into(), ..Self::default() };
+        let claims = claims.iter().filter_map(|name| str::from_utf8(name).ok()).map(normalized).collect();
+        let mut project = Self { directory: directory.into(), claims, ..Self::default() };
         if let Some(root) = directory.ancestors().take(levels + 1).find(is_root) {
             project.read(root);
         }
@@ -73,6 +78,11 @@ impl Project {
             !ownership::in_package(rest.as_os_str().as_bytes())
                 && (rest.starts_with("src") || stems.map(normalized).any(|stem| self.names.contains(&stem)))
         })
+    }
+
+    /// Whether a name that `--own` has given is that of a distribution which a process could use.
+    pub fn has_met(&self, claim: &str) -> bool {
+        self.met_claims.lock().unwrap_or_else(PoisonError::into_inner).contains(&normalized(claim))
     }
 
     pub fn files_in(&self, site_packages: &Path) -> Files {

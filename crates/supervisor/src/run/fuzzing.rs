@@ -73,6 +73,7 @@ fn causes() -> impl Iterator<Item = Cause> {
             registers,
             instruction,
             place,
+            popped: 0,
             is_in_library: true,
         })
     };

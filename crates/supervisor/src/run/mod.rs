@@ -2,6 +2,7 @@
 
 mod analyst;
 mod child;
+mod deaths;
 mod folder;
 #[cfg(test)]
 mod fuzzing;
@@ -23,12 +24,12 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use seamsan_report::{Ending, Finding, Kind, Report, SCHEMA, Severity};
+use seamsan_report::{Finding, Report, SCHEMA};
 use seamsan_wire::{ERROR_STATUS, Settings, counter};
 
 use crate::FAILURE_STATUS;
 use crate::cli::{Checks, RunArguments, Target};
-use crate::findings::{self, Filter};
+use crate::findings::Filter;
 use crate::growth::Growth;
 use crate::instrumenting::Instrumenter;
 use crate::modules::Modules;
@@ -172,17 +173,7 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     let (ending, timed_out) = ending?;
     let counters = folder.counters()?;
     analyst.add_repeats(&counters);
-    let mut deaths = run.watch_list.unreported_deaths();
-    deaths.retain(|&(dead, _)| dead != pid);
-    if let Ending::Signal(signal) = ending
-        && !analyst.root_crashed()
-    {
-        deaths.push((pid, signal));
-    }
-    analyst.judge_remaining_memory(&deaths);
-    for (dead, signal) in deaths {
-        unreported_crash(signal, dead == pid).into_iter().for_each(|finding| analyst.record_death(finding, dead));
-    }
+    deaths::judge(&run, &mut analyst, pid, ending);
     outcome.filled = std::mem::take(&mut analyst.filled);
     let unfinished_tests = analyst.finish();
     (outcome.timed_out, outcome.had_collector) = (timed_out, counters[counter::MANAGED_PROCESSES] > 0);
@@ -202,30 +193,13 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     settings::check_own_names(&run, &counters)
 }
 
-/// None if the signal is not that of a crash.
-fn unreported_crash(signal: i32, is_root: bool) -> Option<Finding> {
-    let (subject, name) = (if is_root { "the program" } else { "a child" }, findings::crash_signal_name(signal)?);
-    let mut finding = Finding::new(Kind::Crash, format!("{subject} died of {name}, and its stack could not be taken"));
-    finding.help.push(
-        "the signal may have been blocked, as it is in a timer's callback. Or the stack overflowed on a thread that \
-         never allocated, or a handler of the program's own ended it."
-            .into(),
-    );
-    // Death tests abort on purpose.
-    if !is_root && signal == nix::libc::SIGABRT {
-        finding.severity = Severity::Note;
-    }
-    Some(finding)
-}
-
 /// A sentence for each option that had nothing to work on.
 fn idle_options(run: &Run, had_collector: bool) -> Vec<String> {
     let modules = run.modules.all();
     let is_loaded = |name: &str| modules.iter().any(|module| module.path.ends_with(name));
     let calls = run.checks.guard_site.iter().filter(|call| !is_loaded(&call.module));
     let calls = calls.map(|call| format!("--guard-site had no effect: no process loaded {}", call.module));
-    let stress = (run.checks.gc_stress && !had_collector).then(|| {
-        "--gc-stress had no effect: no process had a collector that seamsan knows, the JVM's or Julia's".into()
-    });
+    let stress = (run.checks.gc_stress && !had_collector)
+        .then(|| "--gc-stress had no effect: no process had a collector that seamsan knows".into());
     calls.chain(stress).collect()
 }

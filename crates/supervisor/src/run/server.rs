@@ -133,6 +133,7 @@ impl<'a> Server<'a> {
                 }
                 return Err(Work::Incident(incident));
             }
+            Message::FaultInHandler(fault) => watch_list.fault_in_handler(pid, fault),
             Message::Leaks { lost, abrupt, test } => return Err(Work::Leaks { lost, abrupt, test }),
             Message::LeakRules(rules) => return Err(Work::LeakRules(rules)),
             Message::Filled { site, block } => return Err(Work::Filled { site, block }),

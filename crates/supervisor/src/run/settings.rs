@@ -5,7 +5,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use seamsan_wire::{Settings, counter, ownership};
+use seamsan_wire::{Fill, Pattern, Settings, counter, ownership};
 
 use super::{Run, memory};
 use crate::cli::{Checks, GuardMethod, GuardSide, Leaks};
@@ -49,9 +49,12 @@ pub fn check_own_names(run: &Run, counters: &[u64]) -> Result<()> {
         .iter()
         .flat_map(|module| ownership::matching_names(module.path.as_os_str().as_bytes(), &run.settings))
         .collect();
-    match (0..run.settings.own.len())
-        .find(|index| counters[counter::OWN_SEEN + index] == 0 && !in_modules.contains(index))
-    {
+    let is_met = |index: usize| {
+        counters[counter::OWN_SEEN + index] != 0
+            || in_modules.contains(&index)
+            || run.modules.project(&run.settings).has_met(&run.checks.own[index].to_string_lossy())
+    };
+    match (0..run.settings.own.len()).find(|&index| !is_met(index)) {
         Some(index) => bail!("no watched process loaded anything that --own {} names", run.checks.own[index].display()),
         None => Ok(()),
     }
@@ -86,7 +89,10 @@ pub fn for_run(command: &[OsString], checks: &Checks, library: &Path, expects_fa
         all_leaks: checks.leaks == Leaks::All,
         gc_stress: checks.gc_stress,
         profiles: checks.growth,
-        fill: checks.fill.clone(),
+        fill: checks.fill.clone().map(|fill| match fill.pattern {
+            Pattern::Noise(0) => Fill { pattern: Pattern::Noise(checks.seed), ..fill },
+            _ => fill,
+        }),
         seed: checks.seed,
         max_guarded: memory::for_guards() as usize / crate::arch::PAGE,
         // The program keeps half of the mappings.

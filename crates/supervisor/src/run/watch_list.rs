@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use seamsan_report::{Coverage, Process};
-use seamsan_wire::{ModuleId, ProcessEvent, counter};
+use seamsan_wire::{Incident, ModuleId, ProcessEvent, counter};
 
 use super::life::Life;
 use super::program;
@@ -54,6 +54,8 @@ struct Watched {
     became_unwatched: Option<PathBuf>,
     leak_checked: bool,
     is_death_known: bool,
+    /// The fault that a handler of the program's own was given, and has not returned from.
+    fault: Option<Box<Incident>>,
 }
 
 impl State {
@@ -145,7 +147,21 @@ impl WatchList {
     }
 
     pub fn reported_crash(&self, pid: u32) {
-        self.state().processes.entry(pid).or_default().is_death_known = true;
+        let mut state = self.state();
+        let process = state.processes.entry(pid).or_default();
+        (process.is_death_known, process.fault) = (true, None);
+    }
+
+    pub fn fault_in_handler(&self, pid: u32, fault: Option<Box<Incident>>) {
+        self.state().processes.entry(pid).or_default().fault = fault;
+    }
+
+    /// Each process that has ended in a handler of its own, and the fault.
+    pub fn take_fatal_faults(&self) -> Vec<(u32, Box<Incident>)> {
+        let state = &mut *self.state();
+        state.settle_all();
+        let ended = state.processes.iter_mut().filter(|(pid, _)| !state.lives.contains_key(pid));
+        ended.filter_map(|(&pid, process)| Some((pid, process.fault.take()?))).collect()
     }
 
     /// Each process that has died of a signal which it did not report, and the signal.

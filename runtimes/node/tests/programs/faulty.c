@@ -45,6 +45,11 @@ static napi_value take_back(napi_env env, napi_callback_info info) {
 
 static napi_value construct(napi_env env, napi_callback_info info) { return NULL; }
 
+static napi_value attach(napi_env env, napi_callback_info info) {
+    napi_wrap(env, argument(env, info, 0), malloc(24), NULL, NULL, NULL);
+    return NULL;
+}
+
 static napi_value lose(napi_env env, napi_callback_info info) {
     char *volatile lost = malloc(24); /* @alloc:lose */
     lost = NULL;
@@ -54,11 +59,12 @@ static napi_value lose(napi_env env, napi_callback_info info) {
 NAPI_MODULE_INIT() {
     static const napi_property_descriptor functions[] = {
         {"fill", .method = fill}, {"keep", .method = keep},         {"firstKept", .method = first_kept},
-        {"lend", .method = lend}, {"takeBack", .method = take_back},
+        {"lend", .method = lend}, {"takeBack", .method = take_back}, {"attach", .method = attach},
     };
     static const napi_property_descriptor methods[] = {{"lose", .method = lose}};
     napi_value class;
-    napi_define_properties(env, exports, 5, functions);
+    malloc(10); /* What the set-up loses once is no error. */
+    napi_define_properties(env, exports, 6, functions);
     napi_define_class(env, "Loser", NAPI_AUTO_LENGTH, construct, NULL, 1, methods, &class);
     napi_set_named_property(env, exports, "Loser", class);
     return exports;

@@ -31,6 +31,9 @@ const scenarios = {
     if (bug) addon.takeBack(); // @free:external
     return buffer[3]; // @access:external
   },
+  attach() {
+    addon.attach((globalThis.owner = {}));
+  },
   lose() {
     for (let round = 0; bug && round < 10; round++) new addon.Loser().lose(); // @alloc:lose
   },

@@ -6,13 +6,14 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use seamsan_host::calls::HeldCall;
 use seamsan_host::heap;
+use seamsan_host::stacks::{self, Cursor};
 
 use super::super::ACTIVATION;
 use super::super::interpreter::{self, Interpreter};
 use super::call::{Call, Outcome, Role, Seen, Signature};
-use super::constants;
 use super::ending::Ending;
 use super::ledger::{self, count_of};
+use super::{results, small_integers};
 
 /// A call's first objects are followed, and its latest.
 const MAX_SEEN: usize = 40;
@@ -54,9 +55,10 @@ impl Calls {
     fn add(&mut self, new: Seen) -> Option<()> {
         let first = self.calls.last()?.first_seen;
         if self.seen.len() - first == MAX_SEEN {
-            let dead = self.seen[first..]
-                .iter()
-                .position(|it| it.role != Role::Argument && heap::live_block_at(it.address).is_none());
+            let dead = self.seen[first..].iter().position(|it| {
+                it.role != Role::Argument && heap::is_ours(it.address) && heap::live_block_at(it.address).is_none()
+                    || it.address == 0
+            });
             self.seen.remove(first + dead.unwrap_or(FIRST_SEEN));
         }
         self.seen.push(new);
@@ -70,13 +72,24 @@ impl Calls {
     }
 }
 
+/// Cython's functions are called through one of the module's own, unless the compiler has made that call a jump.
+fn is_from_interpreter(interpreter: &Interpreter, held: &HeldCall) -> bool {
+    const MAX_DISPATCHERS: usize = 2;
+    let is_interpreters = |frame: Cursor| interpreter.module.range.contains(&frame.pc);
+    let is_nested = || {
+        let innermost = with_calls(|calls| calls.calls.last().map(|call| call.running_frame));
+        innermost == Some(running_frame(interpreter))
+    };
+    is_interpreters(held.caller().cursor())
+        || !is_nested() && stacks::frames(held.caller().cursor()).take(1 + MAX_DISPATCHERS).any(is_interpreters)
+}
+
 pub fn enter(held: &mut HeldCall, Signature { arguments, outcome }: Signature) {
     let (function, receiver) = (core::mem::take(&mut held.spare), held.arguments[0]);
     let counter = &CALL_COUNTS[function / 16 % CALL_COUNTS.len()];
     let number = counter.load(Relaxed);
     counter.store(number + 1, Relaxed);
-    let is_from_python =
-        |it: &&Interpreter| outcome == Outcome::Death || it.module.range.contains(&held.caller().cursor().pc);
+    let is_from_python = |it: &&Interpreter| outcome == Outcome::Death || is_from_interpreter(it, held);
     let Some(interpreter) = interpreter::get().filter(is_from_python) else { return };
     if number >= BUSY_CALLS && !number.is_multiple_of(BUSY_INTERVAL) && !heap::is_thorough() {
         return;
@@ -104,7 +117,7 @@ pub fn enter(held: &mut HeldCall, Signature { arguments, outcome }: Signature) {
             first_seen: calls.seen.len(),
             is_thorough: number < THOROUGH_CALLS || number.is_multiple_of(THOROUGH_INTERVAL) || heap::is_thorough(),
             has_called_back: false,
-            constant_counts: constants::counts(),
+            earlier_results: results::counts(function),
         };
         call.begin(interpreter, held, arguments, &mut calls.seen);
         calls.calls.push(call);
@@ -121,11 +134,19 @@ pub fn if_in_call(held: &mut HeldCall, function: usize) -> usize {
 
 pub fn note_result(held: &HeldCall, role: Role) {
     let (object, place) = (held.result, held.caller().cursor().pc - 1);
-    let Some(block) = heap::is_ours(object).then(|| heap::live_block_at(object)).flatten() else { return };
+    let is_small_integer = role == Role::New && interpreter::get().is_some_and(|it| small_integers::is_one(it, object));
+    let start = match heap::is_ours(object) {
+        true => heap::live_block_at(object).map(|block| block.start),
+        false => is_small_integer.then_some(object),
+    };
+    let Some(start) = start else { return };
     let lender = if role == Role::Borrowed { held.arguments[0] } else { 0 };
     with_calls(|calls| {
         calls.end_calls_below(core::ptr::from_ref(held) as usize);
-        match calls.current()?.1.iter_mut().find(|seen| seen.address == object || seen.address == block.start) {
+        match calls.current()?.1.iter_mut().find(|seen| seen.address == object || seen.address == start) {
+            None if is_small_integer => {
+                calls.add(Seen { place, ..Seen::new(object, Role::SmallInteger, count_of(object) - 1) })
+            }
             Some(seen) if seen.role == Role::Item || seen.role == Role::Field && role == Role::New => {
                 (seen.role, seen.place) = (role, place);
                 Some(())

@@ -12,6 +12,7 @@ use super::super::interpreter::Interpreter;
 use super::super::layout::OBJECT_SIZE;
 use super::containers::{MAX_SEARCHED, entries_of, holds, items_of, words};
 use super::ledger::count_of;
+use super::results;
 
 pub const MAX_ARGUMENTS: usize = 8;
 /// So many items of the arguments that are tuples or lists are followed.
@@ -63,6 +64,8 @@ pub enum Role {
     Field,
     /// It was allocated during the call.
     Fresh,
+    /// The C API gave a new reference to one of the integers that all share.
+    SmallInteger,
     /// The dying receiver itself points to it.
     Member,
 }
@@ -110,7 +113,7 @@ pub struct Call {
     pub is_thorough: bool,
     /// Python code has run inside it, which may have changed any count.
     pub has_called_back: bool,
-    pub constant_counts: [isize; 3],
+    pub earlier_results: results::Counts,
 }
 
 fn for_arguments(interpreter: &Interpreter, held: &HeldCall, arguments: Arguments, see: impl FnMut(usize)) {

@@ -12,9 +12,9 @@ use seamsan_host::stacks;
 
 use super::super::interpreter::Interpreter;
 use super::call::{Call, Outcome, Role, Seen};
-use super::constants;
 use super::containers::{items_of, words};
 use super::ledger::{self, Deed, Entry, count_of};
+use super::{drained, results, small_integers};
 
 /// Where a `Py_buffer` has its owner.
 const BUFFER_OWNER: usize = 8;
@@ -52,20 +52,49 @@ impl Ending<'_> {
     pub fn judge(&self) {
         self.seen.iter().filter(|seen| seen.address != 0).for_each(|seen| _ = self.judge_object(seen));
         let returned = self.returned();
-        if self.call.has_called_back {
+        if returned != 0 && !self.call.has_called_back {
+            self.judge_unseen_result(returned);
+        }
+    }
+
+    fn judge_unseen_result(&self, object: usize) {
+        let block = heap::is_ours(object).then(|| heap::live_block_at(object)).flatten();
+        let is_seen = |block: &Block| self.seen.iter().any(|seen| block.holds(seen.address, 1));
+        if block.as_ref().is_some_and(is_seen) || ledger::is_immortal(object) {
             return;
         }
-        constants::note_result(returned, self.call.constant_counts, self.call.function, || self.frame());
-        // An old object whose only reference goes to the caller, so any other pointer to it will dangle.
-        if heap::is_ours(returned) && count_of(returned) == 1 {
-            let is_seen = |block: &Block| self.seen.iter().any(|seen| block.holds(seen.address, 1));
-            let block =
-                heap::live_block_at(returned).filter(|block| !is_seen(block) && !stacks::authors_of(block).own_native);
-            block.inspect(|block| self.note(block, returned, Deed::Returned, -1, 0));
+        let gain = self.call.earlier_results.of(object).map(|before| count_of(object) - before - 1);
+        match (gain, block) {
+            (Some(0..), _) => {}
+            (Some(gain), Some(block)) => self.note(&block, object, Deed::Returned, gain, 0),
+            (Some(gain), None) => {
+                let loss = Entry::new(Deed::Returned, gain, self.call.function, self.frame());
+                drained::note_loss(object, loss, self.held.caller());
+            }
+            // An old object whose only reference goes to the caller, so any other pointer to it will dangle.
+            (None, Some(block)) if count_of(object) == 1 && !stacks::authors_of(&block).own_native => {
+                self.note(&block, object, Deed::Returned, -1, 0);
+            }
+            (None, _) => results::remember(self.call.function, self.call.number, object),
+        }
+    }
+
+    fn judge_small_integer(&self, seen: &Seen) {
+        if heap::is_ours(seen.address) && heap::live_block_at(seen.address).is_none() {
+            return;
+        }
+        let gain = count_of(seen.address) - seen.balanced - isize::from(seen.address == self.returned());
+        if gain > 0 && !self.is_in_fresh_container(seen.address) {
+            let entry = Entry::new(Deed::Kept, gain, self.call.function, self.frame());
+            small_integers::note_kept(seen.address, Entry { place: seen.place, ..entry }, self.held.caller());
         }
     }
 
     fn judge_object(&self, seen: &Seen) -> Option<()> {
+        if seen.role == Role::SmallInteger {
+            self.judge_small_integer(seen);
+            return None;
+        }
         let is_trusted = !self.call.has_called_back;
         let Some(block) = heap::live_block_at(seen.address) else {
             let block = heap::find(seen.address).filter(|_| is_trusted && seen.is_on_loan())?;

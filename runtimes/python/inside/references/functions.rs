@@ -92,7 +92,7 @@ fn watch(function: usize, hook: &'static Hook) {
     let Some(module) = modules::known_at(function).filter(|module| module.whose == Whose::Own) else { return };
     if WATCHED.value(function as u64).is_some_and(|is_watched| is_watched.swap(1, Relaxed) == 0) {
         // The interpreter reaches a destructor by a jump, so that seems to come from whoever dropped the reference.
-        let callers = if core::ptr::eq(hook, &DESTRUCTOR) { Callers::All } else { Callers::OtherModules };
+        let callers = if core::ptr::eq(hook, &DESTRUCTOR) { Callers::All } else { Callers::AllButDirect };
         thread::in_checker(|| {
             // SAFETY: the thread holds the GIL or is loading the module, so none is entering the function.
             Entry::prepare(module, function, hook, callers).map(|entry| unsafe { entry.install(module) })

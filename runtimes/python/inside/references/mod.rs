@@ -7,16 +7,18 @@
 
 mod balance;
 mod call;
-mod constants;
 mod containers;
+mod drained;
 mod ending;
 mod functions;
 mod ledger;
+mod results;
+mod small_integers;
 mod verdicts;
 
-use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use seamsan_host::calls::{HeldCall, call_address};
+use seamsan_host::calls::HeldCall;
 use seamsan_host::heap;
 use seamsan_host::hooks::{self, Hook};
 use seamsan_host::memory::peek;
@@ -25,7 +27,9 @@ use seamsan_host::run;
 
 use super::interpreter::{self, Interpreter};
 use call::Role;
+pub use drained::{report_if_static, watch_deaths as watch_static_objects};
 use ledger::{Deed, Entry};
+pub use small_integers::stands_for_some as stands_for_small_integers;
 pub use verdicts::{culprit, surplus};
 
 /// Functions of the C API that give a new reference to an object that may be an old one. None takes a varying number of
@@ -42,7 +46,6 @@ const PARSING: &str =
 const FREEING: &str = "free _ZdlPv _ZdlPvm _ZdaPv";
 
 static HAS_OWN_EXTENSION: AtomicBool = AtomicBool::new(false);
-static IS_INITIALISED: AtomicUsize = AtomicUsize::new(0);
 
 static GIVES_NEW: Hook = Hook { enter: balance::if_in_call, leave: Some(|call| balance::note_result(call, Role::New)) };
 static GIVES_BORROWED: Hook =
@@ -63,8 +66,7 @@ static LIBRARY_PARSES: Hook = Hook {
 /// A destructor that runs after the interpreter's end frees its pointers, and can't drop their references any more.
 static BEFORE_FREE: Hook = Hook {
     enter: |call, function| {
-        // SAFETY: the function only reads a flag, at any time.
-        let has_ended = unsafe { call_address(IS_INITIALISED.load(Relaxed), []) } as i32 == 0;
+        let has_ended = interpreter::get().is_some_and(|interpreter| !interpreter.is_initialised());
         if let Some(block) = has_ended.then(|| heap::live_block_at(call.arguments[0])).flatten() {
             (block.start..block.end().saturating_sub(7)).step_by(8).map(peek).for_each(ledger::forget_object);
         }
@@ -105,11 +107,7 @@ pub fn watch(interpreter: &Interpreter, module: &'static Module) {
 }
 
 fn watch_own(interpreter: &Interpreter, module: &'static Module) {
-    let Some(is_initialised) = interpreter.module.export("Py_IsInitialized") else { return };
-    IS_INITIALISED.store(is_initialised, Relaxed);
-    if !HAS_OWN_EXTENSION.swap(true, Relaxed) {
-        constants::watch_deaths(interpreter);
-    }
+    HAS_OWN_EXTENSION.store(true, Relaxed);
     functions::find_in_data(module);
     let choose = |name: &[u8]| match name {
         _ if is_among(NEW, name) => Some(&GIVES_NEW),

@@ -9,8 +9,8 @@ use seamsan_host::heap::{self, Block};
 use seamsan_host::{Culprit, PointerCounts, Surplus, modules, stacks};
 
 use super::super::{code, interpreter};
-use super::constants;
 use super::ledger::{self, Deed, Entry, Record, count_of, is_immortal};
+use super::{drained, small_integers};
 
 /// A function that keeps a reference in fewer calls may be setting something up.
 const KEEPS_LOSING: usize = 4;
@@ -64,7 +64,7 @@ fn only(mut entries: impl Iterator<Item = Entry>) -> Option<Entry> {
 }
 
 pub fn culprit(block: Option<&Block>) -> Option<Culprit> {
-    let Some(block) = block else { return constants::culprit().map(accuse) };
+    let Some(block) = block else { return drained::culprit().map(accuse) };
     let entry = ledger::with_records(|records| {
         let record = records.get(&block.start).filter(|record| record.is_of(block) && !record.is_crowded)?;
         let fits = |entry: &Entry| {
@@ -110,7 +110,13 @@ pub fn surplus(is_last_scan: bool, count: &mut dyn FnMut(&mut PointerCounts)) ->
         }
         Some(by_function)
     });
-    by_function.into_iter().flat_map(BTreeMap::into_values).filter_map(judge).collect()
+    let mut found: Vec<_> = by_function.into_iter().flat_map(BTreeMap::into_values).filter_map(judge).collect();
+    if is_last_scan {
+        let keepers = small_integers::keepers(count).into_iter();
+        found
+            .extend(keepers.map(|(entry, block)| Surplus { starts: alloc::vec![block], culprit: Some(accuse(entry)) }));
+    }
+    found
 }
 
 fn judge(mut objects: Vec<(Block, Entry)>) -> Option<Surplus> {

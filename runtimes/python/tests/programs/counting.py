@@ -74,6 +74,18 @@ def returns_none():
         counts.returns_none()
 
 
+def returns_hidden():
+    held = [eval(sys.argv[4])] * 100
+    counts.hide(held[0])
+    for _ in range(100_000):
+        repr(counts.returns_hidden())
+
+
+def sums():
+    for _ in range(60):
+        counts.sums(iter([0, 1, 1, 0]))
+
+
 def box_dealloc():
     for _ in range(50):
         counts.Box(bytearray(10))

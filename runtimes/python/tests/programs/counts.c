@@ -72,6 +72,28 @@ static PyObject *returns_none(PyObject *module, PyObject *unused) {
     return Py_None;
 }
 
+/* The object lies where no search from the call's arguments leads. */
+static PyObject *hidden;
+
+static PyObject *hide(PyObject *module, PyObject *object) {
+    Py_INCREF(hidden = object);
+    Py_RETURN_NONE;
+}
+
+static PyObject *returns_hidden(PyObject *module, PyObject *unused) {
+    if (!bug) Py_INCREF(hidden);
+    return hidden;
+}
+
+static PyObject *sums(PyObject *module, PyObject *iterator) {
+    long sum = 0;
+    for (PyObject *item; (item = PyIter_Next(iterator));) {
+        sum += PyLong_AsLong(item);
+        if (!bug) Py_DECREF(item);
+    }
+    return PyLong_FromLong(sum);
+}
+
 /* Correct: it keeps what it is given, and gives it back. */
 static PyObject *appends(PyObject *module, PyObject *arguments) {
     return PyList_Append(PyTuple_GET_ITEM(arguments, 0), PyTuple_GET_ITEM(arguments, 1)) ? NULL : PyLong_FromLong(1000);
@@ -132,6 +154,9 @@ static PyMethodDef methods[] = {
     {"looks_up", looks_up, METH_O},
     {"fails", fails, METH_NOARGS},
     {"returns_none", returns_none, METH_NOARGS},
+    {"hide", hide, METH_O},
+    {"returns_hidden", returns_hidden, METH_NOARGS},
+    {"sums", sums, METH_O},
     {"appends", appends, METH_VARARGS},
     {"itself", itself, METH_O},
     {"keeps_registers", keeps_registers, METH_O},
@@ -142,6 +167,9 @@ static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "counts", NULL, -
 
 PyMODINIT_FUNC PyInit_counts(void) {
     PyObject *module = PyModule_Create(&definition);
+    /* What the set-up loses once is no error. */
+    PyList_New(0);
+    malloc(10);
     PyModule_AddObject(module, "Box", PyType_FromSpec(&box_spec));
     return module;
 }

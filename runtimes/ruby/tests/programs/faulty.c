@@ -48,7 +48,20 @@ static VALUE call_back(VALUE self) {
 
 static VALUE rule(VALUE self) { return rb_str_times(rb_str_new_cstr("-"), INT2NUM(5000)); }
 
+/* Correct: the collector is off while only a block of C's holds the strings. */
+static VALUE rules(VALUE self) {
+    VALUE *all = malloc(20 * sizeof *all);
+    rb_gc_disable();
+    for (int i = 0; i < 20; i++) all[i] = rule(self);
+    VALUE array = rb_ary_new_from_values(20, all);
+    rb_gc_enable();
+    free(all);
+    return array;
+}
+
 void Init_faulty(void) {
+    malloc(10); /* What the set-up loses once is no error. */
+    rb_define_global_function("rules", rules, 0);
     rb_define_global_function("new_note", new_note, 2);
     rb_define_global_function("first_byte", first_byte, 1);
     rb_define_global_function("fill", fill, 1);

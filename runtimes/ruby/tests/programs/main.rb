@@ -30,6 +30,10 @@ def compaction
   Array.new(2000) { |number| "text #{number}" * 100 }.each_slice(2).map(&:first).tap { GC.compact }.size
 end
 
+def disabled
+  rules.sum { |text| text.count("-") }
+end
+
 def forking
   Process.wait2(fork { rule }).last.exitstatus
 end

@@ -56,6 +56,10 @@ def test_misspelt_kind():
     pass
 
 
+def test_crash_by_abort():
+    os.abort()
+
+
 def test_crash():
     native.crash(None)
 

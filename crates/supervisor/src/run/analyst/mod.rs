@@ -161,9 +161,11 @@ impl<'a> Analyst<'a> {
         }
     }
 
-    fn judge(&mut self, incident: &Incident, pid: u32) -> Verdict {
+    pub fn judge(&mut self, incident: &Incident, pid: u32) -> Verdict {
         let has_plug_in = self.tests.has_plug_in(pid);
-        let mut finding = findings::from_incident(incident, pid == self.root, self.run.checks, &mut self.symbolizer);
+        // Only a test's child may be meant to die, and not a process that runs the tests.
+        let must_live = pid == self.root || has_plug_in;
+        let mut finding = findings::from_incident(incident, must_live, self.run.checks, &mut self.symbolizer);
         let test = match incident.cause {
             // Of tests that run side by side, the one that meets damage may be innocent.
             Cause::Damage { .. } if has_plug_in => self.tests.current_test(pid, &None, &finding.stacks.alloc),
