@@ -55,10 +55,7 @@ impl Calls {
     fn add(&mut self, new: Seen) -> Option<()> {
         let first = self.calls.last()?.first_seen;
         if self.seen.len() - first == MAX_SEEN {
-            let dead = self.seen[first..].iter().position(|it| {
-                it.role != Role::Argument && heap::is_ours(it.address) && heap::live_block_at(it.address).is_none()
-                    || it.address == 0
-            });
+            let dead = self.seen[first..].iter().position(|it| it.role != Role::Argument && it.count().is_none());
             self.seen.remove(first + dead.unwrap_or(FIRST_SEEN));
         }
         self.seen.push(new);
@@ -130,6 +127,32 @@ pub fn enter(held: &mut HeldCall, Signature { arguments, outcome }: Signature) {
 pub fn if_in_call(held: &mut HeldCall, function: usize) -> usize {
     held.spare = with_calls(|calls| calls.calls.last().map(drop)).is_some().into();
     function
+}
+
+/// For `PyIter_Next`. An iterator may drop its earlier items, as when it frees its list, which would hide a kept one.
+pub fn before_step(held: &mut HeldCall, function: usize) -> usize {
+    let note_counts = |calls: &mut Calls| {
+        let (call, seen) = calls.current()?;
+        for seen in seen.iter_mut().filter(|it| call.is_thorough && matches!(it.role, Role::New | Role::SmallInteger)) {
+            seen.before_step = seen.count();
+        }
+        Some(())
+    };
+    held.spare = with_calls(note_counts).is_some().into();
+    function
+}
+
+pub fn after_step(held: &mut HeldCall) {
+    with_calls(|calls| {
+        calls.end_calls_below(core::ptr::from_ref(held) as usize);
+        for seen in calls.current()?.1 {
+            if let Some((before, after)) = seen.before_step.take().and_then(|before| Some((before, seen.count()?))) {
+                seen.balanced += after - before - isize::from(seen.address == held.result);
+            }
+        }
+        Some(())
+    });
+    note_result(held, Role::New);
 }
 
 pub fn note_result(held: &HeldCall, role: Role) {

@@ -84,11 +84,20 @@ pub struct Seen {
     pub variables: usize,
     /// How many pointers to it the receiver has gained.
     pub stored: isize,
+    /// Its count as a step of an iterator began.
+    pub before_step: Option<isize>,
 }
 
 impl Seen {
     pub fn new(address: usize, role: Role, balanced: isize) -> Self {
-        Self { address, role, balanced, place: 0, lender: 0, variables: 0, stored: 0 }
+        Self { address, role, balanced, place: 0, lender: 0, variables: 0, stored: 0, before_step: None }
+    }
+
+    /// None if it has died.
+    pub fn count(&self) -> Option<isize> {
+        let is_live =
+            self.address != 0 && (!heap::is_ours(self.address) || heap::live_block_at(self.address).is_some());
+        is_live.then(|| count_of(self.address))
     }
 
     /// Whether its owner still points to it. A function may rightly take an item out of a container.

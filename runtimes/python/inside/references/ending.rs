@@ -80,10 +80,8 @@ impl Ending<'_> {
     }
 
     fn judge_small_integer(&self, seen: &Seen) {
-        if heap::is_ours(seen.address) && heap::live_block_at(seen.address).is_none() {
-            return;
-        }
-        let gain = count_of(seen.address) - seen.balanced - isize::from(seen.address == self.returned());
+        let Some(count) = seen.count() else { return };
+        let gain = count - seen.balanced - isize::from(seen.address == self.returned());
         if gain > 0 && !self.is_in_fresh_container(seen.address) {
             let entry = Entry::new(Deed::Kept, gain, self.call.function, self.frame());
             small_integers::note_kept(seen.address, Entry { place: seen.place, ..entry }, self.held.caller());

@@ -35,7 +35,7 @@ pub use verdicts::{culprit, surplus};
 /// Functions of the C API that give a new reference to an object that may be an old one. None takes a varying number of
 /// arguments. What the others return is new, or goes unseen.
 const NEW: &str = "PyObject_GetAttr PyObject_GetAttrString PyObject_GetItem PySequence_GetItem PyMapping_GetItemString \
-    PyIter_Next PyObject_GetIter PyImport_Import PyImport_ImportModule PyObject_Call PyObject_CallObject PyObject_Str \
+    PyObject_GetIter PyImport_Import PyImport_ImportModule PyObject_Call PyObject_CallObject PyObject_Str \
     PyObject_CallNoArgs PyObject_CallOneArg PyObject_Vectorcall PySequence_Fast PySequence_Tuple PyNumber_Index \
     PyList_GetItemRef PyList_New PyTuple_New PyDict_New";
 const BORROWED: &str = "PyTuple_GetItem PyList_GetItem PyDict_GetItem PyDict_GetItemString PyDict_GetItemWithError";
@@ -48,6 +48,7 @@ const FREEING: &str = "free _ZdlPv _ZdlPvm _ZdaPv";
 static HAS_OWN_EXTENSION: AtomicBool = AtomicBool::new(false);
 
 static GIVES_NEW: Hook = Hook { enter: balance::if_in_call, leave: Some(|call| balance::note_result(call, Role::New)) };
+static ITERATES: Hook = Hook { enter: balance::before_step, leave: Some(balance::after_step) };
 static GIVES_BORROWED: Hook =
     Hook { enter: balance::if_in_call, leave: Some(|call| balance::note_result(call, Role::Borrowed)) };
 
@@ -110,6 +111,7 @@ fn watch_own(interpreter: &Interpreter, module: &'static Module) {
     HAS_OWN_EXTENSION.store(true, Relaxed);
     functions::find_in_data(module);
     let choose = |name: &[u8]| match name {
+        b"PyIter_Next" => Some(&ITERATES),
         _ if is_among(NEW, name) => Some(&GIVES_NEW),
         _ if is_among(BORROWED, name) => Some(&GIVES_BORROWED),
         _ => functions::hook_for(name),
