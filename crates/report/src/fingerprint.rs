@@ -15,7 +15,7 @@ use crate::{Finding, Frame, Kind};
 const COPY_SEARCH_LINES: usize = 100;
 
 /// Which findings get one fingerprint.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Grouping {
     /// Those of one faulty line, whichever managed lines lead to it.
     Line,

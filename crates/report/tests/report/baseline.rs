@@ -66,14 +66,32 @@ fn only_a_short_stack_excuses_one_with_further_own_frames() {
     assert!(baseline(vec![stored(from(&[wrapper]))]).apply(&mut whole));
 }
 
+/// The leak of an interpreter's object, whose site has this line or none.
+fn object_from(line: Option<Frame>, maker: &str) -> Finding {
+    let mut finding = leak_from([internal(maker)].into_iter().chain(line).collect(), 8);
+    finding.block.as_mut().unwrap().guarded = false;
+    finding
+}
+
+#[test]
+fn a_known_finding_excuses_one_in_whichever_way_and_order_it_is_recognised() {
+    let at = |line| object_from(Some(Frame { own: false, ..own("python", "load", "lib.py", line) }), "PyTuple_New");
+    let lineless = || object_from(None, "PyTuple_New");
+    for known in [fingerprinted, stored] {
+        let excused = |lines: &[u32], run: [Finding; 3]| {
+            let mut baseline = baseline(lines.iter().map(|&line| known(at(line))).collect());
+            run.map(|mut finding| baseline.apply(&mut finding))
+        };
+        assert_eq!(excused(&[1], [at(1), lineless(), at(1)]), [true, false, true]);
+        assert_eq!(excused(&[1], [lineless(), at(1), lineless()]), [true, false, true]);
+        assert_eq!(excused(&[1, 2], [lineless(), at(1), at(2)]), [true, true, false]);
+        assert_eq!(excused(&[1, 2], [lineless(), at(2), at(1)]), [true, true, false]);
+    }
+}
+
 #[test]
 fn a_block_from_a_librarys_line_is_still_excused_when_its_site_has_no_lines() {
-    let from = |line: Option<Frame>, maker| {
-        let maker = Frame { internal: true, ..library(maker, "libpython3.12.so") };
-        let mut finding = leak_from([maker].into_iter().chain(line).collect(), 8);
-        finding.block.as_mut().unwrap().guarded = false;
-        finding
-    };
+    let from = object_from;
     let line = |own| Some(Frame { own, ..python(5).into_iter().find(Frame::is_managed).unwrap() });
     for known in [fingerprinted, stored] {
         let excuses = |line, maker| baseline(vec![known(from(line, "PyTuple_New"))]).apply(&mut from(None, maker));
