@@ -1,9 +1,10 @@
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 
-from harness import compile_c, unavailable
+from harness import compile_c, run, unavailable, venv
 
 PROGRAMS = Path(__file__).parent / "programs"
 
@@ -27,6 +28,16 @@ def native():
 def tool():
     """Finds a program on the PATH."""
     return lambda name: shutil.which(name) or unavailable(f"{name} is not installed")
+
+
+@pytest.fixture
+def browse(tool):
+    def visit(scenario, page):
+        result = run([venv("3.11", "playwright"), "browse.py", tool("chromium"), scenario, page])
+        assert result.status == 0, result.stderr
+        return json.loads(result.stdout)
+
+    return visit
 
 
 @pytest.fixture(autouse=True)

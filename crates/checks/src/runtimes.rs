@@ -6,6 +6,7 @@ use core::ops::Range;
 use seamsan_heap::Block;
 use seamsan_process::runtimes::{Frames, Registry};
 use seamsan_wire::ManagedFrame;
+use seamsan_wire::memory::{Limit, Variable};
 
 pub static RUNTIMES: Registry<dyn Runtime> = Registry::new();
 
@@ -83,6 +84,21 @@ pub trait Runtime: Frames {
     /// The name under which a block keeps the pointer at an address, as a dictionary's key is.
     fn name_of_pointer(&self, _block: &Block, _address: usize) -> Option<String> {
         None
+    }
+
+    /// Where its running functions keep their local variables.
+    fn variables(&self) -> Vec<Range<usize>> {
+        Vec::new()
+    }
+
+    /// The place in a running function that holds the object in a block.
+    fn variable_holding(&self, _block: &Block) -> Option<Variable> {
+        None
+    }
+
+    /// Its containers that have a limit, each with addresses in the blocks that it is made of.
+    fn limits(&self) -> Vec<(Limit, Vec<usize>)> {
+        Vec::new()
     }
 
     /// Which of its objects holds the handle of one of these blocks, such as "the field `Page.address`".

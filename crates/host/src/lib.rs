@@ -16,6 +16,7 @@ pub use plugin::{Activation, Plugin};
 pub use seamsan_checks::runtimes::{Culprit, PointerCounts, Runtime, Surplus};
 pub use seamsan_platform::{holding, holding_one, next, with_caller};
 pub use seamsan_process::runtimes::{Frames, Owner};
+pub use seamsan_wire::memory::{Limit, Variable};
 pub use seamsan_wire::{ManagedFrame, decode_slice, encode};
 
 /// Calls to and from the program's machine code.

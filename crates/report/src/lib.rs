@@ -28,4 +28,4 @@ pub use sarif::sarif;
 pub use stack::{file_name, is_string_routine, own_line, public_name};
 pub use suppress::{Rule, SuppressionError, Suppressions, rule_for};
 pub use valgrind_xml::valgrind_xml;
-pub use wording::{counted, grouped};
+pub use wording::{counted, grouped, size};

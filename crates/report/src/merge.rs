@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::{Coverage, Ending, Finding, Origin, Report, SCHEMA};
+use crate::{Coverage, Ending, Finding, Origin, Profile, Report, SCHEMA};
 
 impl Report {
     /// Adds the finding, or merges it into the one with its fingerprint, which is set here if it is empty.
@@ -61,9 +61,11 @@ impl Merger {
         }
         self.failures.extend(report.failure);
         self.take_coverage(report.coverage);
-        self.merged.memory.extend(report.memory);
 
         let origin = Some(Origin { host: report.host, rank: report.rank }).filter(|it| *it != Origin::default());
+        for profile in report.memory {
+            self.merged.memory.push(Profile { origin: profile.origin.or_else(|| origin.clone()), ..profile });
+        }
         for mut finding in report.findings {
             finding.origins.extend(origin.clone());
             finding.commands.extend(command.clone());
@@ -141,6 +143,7 @@ impl Finding {
         }
         if let Some((growth, more)) = self.growth.as_mut().zip(other.growth) {
             growth.bytes = growth.bytes.saturating_add(more.bytes);
+            growth.lost_blocks = growth.lost_blocks.saturating_add(more.lost_blocks);
             growth.bytes_per_second = growth.bytes_per_second.saturating_add(more.bytes_per_second);
         }
         self.word_totals();

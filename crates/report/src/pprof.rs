@@ -107,7 +107,7 @@ pub fn pprof(report: &Report) -> Vec<u8> {
         builder.profile.sample_types.push(kind);
     }
     for profile in &report.memory {
-        for site in &profile.sites {
+        for site in profile.sites.iter().filter(|site| site.bytes > 0) {
             let locations = site.stack.iter().map(|frame| builder.location(frame)).collect();
             builder.profile.samples.push(Sample { locations, values: vec![site.blocks, site.bytes] });
         }

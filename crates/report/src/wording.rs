@@ -60,7 +60,7 @@ pub fn grouped(number: u64) -> String {
 }
 
 /// "48 bytes", "9.5 kB", "60 MB".
-pub(crate) fn size(bytes: u64) -> String {
+pub fn size(bytes: u64) -> String {
     let units = [(1_000_000_000, "GB"), (1_000_000, "MB"), (1_000, "kB")];
     match units.into_iter().find(|&(unit, _)| bytes >= unit) {
         None => counted(bytes, "byte"),

@@ -79,7 +79,7 @@ impl Output {
     }
 
     pub fn wants_profile(&self) -> bool {
-        self.options.pprof.is_some()
+        self.options.pprof.is_some() || self.options.html.is_some()
     }
 
     /// Whether notes are written anywhere. On the terminal they are only counted.

@@ -18,6 +18,10 @@ pub struct Census {
     pub heap_bytes: u64,
     /// In large anonymous mappings.
     pub mapped_bytes: u64,
+    /// What the process has done so far, in allocations. Large ones count for several.
+    pub work: u64,
+    /// The allocation that has brought the count about works for an import or a compiler.
+    pub is_setting_up: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -25,17 +29,23 @@ pub struct Held {
     pub site: u32,
     pub bytes: u64,
     pub blocks: u64,
+    /// The part of its largest block that was never touched, if that was looked at: an arena's or a vector's room to grow.
+    pub unused: u64,
     /// It works for an import or a compiler.
     pub sets_up: bool,
     /// Its blocks are mappings, whose pages may never have been used.
     pub maps: bool,
 }
 
-/// The sites of which the supervisor wants a [`SiteFacts`].
+/// The answer to a [`Census`].
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Wishes {
+    /// Those of which the supervisor wants a [`SiteFacts`].
     pub sites: Vec<u32>,
-    pub with_holders: bool,
+    /// So many of them, from the first, are to have their holders.
+    pub traced: usize,
+    /// After how much more work it wants the next count.
+    pub next_count: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,6 +61,42 @@ pub struct Holder {
     /// From the block that leads to them all, up to the root.
     pub path: Vec<Link>,
     pub root: Root,
+    pub limit: Option<Limit>,
+}
+
+/// A container that takes only so many entries.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Limit {
+    /// Such as "a `collections.deque` object".
+    pub container: String,
+    pub entries: u64,
+    pub max_entries: u64,
+}
+
+/// A place that a running managed function can see. The first kind tells a reader the most.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Variable {
+    Global {
+        name: String,
+    },
+    Local {
+        name: String,
+        function: String,
+    },
+    /// A value that an expression is still working on.
+    Unnamed {
+        function: String,
+    },
+}
+
+impl Variable {
+    pub fn rank(&self) -> u8 {
+        match self {
+            Self::Global { .. } => 0,
+            Self::Local { .. } => 1,
+            Self::Unnamed { .. } => 2,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -63,7 +109,13 @@ pub struct Link {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Root {
     /// An address in a module's data, as its symbols count.
-    Global { module: ModuleId, offset: u64 },
+    Global {
+        module: ModuleId,
+        offset: u64,
+    },
+    /// The data of an interpreter or the C library, whose symbols would tell a user nothing.
+    Internal(ModuleId),
+    Variable(Variable),
     /// A runtime's words for it.
     Managed(String),
     /// A stack, or other memory outside the heap.

@@ -43,6 +43,8 @@ pub enum Message {
     Census(Census),
     /// Answered by [`Reply::Done`].
     Sites(Vec<SiteFacts>),
+    /// The last checks begin, whose time is not the program's. Answered by [`Reply::Done`].
+    Ending,
     /// From `seamsan snapshot`, for one process or all. Answered by [`Reply::Report`].
     TakeSnapshot(Option<u32>),
     /// The request has reached this thread. Answered by [`Reply::Bytes`], with the system call that it was waiting in.

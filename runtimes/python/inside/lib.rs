@@ -7,6 +7,7 @@ mod code;
 mod frames;
 mod free_lists;
 mod free_threaded;
+mod holding;
 mod interpreter;
 mod layout;
 mod lines;
@@ -27,7 +28,8 @@ use seamsan_host::heap::{Block, Family, Role, for_each_block};
 use seamsan_host::modules::Module;
 use seamsan_host::stacks::{Code, Cursor, ManagedStack, Step};
 use seamsan_host::{
-    Activation, Culprit, Frames, ManagedFrame, Owner, Plugin, PointerCounts, Runtime, Surplus, memory, os, run,
+    Activation, Culprit, Frames, Limit, ManagedFrame, Owner, Plugin, PointerCounts, Runtime, Surplus, Variable, memory,
+    os, run,
 };
 
 use layout::{LAYOUTS, for_version};
@@ -186,6 +188,18 @@ impl Runtime for Python {
 
     fn name_of_pointer(&self, block: &Block, address: usize) -> Option<String> {
         interpreter::get()?.key_before(block, address)
+    }
+
+    fn variables(&self) -> Vec<Range<usize>> {
+        interpreter::get().map(|interpreter| interpreter.variables()).unwrap_or_default()
+    }
+
+    fn variable_holding(&self, block: &Block) -> Option<Variable> {
+        interpreter::get()?.variable_holding(block)
+    }
+
+    fn limits(&self) -> Vec<(Limit, Vec<usize>)> {
+        interpreter::get().map(|interpreter| interpreter.limits()).unwrap_or_default()
     }
 
     fn culprit(&self, block: Option<&Block>) -> Option<Culprit> {

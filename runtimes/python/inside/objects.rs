@@ -21,7 +21,7 @@ pub struct Object {
 }
 
 impl Interpreter {
-    fn field(&self, object: usize, offset: usize) -> usize {
+    pub fn field(&self, object: usize, offset: usize) -> usize {
         peek(object + self.layout.longer_head + offset)
     }
 

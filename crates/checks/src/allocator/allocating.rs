@@ -141,7 +141,7 @@ impl Call {
     fn plan(self, Site { path: site, busy }: Site, size: usize, is_small_step: bool) -> Plan {
         // A mapping of its own costs little beside its pages.
         let is_large = size > guarded::MAX_SMALL && !is_small_step;
-        memory::count_if_due(self.family, self.caller);
+        memory::count_if_due(self.family, self.caller, site, size);
         let sampler = &self.thread.sampler;
         if let Some(class) = busy.filter(|_| !is_large && sampler.would_skip()) {
             sampler.skip();

@@ -59,6 +59,9 @@ fn check_last(caller: Caller, cursor: Cursor, abrupt: bool) {
     if thread.is_in_pool() || thread.is_in_checker() {
         return thread.count_blocks();
     }
+    if run::settings().profiles {
+        thread.in_checker(|| run::ask(&Message::Ending));
+    }
     signals::reclaim_faults();
     let scan = Scan { caller, cursor, afterwards: Afterwards::Exit, first_epoch: epoch::first() };
     scan.run(|lost| Message::Leaks { lost, abrupt, test: test_runs::hint() });

@@ -2,13 +2,17 @@
 
 use alloc::collections::BTreeMap;
 use alloc::{vec, vec::Vec};
+use core::ops::Range;
 
+use seamsan_heap::layout::PAGE;
 use seamsan_heap::{Block, StackId};
+use seamsan_process::run;
 use seamsan_process::stacks::{self, Path};
 use seamsan_process::tables::hash;
 use seamsan_wire::memory::{Census, Held};
 
 use crate::incidents;
+use crate::leaks::roots::PageMap;
 use crate::mappings::{self, Mapping};
 
 /// Of a class with more slots, only so many are read. That bounds the pause at a few milliseconds for each.
@@ -17,6 +21,8 @@ const MAX_SLOTS: usize = 1 << 20;
 const BUCKETS: usize = 2048;
 const WAYS: usize = 4;
 const MAX_SITES: usize = 128;
+/// The unused part of a smaller block is less than the rule for growth notices.
+const LARGE: usize = 1 << 20;
 
 #[derive(Clone, Copy, Default)]
 struct Entry {
@@ -43,7 +49,7 @@ pub struct Count {
     heap_bytes: u64,
     mapped_bytes: u64,
     /// How many records were read.
-    pub work: usize,
+    pub records: usize,
 }
 
 pub fn site_of(block: &Block) -> u32 {
@@ -52,7 +58,11 @@ pub fn site_of(block: &Block) -> u32 {
 
 pub fn take() -> Count {
     let (mut table, mut heap_bytes) = (vec![[Entry::default(); WAYS]; BUCKETS], 0);
-    let work = seamsan_heap::count_live(MAX_SLOTS, |block, weight| {
+    let mut large_blocks = Vec::new();
+    let records = seamsan_heap::count_live(MAX_SLOTS, |block, weight| {
+        if block.size >= LARGE {
+            large_blocks.push((block.alloc_stack, block.start..block.end()));
+        }
         let (stack, bytes) = (block.alloc_stack, block.size as u64 * weight);
         heap_bytes += bytes;
         let bucket = &mut table[hash(stack) as usize % BUCKETS];
@@ -71,7 +81,7 @@ pub fn take() -> Count {
             }
         }
     });
-    let mut count = Count { sites: BTreeMap::new(), heap_bytes, mapped_bytes: 0, work: work + BUCKETS * WAYS };
+    let mut count = Count { sites: BTreeMap::new(), heap_bytes, mapped_bytes: 0, records: records + BUCKETS * WAYS };
     // Most entries are too light to matter.
     let least = heap_bytes / (BUCKETS * WAYS) as u64 / 4;
     for entry in table.as_flattened().iter().filter(|entry| entry.bytes > least) {
@@ -84,6 +94,9 @@ pub fn take() -> Count {
         let held = Held { site, bytes, blocks: 1, maps: true, ..Held::default() };
         count.mapped_bytes += held.bytes;
         count.add(held, true, Sample::Mapping(mapping));
+    }
+    if run::settings().profiles && !large_blocks.is_empty() {
+        count.find_unused(large_blocks);
     }
     count
 }
@@ -101,12 +114,27 @@ impl Count {
         }
     }
 
-    pub fn census(&self) -> Census {
+    /// An arena or a vector doubles now and then. Only its pages show whether it goes on filling in between.
+    fn find_unused(&mut self, mut blocks: Vec<(StackId, Range<usize>)>) {
+        blocks.sort_unstable_by_key(|(_, range)| (range.len(), range.start));
+        let largest_by_site: BTreeMap<_, _> =
+            blocks.into_iter().map(|(stack, range)| (stacks::site_of(Path::from_id(stack)).id(), range)).collect();
+        let mut pages = PageMap::open();
+        for (site, range) in largest_by_site {
+            let Some(site) = self.sites.get_mut(&site) else { continue };
+            let mut unused = range.len();
+            self.records += range.len() / PAGE;
+            pages.for_each_used(range, |part| unused -= part.len());
+            site.held.unused = unused as u64;
+        }
+    }
+
+    pub fn census(&self, work: u64) -> Census {
         let mut sites: Vec<_> = self.sites.values().map(|site| site.held).collect();
         sites.sort_unstable_by_key(|held| core::cmp::Reverse(held.bytes));
         sites.truncate(MAX_SITES);
         sites.iter_mut().for_each(|held| held.sets_up = stacks::authors_of(Path::from_id(held.site)).sets_up);
-        Census { sites, heap_bytes: self.heap_bytes, mapped_bytes: self.mapped_bytes }
+        Census { sites, heap_bytes: self.heap_bytes, mapped_bytes: self.mapped_bytes, work, is_setting_up: false }
     }
 
     /// One of a site's blocks, unless another thread has freed it since.

@@ -12,11 +12,11 @@ use seamsan_platform::arch::{ADDRESS_MASK, stack_pointer};
 use seamsan_platform::memory::peek;
 use seamsan_process::modules;
 use seamsan_process::tables::hash;
-use seamsan_wire::memory::{Holder, Link, Root};
+use seamsan_wire::memory::{Holder, Root};
 
 use super::census::site_of;
+use super::paths::{Limits, describe, is_table};
 use crate::families::{Family, Role};
-use crate::incidents;
 use crate::leaks::roots::{self, Caller, PageMap};
 use crate::runtimes::RUNTIMES;
 
@@ -25,6 +25,9 @@ const SAMPLES: usize = 16;
 /// A search takes 40 bytes for each block, and is not made in a larger heap.
 const MAX_BLOCKS: usize = 16 << 20;
 const MAX_PATH: usize = 32;
+/// So many steps from one group of roots come before the next group. A longer way most likely runs along a linked list,
+/// from a stale pointer into its middle.
+const HEAD_START: usize = 24;
 
 /// For each block that was reached, its start and the address of the pointer that led to it.
 struct Reached(Vec<[usize; 2]>);
@@ -39,20 +42,53 @@ impl Reached {
         Some(&mut self.0[place])
     }
 
-    fn search(&mut self, roots: Vec<Range<usize>>, pages: &mut PageMap) {
-        let mut pending = VecDeque::from(roots);
-        while let Some(range) = pending.pop_front() {
-            pages.for_each_used(range, |part| {
-                for address in (part.start..part.end.saturating_sub(7)).step_by(8) {
-                    let target = Some(peek(address) & ADDRESS_MASK).filter(|word| BLOCKS.contains(word));
-                    if let Some(block) = target.and_then(live_block_at)
-                        && let Some(entry) = self.entry(block.start).filter(|entry| entry[0] == 0)
-                    {
-                        *entry = [block.start, address];
-                        pending.extend(parts_with_pointers(&block).into_iter().filter(|part| !part.is_empty()));
+    /// Each group of roots has a start on the later ones.
+    fn search(&mut self, groups: [Vec<Range<usize>>; 3]) {
+        let (mut pages, mut pending, mut to_tables) = (PageMap::open(), VecDeque::new(), Vec::new());
+        for roots in groups {
+            for root in roots {
+                for_each_pointer(root, &mut pages, |pointer, target| {
+                    // A stack often points straight into the table that is being filled. Its object says more.
+                    if live_block_at(target).is_some_and(|block| is_table(&block)) {
+                        to_tables.push((pointer, target));
+                    } else {
+                        self.follow(pointer, target, &mut pending);
                     }
-                }
-            });
+                });
+            }
+            self.spread(&mut pending, &mut pages, HEAD_START);
+        }
+        for (pointer, target) in to_tables {
+            self.follow(pointer, target, &mut pending);
+        }
+        self.spread(&mut pending, &mut pages, usize::MAX);
+    }
+
+    fn spread(&mut self, pending: &mut VecDeque<Range<usize>>, pages: &mut PageMap, steps: usize) {
+        for _ in 0..steps {
+            if pending.is_empty() {
+                return;
+            }
+            for _ in 0..pending.len() {
+                let range = pending.pop_front().unwrap_or_default();
+                for_each_pointer(range, pages, |pointer, target| self.follow(pointer, target, pending));
+            }
+        }
+    }
+
+    #[inline]
+    fn follow(&mut self, pointer: usize, target: usize, pending: &mut VecDeque<Range<usize>>) {
+        let Some(block) = live_block_at(target) else { return };
+        let Some(entry) = self.entry(block.start).filter(|entry| entry[0] == 0) else { return };
+        let weak = RUNTIMES.all().find_map(|runtime| runtime.weak_part(&block)).unwrap_or(block.end()..block.end());
+        // The head of a collector's list is a shorter way to some objects than their variables, and holds none.
+        if weak.contains(&target) {
+            return;
+        }
+        *entry = [block.start, pointer];
+        if Family::by_number(block.family).role != Role::Buffer {
+            pending
+                .extend([block.start..weak.start, weak.end..block.end()].into_iter().filter(|part| !part.is_empty()));
         }
     }
 
@@ -75,11 +111,16 @@ impl Reached {
     }
 }
 
-fn parts_with_pointers(block: &Block) -> [Range<usize>; 2] {
-    let all = block.start..block.end();
-    let is_data = Family::by_number(block.family).role == Role::Buffer;
-    let skipped = if is_data { Some(all.clone()) } else { RUNTIMES.all().find_map(|runtime| runtime.weak_part(block)) };
-    skipped.map_or([all.clone(), 0..0], |skipped| [all.start..skipped.start, skipped.end..all.end])
+/// Visits the address and the target of each word that may point to a block.
+fn for_each_pointer(range: Range<usize>, pages: &mut PageMap, mut visit: impl FnMut(usize, usize)) {
+    pages.for_each_used(range, |part| {
+        for address in (part.start..part.end.saturating_sub(7)).step_by(8) {
+            let target = peek(address) & ADDRESS_MASK;
+            if BLOCKS.contains(&target) {
+                visit(address, target);
+            }
+        }
+    });
 }
 
 /// Blocks from all over each site's addresses, and the number of live blocks.
@@ -104,17 +145,18 @@ pub fn find(sites: &[u32], may_ask_runtimes: bool) -> BTreeMap<u32, Holder> {
     let roots = roots::find(Caller::Called { live_stack: stack_pointer() }, &[]).ok().filter(|_| count <= MAX_BLOCKS);
     let Some(roots) = roots else { return BTreeMap::new() };
     let mut reached = Reached(vec![[0; 2]; (count + count / 4).next_power_of_two()]);
-    // A global says more than a stack does, which may hold any block by chance.
+    // A global says more than a local variable, and both more than a stack, which may hold any block by chance.
     let is_global = |root: &Range<usize>| modules::known_at(root.start).is_some();
     let (globals, others): (Vec<_>, Vec<_>) = roots.into_iter().partition(is_global);
-    let mut pages = PageMap::open();
-    [globals, others].into_iter().for_each(|roots| reached.search(roots, &mut pages));
+    let variables = RUNTIMES.all().flat_map(|runtime| runtime.variables()).collect();
+    reached.search([globals, variables, others]);
+    let limits = Limits::find();
 
     let holder = |(site, starts): (u32, Vec<usize>)| {
         let paths: Vec<_> = starts.iter().filter_map(|&start| reached.path_to(start, site)).collect();
         let mut holder = match common_part(&paths).filter(|_| 2 * paths.len() >= starts.len()) {
-            Some(path) => describe(&path),
-            None => Holder { path: Vec::new(), root: Root::Nothing },
+            Some(path) => describe(&path, starts.len() == 1, &limits),
+            None => Holder { path: Vec::new(), root: Root::Nothing, limit: None },
         };
         if may_ask_runtimes && matches!(holder.root, Root::Other | Root::Nothing) {
             // A handle may stand for a block that holds the site's.
@@ -138,19 +180,4 @@ fn common_part(paths: &[VecDeque<usize>]) -> Option<Vec<usize>> {
     let length = |path: &Vec<Option<usize>>| path.iter().rposition(is_common).map_or(1, |last| last + 1);
     let (path, length) = paths.iter().zip(blocks.iter().map(length)).max_by_key(|&(_, length)| length)?;
     Some(path.iter().copied().take(length).collect())
-}
-
-fn describe(pointers: &[usize]) -> Holder {
-    let link = |(index, &pointer): (usize, &usize)| {
-        let block = live_block_at(pointer)?;
-        // The last block holds each of the site's under a name of its own.
-        let name = RUNTIMES.all().find_map(|runtime| runtime.name_of_pointer(&block, pointer));
-        Some(Link { block: incidents::describe_block(&block), name: name.filter(|_| index + 1 < pointers.len()) })
-    };
-    let global =
-        |module: &modules::Module| Root::Global { module: module.id, offset: (pointers[0] - module.bias) as u64 };
-    Holder {
-        path: pointers.iter().enumerate().rev().filter_map(link).collect(),
-        root: modules::known_at(pointers[0]).map_or(Root::Other, global),
-    }
 }

@@ -2,17 +2,20 @@
 
 mod census;
 mod holders;
+mod paths;
 
 use alloc::{boxed::Box, vec::Vec};
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use seamsan_platform::arch::{BlockedCall, Caller, SignalFrame};
 use seamsan_process::modules::Whose;
-use seamsan_process::{run, stacks};
-use seamsan_wire::memory::{SiteFacts, Snapshot, TICK_MILLISECONDS, Wishes};
+use seamsan_process::run;
+use seamsan_process::stacks::{self, Path};
+use seamsan_wire::memory::{Census, SiteFacts, Snapshot, TICK_MILLISECONDS, Wishes};
 use seamsan_wire::{Message, Reply};
 
 use crate::families::{Family, Role};
+use crate::sampling::POLICY;
 use crate::{leaks, life, thread};
 use census::Count;
 
@@ -24,39 +27,70 @@ const OFTEN: (u64, usize) = (1, 100_000);
 const COUNTS_PER_LIFE: u64 = 24;
 /// A snapshot finds the holders of so many sites.
 const TRACED_SITES: usize = 10;
+/// To fill so many bytes of fresh memory takes about as long as an allocation.
+const BYTES_PER_WORK: usize = 256;
+/// A larger block counts for no more work, so that one table or one idle reserve does not make up most of a life.
+const MAX_BYTES_OF_WORK: usize = 1 << 20;
+/// Each allocation pays for so many records of a count, at most 80 ns. A program that keeps all its blocks is then
+/// still counted twice in each eighth of its work.
+const RECORDS_PER_WORK: usize = 16;
+/// A count costs about as much as so many allocations, however small the heap is.
+const LEAST_WORK: u64 = 2048;
 
-/// The tick of the next count.
-static DUE: AtomicU64 = AtomicU64::new(u64::MAX);
-/// The tick at which the process began.
+/// Whether counts go by the program's work too. Time alone misses a fast program, but costs a default run nothing.
+static FOLLOWS_WORK: AtomicBool = AtomicBool::new(false);
+/// The work that the sizes of blocks have added to their number.
+static BULK: AtomicU64 = AtomicU64::new(0);
+/// The tick of the next count, or [`COUNTING`]; and the work at which it comes sooner.
+static DUE: AtomicU64 = AtomicU64::new(COUNTING);
+static DUE_WORK: AtomicU64 = AtomicU64::new(0);
+const COUNTING: u64 = u64::MAX;
+/// The tick at which the process began, and the work that it has inherited.
 static BEGUN: AtomicU64 = AtomicU64::new(0);
+static INHERITED_WORK: AtomicU64 = AtomicU64::new(0);
 
-fn plan_next(work: usize) {
+fn work() -> u64 {
+    (POLICY.now() + BULK.load(Relaxed)).saturating_sub(INHERITED_WORK.load(Relaxed))
+}
+
+fn plan_next(records: usize, wished_work: u64) {
+    DUE_WORK.store(work() + wished_work.max(LEAST_WORK).max((records / RECORDS_PER_WORK) as u64), Relaxed);
     let (least, records_per_tick) = if run::settings().profiles { OFTEN } else { SELDOM };
     let for_age = (run::ticks().saturating_sub(BEGUN.load(Relaxed)) / COUNTS_PER_LIFE).min(SELDOM.0);
-    DUE.store(run::ticks() + for_age.max(least + (work / records_per_tick) as u64), Relaxed);
+    DUE.store(run::ticks() + for_age.max(least + (records / records_per_tick) as u64), Relaxed);
 }
 
 pub fn start() {
     crate::signals::requests::answer_by(take_snapshot);
+    FOLLOWS_WORK.store(run::settings().profiles, Relaxed);
     begin();
 }
 
 /// A child of `fork` calls it too, since a count may have been under way.
 pub fn begin() {
     BEGUN.store(run::ticks(), Relaxed);
-    plan_next(0);
+    INHERITED_WORK.fetch_add(work(), Relaxed);
+    plan_next(0, 0);
 }
 
-/// For the slow path of an allocation.
+/// For the slow path of an allocation, which every block of more than 1 KiB takes.
 #[inline]
-pub(crate) fn count_if_due(family: &Family, caller: Caller) {
-    if run::ticks() >= DUE.load(Relaxed) {
-        count(family, caller);
+pub(crate) fn count_if_due(family: &Family, caller: Caller, site: Path, size: usize) {
+    if FOLLOWS_WORK.load(Relaxed) {
+        BULK.fetch_add((size.min(MAX_BYTES_OF_WORK) / BYTES_PER_WORK) as u64, Relaxed);
+    }
+    if is_due(DUE.load(Relaxed)) {
+        count(family, caller, site);
     }
 }
 
+#[inline]
+fn is_due(tick: u64) -> bool {
+    run::ticks() >= tick || FOLLOWS_WORK.load(Relaxed) && tick != COUNTING && work() >= DUE_WORK.load(Relaxed)
+}
+
 #[cold]
-fn count(family: &Family, caller: Caller) {
+fn count(family: &Family, caller: Caller, site: Path) {
     let thread = thread::current();
     // A runtime can't name its frames while its own compiler or collector is at work.
     let is_good_moment = family.role != Role::General || stacks::whose_code_at(caller.cursor().pc) != Whose::Internal;
@@ -64,23 +98,26 @@ fn count(family: &Family, caller: Caller) {
         return;
     }
     let due = DUE.load(Relaxed);
-    if due > run::ticks() || !life::owns_memory() || DUE.compare_exchange(due, u64::MAX, Relaxed, Relaxed).is_err() {
+    if !is_due(due) || !life::owns_memory() || DUE.compare_exchange(due, COUNTING, Relaxed, Relaxed).is_err() {
         return;
     }
     thread.in_checker(|| {
         let count = census::take();
-        if let Some(Reply::Wishes(wishes)) = run::ask(&Message::Census(count.census()))
-            && !wishes.sites.is_empty()
-        {
+        let census = Census { is_setting_up: stacks::authors_of(site).sets_up, ..count.census(work()) };
+        let Some(Reply::Wishes(wishes)) = run::ask(&Message::Census(census)) else {
+            // The supervisor is gone or out of reach, so counts are seldom worth their cost.
+            return plan_next(count.records, work());
+        };
+        if !wishes.sites.is_empty() {
             run::ask(&Message::Sites(facts(&count, &wishes, true)));
         }
-        plan_next(count.work);
+        plan_next(count.records, wishes.next_count);
     });
 }
 
-fn facts(count: &Count, Wishes { sites, with_holders }: &Wishes, may_ask_runtimes: bool) -> Vec<SiteFacts> {
-    let traced = &sites[..sites.len().min(TRACED_SITES)];
-    let mut holders = if *with_holders { holders::find(traced, may_ask_runtimes) } else { Default::default() };
+fn facts(count: &Count, Wishes { sites, traced, .. }: &Wishes, may_ask_runtimes: bool) -> Vec<SiteFacts> {
+    let traced = &sites[..sites.len().min(*traced)];
+    let mut holders = if traced.is_empty() { Default::default() } else { holders::find(traced, may_ask_runtimes) };
     let facts = |&site| Some(SiteFacts { site, sample: count.describe(site)?, holder: holders.remove(&site) });
     sites.iter().filter_map(facts).collect()
 }
@@ -94,8 +131,9 @@ fn take_snapshot(frame: SignalFrame) {
     let Some(Reply::Bytes(Some(call))) = thread.in_checker(|| run::ask(&Message::SnapshotBegun)) else { return };
     let (census, sites) = thread.in_checker(|| {
         let count = census::take();
-        let census = count.census();
-        let wishes = Wishes { sites: census.sites.iter().map(|held| held.site).collect(), with_holders: true };
+        let census = count.census(work());
+        let sites = census.sites.iter().map(|held| held.site).collect();
+        let wishes = Wishes { sites, traced: TRACED_SITES, ..Wishes::default() };
         (census, facts(&count, &wishes, false))
     });
     let lost = seamsan_platform::os::keeping_errno(|| leaks::lost_at_signal(frame)).map_err(Into::into);

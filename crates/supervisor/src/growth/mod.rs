@@ -1,15 +1,23 @@
 //! Keeps what each process has told of its memory.
 
+mod clock;
 mod history;
+mod holders;
 mod reporting;
+mod searches;
+mod timeline;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use seamsan_wire::memory::{Census, Held, SiteFacts, Wishes};
+use seamsan_wire::memory::{Census, Held, Root, SiteFacts, Wishes};
 
-use history::{History, LEAST_RISE};
+use clock::Clock;
+use history::History;
+pub use reporting::Judgement;
+use searches::Searches;
+use timeline::LEAST_RISE;
 
 /// The sites that are worth a stack: so many, with so many bytes. That costs a runtime time, so by default they are few.
 const NOTABLE: (usize, u64) = (5, 32 << 20);
@@ -20,11 +28,6 @@ const NOTABLE_SHARE: u64 = 8;
 const YOUTH: Duration = Duration::from_secs(10);
 /// Without `--growth`, a site that gains so much gets its process a note.
 const A_LOT: u64 = 100 << 20;
-/// Eight times what a search for holders takes.
-const WAIT_PER_BLOCK: Duration = Duration::from_micros(3);
-/// The searches for holders may take this long, and one part in so many of the process's life.
-const FIRST_SEARCHES: Duration = Duration::from_millis(100);
-const LIFE_PER_SEARCH_TIME: u32 = 40;
 /// Facts of sites that no longer matter are dropped beyond so many.
 const MAX_FACTS: usize = 1024;
 
@@ -33,18 +36,24 @@ pub struct Growth(Mutex<HashMap<u32, Record>>);
 
 /// One process's.
 pub struct Record {
-    started: Instant,
+    pid: u32,
+    pub clock: Clock,
     history: History,
-    /// The count that found the most, and the resident bytes then.
-    peak: (Census, Option<u64>),
+    peak: Peak,
     facts: BTreeMap<u32, SiteFacts>,
-    /// When each site was first seen to rise.
-    first_rises: BTreeMap<u32, Duration>,
-    /// What each site held when its holder was last looked for, and at the last snapshot.
-    searched: BTreeMap<u32, u64>,
+    /// For each site of which facts were asked, its own count that found the most.
+    peaks: BTreeMap<u32, Held>,
+    searches: Searches,
+    /// What each site held at the last snapshot.
     last_snapshot: Option<BTreeMap<u32, u64>>,
-    search_time: Duration,
-    search_start: Option<Instant>,
+}
+
+/// The count that found the most.
+#[derive(Default)]
+struct Peak {
+    census: Census,
+    time: Duration,
+    resident_bytes: Option<u64>,
 }
 
 fn total(census: &Census) -> u64 {
@@ -62,11 +71,8 @@ impl Growth {
     }
 
     pub fn started(&self, pid: u32) {
-        let (history, peak, facts, first_rises, searched, last_snapshot, search_time, search_start) =
-            Default::default();
-        let started = Instant::now();
-        let record =
-            Record { started, history, peak, facts, first_rises, searched, last_snapshot, search_time, search_start };
+        let (history, peak, facts, peaks, searches, last_snapshot) = Default::default();
+        let record = Record { pid, clock: Clock::start(pid), history, peak, facts, peaks, searches, last_snapshot };
         self.records().insert(pid, record);
     }
 
@@ -85,51 +91,54 @@ impl Growth {
 }
 
 impl Record {
-    /// `profiles` if a report is to draw a profile, and `seeks_growth` if growth is an error.
-    pub fn add(&mut self, pid: u32, census: Census, profiles: bool, seeks_growth: bool) -> Wishes {
-        let life = self.started.elapsed();
-        self.history.add(life, &census);
-        let rising = if seeks_growth { self.rising(&census, life) } else { BTreeSet::new() };
-        rising.iter().for_each(|&site| _ = self.first_rises.entry(site).or_insert(life));
-        let is_due = |held: &&Held| rising.contains(&held.site) && self.is_search_due(held, &census, life);
-        let due: Vec<_> = census.sites.iter().filter(is_due).collect();
-        let resident = resident_bytes(pid);
-        let matters = |place: usize, held: &Held| match profiles {
-            true => place < PROFILED.0 && held.bytes >= PROFILED.1,
-            false => place < NOTABLE.0 && self.is_notable(held, resident.unwrap_or(0), life),
-        };
-        let sites = census.sites.iter().enumerate();
-        let sites = sites.filter(|&(place, held)| matters(place, held) || rising.contains(&held.site));
-        let undescribed = sites.map(|(_, held)| held).filter(|held| !self.facts.contains_key(&held.site));
-        // Holders are found for the first sites.
-        let sites = due.iter().copied().chain(undescribed.filter(|held| due.iter().all(|due| due.site != held.site)));
-        let wishes = Wishes { sites: sites.map(|held| held.site).collect(), with_holders: !due.is_empty() };
-        self.search_start = wishes.with_holders.then(Instant::now);
-        self.searched.extend(due.iter().map(|held| (held.site, held.bytes)));
-        if self.facts.len() > MAX_FACTS {
-            let matters = |site: &u32| census.sites.iter().chain(&self.peak.0.sites).any(|held| held.site == *site);
-            self.facts.retain(|site, _| matters(site));
-            self.searched.retain(|site, _| matters(site));
-            self.first_rises.retain(|site, _| matters(site));
+    /// `draws_profile` if a report is to draw a profile, and `seeks_growth` if growth is an error.
+    pub fn add(&mut self, census: Census, draws_profile: bool, seeks_growth: bool) -> Wishes {
+        self.clock.advance();
+        let (life, resident_bytes) = (self.clock.life(), resident_bytes(self.pid));
+        self.history.add(life, self.clock.own_time(), &census);
+        let rising = if seeks_growth { self.rising(&census) } else { BTreeSet::new() };
+        if !rising.is_empty() {
+            self.clock.follow();
         }
-        if total(&census) >= total(&self.peak.0) {
-            self.peak = (census, resident);
+        let mut sites = self.searches.begin(&census, &rising, life, self.history.work());
+        let traced = sites.len();
+        for (place, held) in census.sites.iter().enumerate() {
+            // A stored report of growth may be drawn later.
+            let matters = if draws_profile || seeks_growth {
+                place < PROFILED.0 && held.bytes >= PROFILED.1 || rising.contains(&held.site)
+            } else {
+                place < NOTABLE.0 && self.is_notable(held, resident_bytes.unwrap_or(0), life)
+            };
+            if matters && !self.facts.contains_key(&held.site) && !sites.contains(&held.site) {
+                sites.push(held.site);
+            }
+            if matters && self.peaks.get(&held.site).is_none_or(|peak| held.bytes > peak.bytes) {
+                self.peaks.insert(held.site, *held);
+            }
         }
-        wishes
+        self.forget_sites(&census);
+        if total(&census) >= total(&self.peak.census) {
+            self.peak = Peak { census, time: life, resident_bytes };
+        }
+        if !sites.is_empty() {
+            self.clock.pause();
+        }
+        Wishes { sites, traced, next_count: self.history.work_to_next_count() }
     }
 
-    fn rising(&self, census: &Census, life: Duration) -> BTreeSet<u32> {
-        let rises = |held: &&Held| held.bytes >= LEAST_RISE && self.history.sure_rise(held.site, life).is_some();
+    fn rising(&self, census: &Census) -> BTreeSet<u32> {
+        let own_time = self.clock.own_time();
+        let rises = |held: &&Held| held.bytes >= LEAST_RISE && self.history.sure_rise(held.site, own_time).is_some();
         census.sites.iter().filter(rises).map(|held| held.site).collect()
     }
 
-    /// Many correct programs have a site that rises for a while. So a search waits, unless the site has most of the heap.
-    fn is_search_due(&self, held: &Held, census: &Census, life: Duration) -> bool {
-        let blocks = census.sites.iter().fold(0u32, |sum, held| sum.saturating_add(held.blocks as u32));
-        let has_waited = |&first: &Duration| life - first >= WAIT_PER_BLOCK * blocks || held.bytes >= total(census) / 2;
-        self.first_rises.get(&held.site).is_some_and(has_waited)
-            && held.bytes / 2 >= self.searched.get(&held.site).copied().unwrap_or(0)
-            && self.search_time < FIRST_SEARCHES + life / LIFE_PER_SEARCH_TIME
+    fn forget_sites(&mut self, census: &Census) {
+        if self.facts.len().max(self.peaks.len()) > MAX_FACTS {
+            let matters = |site: u32| census.sites.iter().chain(&self.peak.census.sites).any(|held| held.site == site);
+            self.facts.retain(|&site, _| matters(site));
+            self.peaks.retain(|&site, _| matters(site));
+            self.searches.retain(matters);
+        }
     }
 
     fn is_notable(&self, held: &Held, resident: u64, life: Duration) -> bool {
@@ -139,9 +148,24 @@ impl Record {
         held.bytes >= share.clamp(NOTABLE.1, A_LOT) && !may_be_unused
     }
 
+    /// Takes the answer to the last [`Wishes`].
     pub fn learn(&mut self, sites: Vec<SiteFacts>) {
-        self.search_time += self.search_start.take().map_or(Duration::ZERO, |start| start.elapsed());
-        self.facts.extend(sites.into_iter().map(|facts| (facts.site, facts)));
+        self.searches.finish(&sites);
+        self.keep_facts(sites);
+        self.clock.resume();
+    }
+
+    fn keep_facts(&mut self, sites: Vec<SiteFacts>) {
+        for mut facts in sites {
+            // A snapshot traces only its largest sites, and asks no runtime about its handles.
+            if let Some(known) = self.facts.remove(&facts.site).and_then(|known| known.holder) {
+                let roots = (&known.root, facts.holder.as_ref().map(|holder| &holder.root));
+                if matches!(roots, (_, None) | (Root::Managed(_), Some(Root::Other | Root::Nothing))) {
+                    facts.holder = Some(known);
+                }
+            }
+            self.facts.insert(facts.site, facts);
+        }
     }
 }
 
@@ -156,7 +180,7 @@ mod tests {
             growth.started(1);
             let mut record = growth.take(1).unwrap();
             let counts = sizes.iter().map(|size| Held { bytes: size << 20, maps, ..Held::default() });
-            let add = |&held: &Held| record.history.add(life, &Census { sites: vec![held], ..Census::default() });
+            let add = |&held: &Held| record.history.add(life, life, &Census { sites: vec![held], ..Census::default() });
             let last = counts.inspect(add).fold(Held::default(), |_, held| held);
             record.is_notable(&last, 400 << 20, life)
         };

@@ -1,148 +1,163 @@
 //! Turns a process's record into findings and a profile.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use seamsan_report::{Finding, Growth, HeldSite, Kind, Occasion, Process, Profile, file_name, own_line};
-use seamsan_wire::memory::{Census, Held, Holder, Link, Root, SiteFacts};
+use seamsan_report::{Finding, HeldSite, Kind, Occasion, Process, Profile, Severity, own_line, size};
+use seamsan_wire::memory::{Census, Held, SiteFacts};
 
-use super::{A_LOT, Record, resident_bytes};
+use super::timeline::Rise;
+use super::{A_LOT, PROFILED, Record, holders, resident_bytes};
 use crate::findings::block_of;
 use crate::symbols::{Detail, Symbolizer};
 
-impl Record {
-    /// The rule counts up to the last count of a process whose end went unseen.
-    fn life(&self, is_ending: bool) -> std::time::Duration {
-        if is_ending { self.started.elapsed() } else { self.history.times().last().unwrap_or_default() }
-    }
+/// More sentences about one process would bury the summary.
+const MAX_DOUBTS: usize = 3;
 
-    pub fn has_grown_a_lot(&self, is_ending: bool) -> bool {
-        self.facts
-            .keys()
-            .any(|&site| self.history.rise(site, self.life(is_ending)).is_some_and(|it| it.gained >= A_LOT))
-    }
-
-    /// Whether it was counted often enough for the rule to say anything.
-    pub fn is_long_enough(&self) -> bool {
-        const FEWEST_COUNTS: usize = 8;
-        self.history.times().count() >= FEWEST_COUNTS
-    }
-
+#[derive(Default)]
+pub struct Judgement {
     /// One for each line, which often makes several blocks for one purpose.
-    pub fn findings(&self, is_ending: bool, directory: &Path, symbolizer: &mut Symbolizer) -> Vec<Finding> {
-        let rise_of = |(&site, facts)| Some((self.history.sure_rise(site, self.life(is_ending))?, facts));
+    pub findings: Vec<Finding>,
+    /// The finding of each site that has one.
+    pub fingerprints: BTreeMap<u32, String>,
+    /// Sentences about gains that the rule could not judge.
+    pub doubts: Vec<String>,
+}
+
+fn totals(census: &Census) -> Profile {
+    Profile { heap_bytes: census.heap_bytes, mapped_bytes: census.mapped_bytes, ..Profile::default() }
+}
+
+impl Record {
+    pub fn has_grown_a_lot(&self) -> bool {
+        let rise_of = |&site| self.history.rise(site, self.clock.own_time());
+        self.facts.keys().filter_map(rise_of).any(|rise| rise.gained >= A_LOT)
+    }
+
+    pub fn is_long_enough(&self) -> bool {
+        self.history.is_long_enough()
+    }
+
+    pub fn judge(&self, directory: &Path, symbolizer: &mut Symbolizer) -> Judgement {
+        let rise_of = |(&site, facts)| Some((self.history.sure_rise(site, self.clock.own_time())?, facts));
         let mut rising: Vec<(_, &SiteFacts)> = self.facts.iter().filter_map(rise_of).collect();
-        rising.sort_by_key(|(rise, _)| std::cmp::Reverse(rise.bytes));
-        let mut by_line = BTreeMap::new();
+        // A line's first site gives its finding the stack and the severity.
+        rising.sort_by_key(|(rise, facts)| (self.searches.limit_of(facts.site).is_some(), Reverse(rise.bytes)));
+        let (mut by_line, mut fingerprints) = (BTreeMap::new(), BTreeMap::new());
         for (rise, facts) in rising {
             let stack = symbolizer.stack(&facts.sample.alloc.frames, Detail::Full);
             let finding = by_line.entry(own_line(&stack, directory).ok_or(facts.site)).or_insert_with(|| {
                 let mut finding = Finding { count: 0, ..Finding::new(Kind::Growth, String::new()) };
                 (finding.stacks.alloc, finding.block) = (stack, Some(block_of(&facts.sample)));
-                finding.help = help(facts.holder.as_ref(), directory, symbolizer);
+                if let Some(limit) = self.searches.limit_of(facts.site) {
+                    (finding.severity, finding.help) = (Severity::Note, vec![holders::help_for_limit(limit)]);
+                } else {
+                    finding.help = holders::help(facts.holder.as_ref(), directory, symbolizer);
+                }
+                finding.set_fingerprint();
                 finding
             });
-            let growth = finding.growth.get_or_insert(Growth::default());
-            growth.bytes = growth.bytes.saturating_add(rise.bytes);
-            let rate = (rise.gained as f64 / rise.time.as_secs_f64()) as u64;
-            growth.bytes_per_second = growth.bytes_per_second.saturating_add(rate);
-            let held = self.peak.0.sites.iter().find(|held| held.site == facts.site && held.bytes == rise.bytes);
-            let blocks = held.map_or(rise.bytes / facts.sample.size.max(1), |held| held.blocks);
-            finding.count = finding.count.saturating_add(blocks.max(1));
-            finding.word_totals();
+            self.add_rise(finding, &rise, facts);
+            fingerprints.insert(facts.site, finding.fingerprint.clone());
         }
-        by_line.into_values().collect()
+        let mut doubts = self.doubtful_lines(directory, symbolizer);
+        doubts.retain(|(line, _)| !by_line.contains_key(&Ok(line.clone())));
+        let word = |(line, bytes)| {
+            let doubt = format!("--growth can't tell whether {line} keeps growing or has loaded its {}", size(bytes));
+            doubt + "; repeat the work for longer, up to the run's end"
+        };
+        let doubts = doubts.into_iter().take(MAX_DOUBTS).map(word).collect();
+        Judgement { findings: by_line.into_values().collect(), fingerprints, doubts }
     }
 
-    /// None if no site is known. Without a symbolizer it has only the totals.
+    fn add_rise(&self, finding: &mut Finding, rise: &Rise, facts: &SiteFacts) {
+        let growth = finding.growth.get_or_insert_default();
+        growth.bytes = growth.bytes.saturating_add(rise.bytes);
+        let rate = (rise.gained as f64 / rise.time.as_secs_f64()) as u64;
+        growth.bytes_per_second = growth.bytes_per_second.saturating_add(rate);
+        let blocks = self.peaks.get(&facts.site).map_or(rise.bytes / facts.sample.size.max(1), |held| held.blocks);
+        finding.count = finding.count.saturating_add(blocks.max(1));
+        finding.word_totals();
+    }
+
+    /// Each with its bytes, the largest first.
+    fn doubtful_lines(&self, directory: &Path, symbolizer: &mut Symbolizer) -> Vec<(String, u64)> {
+        let mut by_line = BTreeMap::<_, u64>::new();
+        for (&site, facts) in self.facts.iter().filter(|&(&site, _)| self.searches.limit_of(site).is_none()) {
+            let Some(bytes) = self.history.doubtful_bytes(site, self.clock.own_time()) else { continue };
+            let line = own_line(&symbolizer.stack(&facts.sample.alloc.frames, Detail::Full), directory);
+            let sum = by_line.entry(line.unwrap_or_else(|| "a library".into())).or_default();
+            *sum = sum.saturating_add(bytes);
+        }
+        let mut lines = Vec::from_iter(by_line);
+        lines.sort_by_key(|&(_, bytes)| Reverse(bytes));
+        lines
+    }
+
+    /// At the count that found the most. None if no site is known. Without a symbolizer it has only the totals.
     pub fn profile(
         &self,
-        process: Process,
-        occasion: Occasion,
+        fingerprints: &BTreeMap<u32, String>,
         directory: &Path,
         symbolizer: Option<&mut Symbolizer>,
     ) -> Option<Profile> {
-        let (census, resident_bytes) = (&self.peak.0, self.peak.1);
-        census.sites.iter().any(|held| self.facts.contains_key(&held.site)).then_some(())?;
-        let totals =
-            || Profile { heap_bytes: census.heap_bytes, mapped_bytes: census.mapped_bytes, ..Profile::default() };
-        let profile = symbolizer.map_or_else(totals, |symbolizer| self.profile_of(census, directory, symbolizer));
-        Some(Profile { process, occasion, resident_bytes, ..profile })
+        let census = &self.peak.census;
+        if fingerprints.is_empty() && !census.sites.iter().any(|held| self.facts.contains_key(&held.site)) {
+            return None;
+        }
+        let mut profile = Profile { resident_bytes: self.peak.resident_bytes, ..totals(census) };
+        profile.time = Some(self.peak.time.as_millis() as u64);
+        let Some(symbolizer) = symbolizer else { return Some(profile) };
+        // A chart also needs the sites that were large only at other times, and all that have findings.
+        let mut others: Vec<_> = self.peaks.values().collect();
+        others.sort_by_key(|held| Reverse(held.bytes));
+        let others = others.into_iter().enumerate().filter_map(|(place, &Held { site, .. })| {
+            let matters = place < PROFILED.0 || fingerprints.contains_key(&site);
+            (matters && census.sites.iter().all(|held| held.site != site)).then(|| Held { site, ..Held::default() })
+        });
+        for held in census.sites.iter().copied().chain(others) {
+            let finding = fingerprints.get(&held.site).cloned();
+            profile.sites.extend(self.describe(held, directory, symbolizer).map(|site| HeldSite { finding, ..site }));
+        }
+        Some(self.with_history(profile))
     }
 
     pub fn snapshot(
         &mut self,
         process: Process,
         census: &Census,
+        facts: Vec<SiteFacts>,
         directory: &Path,
         symbolizer: &mut Symbolizer,
     ) -> Profile {
-        self.history.add(self.started.elapsed(), census);
-        let profile = self.profile_of(census, directory, symbolizer);
+        let life = self.clock.life();
+        self.history.add(life, self.clock.own_time(), census);
+        self.keep_facts(facts);
+        let sites = census.sites.iter().filter_map(|&held| self.describe(held, directory, symbolizer)).collect();
         self.last_snapshot = Some(census.sites.iter().map(|held| (held.site, held.bytes)).collect());
-        Profile { occasion: Occasion::Snapshot, resident_bytes: resident_bytes(process.pid), process, ..profile }
+        let (resident_bytes, time) = (resident_bytes(process.pid), Some(life.as_millis() as u64));
+        let occasion = Occasion::Snapshot;
+        self.with_history(Profile { process, occasion, resident_bytes, time, sites, ..totals(census) })
     }
 
-    fn profile_of(&self, census: &Census, directory: &Path, symbolizer: &mut Symbolizer) -> Profile {
-        let describe = |&Held { site, bytes, blocks, .. }: &Held| {
-            let facts = self.facts.get(&site)?;
-            let before = self.last_snapshot.as_ref().map(|sites| sites.get(&site).copied().unwrap_or(0));
-            Some(HeldSite {
-                description: facts.sample.description.clone(),
-                stack: symbolizer.stack(&facts.sample.alloc.frames, Detail::Full),
-                bytes,
-                blocks,
-                grown_bytes: before.map(|before| bytes.wrapping_sub(before) as i64),
-                holder: facts.holder.as_ref().map(|holder| held_by(holder, directory, symbolizer)),
-                history: self.history.bytes_of(site).collect(),
-            })
-        };
-        Profile {
-            heap_bytes: census.heap_bytes,
-            mapped_bytes: census.mapped_bytes,
-            times: self.history.times().map(|time| time.as_millis() as u64).collect(),
-            sites: census.sites.iter().filter_map(describe).collect(),
-            ..Profile::default()
-        }
+    fn with_history(&self, profile: Profile) -> Profile {
+        let times = self.history.by_time.times().map(|time| time.as_millis() as u64).collect();
+        Profile { times, history: self.history.by_time.totals().collect(), ..profile }
     }
-}
 
-fn help(holder: Option<&Holder>, directory: &Path, symbolizer: &mut Symbolizer) -> Vec<String> {
-    let Some(holder) = holder else {
-        return vec!["what holds the blocks was not found out. `seamsan snapshot` looks for it.".into()];
-    };
-    let cure = match holder.root {
-        Root::Nothing => "free each, or drop its reference, when you are done with it.",
-        _ => "remove what is no longer needed, or give the collection a limit.",
-    };
-    vec![format!("the blocks are {}.", held_by(holder, directory, symbolizer)), cure.into()]
-}
-
-/// Such as "held by a `list` object made at app.py:12, under the name `results`".
-fn held_by(Holder { path, root }: &Holder, directory: &Path, symbolizer: &mut Symbolizer) -> String {
-    let root = match root {
-        Root::Nothing => return "lost: nothing that the program can reach points to them".into(),
-        Root::Managed(words) => return format!("held by {words}"),
-        Root::Other => "a local variable, or memory outside the heap".into(),
-        &Root::Global { module, offset } => {
-            let Some(module) = symbolizer.modules.get(module) else { return "held by a global".into() };
-            let name = module.inspect(|elf| {
-                let symbol = elf.symbols().find(|it| !it.is_function && it.addresses.contains(&offset))?;
-                crate::symbols::dwarf::named(Some(&String::from_utf8_lossy(symbol.name)), None).function
-            });
-            let file = file_name(&module.path.to_string_lossy()).to_owned();
-            name.flatten()
-                .map_or_else(|| format!("a global in {file}"), |name| format!("the global `{name}` in {file}"))
-        }
-    };
-    // A collection's table says less than the object that it belongs to.
-    let is_object = |link: &&Link| link.block.kind == seamsan_wire::BlockKind::Object;
-    let Some(holder) = path.iter().take(2).find(is_object).or(path.first()) else { return format!("held by {root}") };
-    let stack = symbolizer.stack(&holder.block.alloc.frames, Detail::Full);
-    let origin = own_line(&stack, directory).map_or(String::new(), |line| format!(" made at {line}"));
-    let way = match path.iter().find_map(|link| link.name.as_ref()) {
-        Some(name) => format!("under the name `{name}`"),
-        None => format!("to which {root} leads"),
-    };
-    format!("held by {}{origin}, {way}", holder.block.description)
+    fn describe(&self, held: Held, directory: &Path, symbolizer: &mut Symbolizer) -> Option<HeldSite> {
+        let facts = self.facts.get(&held.site)?;
+        let before = self.last_snapshot.as_ref().map(|sites| sites.get(&held.site).copied().unwrap_or(0));
+        Some(HeldSite {
+            description: facts.sample.description.clone(),
+            stack: symbolizer.stack(&facts.sample.alloc.frames, Detail::Full),
+            bytes: held.bytes,
+            blocks: held.blocks,
+            grown_bytes: before.map(|before| held.bytes.wrapping_sub(before) as i64),
+            holder: facts.holder.as_ref().map(|holder| holders::held_by(holder, directory, symbolizer)),
+            history: self.history.by_time.bytes_of(held.site).collect(),
+            finding: None,
+        })
+    }
 }

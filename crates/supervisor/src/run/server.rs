@@ -173,14 +173,15 @@ impl<'a> Server<'a> {
             }
             Message::Move(prologue) => return Ok(Reply::Bytes(crate::arch::relocate(&prologue))),
             Message::Census(census) => {
-                let wishes = growth.with_record(pid, |record| record.add(pid, census, *draws_profile, checks.growth));
+                let wishes = growth.with_record(pid, |record| record.add(census, *draws_profile, checks.growth));
                 return Ok(Reply::Wishes(wishes.unwrap_or_default()));
             }
             Message::Sites(sites) => _ = growth.with_record(pid, |record| record.learn(sites)),
+            Message::Ending => _ = growth.with_record(pid, |record| record.clock.stop()),
             Message::TakeSnapshot(wanted) => {
                 return Ok(Reply::Report(snapshots.take(wanted, watch_list).map(|report| report.to_json())));
             }
-            Message::SnapshotBegun => return Ok(Reply::Bytes(snapshots.begin(pid))),
+            Message::SnapshotBegun => return Ok(Reply::Bytes(snapshots.begin(pid, growth))),
             Message::Snapshot(snapshot) => return Err(Work::Snapshot(snapshot)),
             Message::Started { program } => {
                 growth.started(pid);

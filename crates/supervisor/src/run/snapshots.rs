@@ -11,6 +11,7 @@ use seamsan_report::Report;
 use seamsan_wire::memory::SNAPSHOT_REQUEST;
 
 use super::WatchList;
+use crate::growth::Growth;
 
 /// A thread in the middle of an allocation does not answer, and is asked again.
 const STEP: Duration = Duration::from_millis(20);
@@ -73,10 +74,14 @@ impl Snapshots {
     }
 
     /// None if nobody waits for it.
-    pub fn begin(&self, pid: u32) -> Option<Vec<u8>> {
+    pub fn begin(&self, pid: u32, growth: &Growth) -> Option<Vec<u8>> {
         let mut requests = self.requests();
         let Request::Sent(call) = requests.get_mut(&pid)? else { return None };
-        Some(std::mem::take(call)).inspect(|_| _ = requests.insert(pid, Request::Begun))
+        let call = std::mem::take(call);
+        requests.insert(pid, Request::Begun);
+        drop(requests);
+        growth.with_record(pid, |record| record.clock.pause());
+        Some(call)
     }
 
     pub fn finish(&self, pid: u32, report: Report) {

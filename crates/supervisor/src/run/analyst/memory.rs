@@ -3,59 +3,81 @@
 use std::path::Path;
 
 use nix::libc;
-use seamsan_report::{Coverage, Finding, Occasion, Report, SCHEMA};
+use seamsan_report::{Coverage, Finding, Occasion, Profile, Report, SCHEMA};
+use seamsan_wire::LostBlocks;
 use seamsan_wire::memory::Snapshot;
 
 use super::Analyst;
 use crate::findings;
-use crate::growth::Record;
+use crate::growth::{Judgement, Record};
 
-/// Of a run's many processes, the report has the profiles of so many that held the most.
-const MAX_PROFILES: usize = 64;
+/// A leak, with the blocks that it shows.
+type Leak<'a> = (Finding, &'a LostBlocks);
 
 impl Analyst<'_> {
-    pub(super) fn own_line(&self, finding: &Finding) -> Option<String> {
+    fn own_line(&self, finding: &Finding) -> Option<String> {
         seamsan_report::own_line(&finding.stacks.alloc, Path::new(&self.report.directory))
     }
 
-    /// Returns the lines that keep growing.
-    pub(super) fn judge_memory_at_end(&mut self, pid: u32) -> Vec<String> {
-        self.run.growth.take(pid).map(|record| self.judge_memory(pid, &record, true, false)).unwrap_or_default()
+    /// Takes out the leaks of the lines that keep growing.
+    pub(super) fn judge_memory_at_end(&mut self, pid: u32, leaks: &mut Vec<Leak>) {
+        if let Some(record) = self.run.growth.take(pid) {
+            record.clock.stop();
+            self.judge_memory(pid, &record, false, leaks);
+        }
     }
 
     /// For the processes that have not made their last checks. `deaths` has the signals of those that died of one.
     pub fn judge_remaining_memory(&mut self, deaths: &[(u32, i32)]) {
         for (pid, record) in self.run.growth.take_all() {
-            self.judge_memory(pid, &record, false, deaths.contains(&(pid, libc::SIGKILL)));
+            self.judge_memory(pid, &record, deaths.contains(&(pid, libc::SIGKILL)), &mut Vec::new());
         }
     }
 
-    fn judge_memory(&mut self, pid: u32, record: &Record, is_ending: bool, was_killed: bool) -> Vec<String> {
-        let (directory, mut growing) = (Path::new(&self.report.directory).to_owned(), Vec::new());
+    fn judge_memory(&mut self, pid: u32, record: &Record, was_killed: bool, leaks: &mut Vec<Leak>) {
+        let directory = Path::new(&self.report.directory).to_owned();
         let occasion = match self.run.settings.profiles {
             _ if was_killed => Occasion::Killed,
-            _ if !self.run.checks.growth && record.has_grown_a_lot(is_ending) => Occasion::Grown,
+            _ if !self.run.checks.growth && record.has_grown_a_lot() => Occasion::Grown,
             true => Occasion::Asked,
-            false => return growing,
+            false => return,
         };
-        if self.run.checks.growth {
-            for finding in record.findings(is_ending, &directory, &mut self.symbolizer) {
-                growing.extend(self.own_line(&finding));
-                self.record(finding, pid);
-            }
-            if pid == self.root && !record.is_long_enough() {
-                let sentence =
-                    "--growth says nothing of the command's own process, which allocated for too short a time";
-                self.run.watch_list.unwatched(sentence.into());
-            }
+        let Judgement { findings, fingerprints, doubts } =
+            if self.run.checks.growth { record.judge(&directory, &mut self.symbolizer) } else { Judgement::default() };
+        for mut finding in findings {
+            self.absorb_leaks(&mut finding, leaks);
+            self.record(finding, pid);
+        }
+        for doubt in doubts {
+            self.run.watch_list.unwatched(doubt);
+        }
+        if self.run.checks.growth && pid == self.root && !record.is_long_enough() {
+            let sentence = "--growth says nothing of the command's own process, which allocated too little";
+            self.run.watch_list.unwatched(sentence.into());
         }
         // The terminal shows only the totals of such a profile, and symbols take a while to read.
         let has_sites = occasion != Occasion::Asked || self.output.keeps_notes();
         let symbolizer = has_sites.then_some(&mut self.symbolizer);
-        self.report.memory.extend(record.profile(self.run.watch_list.process(pid), occasion, &directory, symbolizer));
-        self.report.memory.sort_by_key(|it| std::cmp::Reverse(it.heap_bytes.saturating_add(it.mapped_bytes)));
-        self.report.memory.truncate(MAX_PROFILES);
-        growing
+        if let Some(mut profile) = record.profile(&fingerprints, &directory, symbolizer) {
+            if !self.run.settings.profiles {
+                // No chart was asked for, and a note lists only what was held.
+                profile.sites.retain(|site| site.bytes > 0);
+            }
+            self.report.memory.push(Profile { process: self.run.watch_list.process(pid), occasion, ..profile });
+            Profile::keep_foremost(&mut self.report.memory);
+        }
+    }
+
+    /// A line that keeps losing blocks is one bug, and the finding of its growth says more.
+    fn absorb_leaks(&self, finding: &mut Finding, leaks: &mut Vec<Leak>) {
+        let Some(line) = self.own_line(finding).filter(|_| finding.is_error()) else { return };
+        for (leak, _) in leaks.extract_if(.., |(leak, _)| self.own_line(leak).as_ref() == Some(&line)) {
+            let (sum, more) = (finding.leak.get_or_insert_default(), leak.leak.unwrap_or_default());
+            sum.bytes = sum.bytes.saturating_add(more.bytes);
+            sum.indirect_bytes = sum.indirect_bytes.saturating_add(more.indirect_bytes);
+            let growth = finding.growth.get_or_insert_default();
+            growth.lost_blocks = growth.lost_blocks.saturating_add(leak.count);
+        }
     }
 
     /// It adds nothing to the run's own report, which gets the leaks when the process ends.
@@ -66,8 +88,7 @@ impl Analyst<'_> {
         let mut report = Report { schema: SCHEMA, version, command, directory, coverage, ..Report::default() };
         let process = self.run.watch_list.process(pid);
         report.memory.extend(self.run.growth.with_record(pid, |record| {
-            record.learn(sites);
-            record.snapshot(process.clone(), &census, Path::new(&report.directory), &mut self.symbolizer)
+            record.snapshot(process.clone(), &census, sites, Path::new(&report.directory), &mut self.symbolizer)
         }));
         match lost {
             Ok(_) if !self.run.settings.check_leaks => {}
@@ -81,6 +102,7 @@ impl Analyst<'_> {
             }
             Err(reason) => report.coverage.unwatched.push(format!("leaks went unchecked in process {pid}: {reason}")),
         }
+        self.run.growth.with_record(pid, |record| record.clock.resume());
         report
     }
 }

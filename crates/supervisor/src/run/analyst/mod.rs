@@ -72,9 +72,7 @@ impl<'a> Analyst<'a> {
                     lost.retain(|lost| !losses.is_charged(lost));
                 }
                 let mut leaks = self.leaks(&lost, abrupt, self.output.keeps_notes());
-                // A line that keeps losing blocks is one bug, and the finding of its growth says more.
-                let growing = self.judge_memory_at_end(pid);
-                leaks.retain(|(leak, _)| self.own_line(leak).is_none_or(|line| !growing.contains(&line)));
+                self.judge_memory_at_end(pid, &mut leaks);
                 self.record_leaks(leaks, pid, &test);
                 Reply::Done
             }
