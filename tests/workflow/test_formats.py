@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import jsonschema
 import pytest
 
-from harness import ROOT, SEAMSAN, cached, compile_c, run, seamsan, venv
+from harness import ROOT, SEAMSAN, cached, compile_c, run, seamsan
 
 MARKUP = "<img src=x>&\x1b[31m"
 KINDS = ["use-after-free", "double-free", "buffer-overflow", "leak"]
@@ -23,16 +23,6 @@ def written(request, tmp_path):
         seamsan(program, "all", flags=["--keep-going", "--report-dir", "reports"], cwd=tmp_path)
         return seamsan("reports", action="report", flags=flags, cwd=tmp_path)
     return seamsan(program, "all", action=request.param, flags=["--keep-going", *flags], cwd=tmp_path)
-
-
-@pytest.fixture
-def browse(tool):
-    def visit(scenario, page):
-        result = run([venv("3.11", "playwright"), "browse.py", tool("chromium"), scenario, page])
-        assert result.status == 0, result.stderr
-        return json.loads(result.stdout)
-
-    return visit
 
 
 def sarif_schema():

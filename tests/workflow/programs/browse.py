@@ -102,6 +102,44 @@ def crowd():
     return {**seen, "linked": linked()}
 
 
+def memory():
+    first, last = page.locator(".process").first, page.locator(".process").last
+    if last.get_attribute("open") is None:
+        last.locator("summary").click()
+    return {
+        "processes": page.locator(".process > summary").all_inner_texts(),
+        "undrawn": page.locator("#undrawn").all_inner_texts(),
+        "last_has_chart": last.locator(".chart").is_visible(),
+        "totals": first.locator(".totals").inner_text(),
+        "legend": first.locator(".legend li").all_inner_texts(),
+        "moments": first.locator(".moment").all_inner_texts(),
+        "frames": first.locator(".flames").first.locator(".flame > span").all_inner_texts(),
+    }
+
+
+def growth():
+    page.set_viewport_size({"width": 1400, "height": 900})
+    right_edge = "element => element.getBoundingClientRect().right"
+    seen = memory()
+    seen["curves_end"] = page.locator("polyline.grows").evaluate(right_edge)
+    seen["axis_end"] = page.locator(".axis span").last.evaluate(right_edge)
+
+    graph = page.locator(".flames").first
+    graph.locator("span").first.focus()
+    for _ in seen["frames"]:
+        if page.locator("span:focus > a").count() == 0:
+            page.keyboard.press("Tab")
+    seen["read_by_keyboard"] = graph.locator("output").inner_text()
+
+    page.click(".legend a")
+    seen["linked"] = linked()["id"]
+
+    page.set_viewport_size({"width": 360, "height": 640})
+    is_cut = "it => it.scrollWidth > it.clientWidth || it.clientWidth < 200"
+    cut = page.locator(".flame > span").evaluate_all(f"all => all.filter({is_cut}).map(it => it.textContent)")
+    return {**seen, "cut_on_phone": cut, "phone_width": page.evaluate("document.documentElement.scrollWidth")}
+
+
 with sync_playwright() as playwright:
     page = playwright.chromium.launch(executable_path=browser).new_page()
     page.on("pageerror", lambda error: errors.append(str(error)))

@@ -55,7 +55,7 @@ impl Cards<'_> {
         let site = self.sites.number(finding);
         html! {
             details.finding.(severity).far[rank >= NEAR] id=(printable(&finding.fingerprint)) data-kind=(kind) data-severity=(severity)
-                data-site=[site] data-blocks=[site.map(|_| finding.count)] data-bytes=[leaks::bytes(finding)]
+                data-site=[site] data-blocks=[site.map(|_| leaks::blocks(finding))] data-bytes=[leaks::bytes(finding)]
                 data-state=[site.map(|_| leaks::state(finding))] open[finding.is_error() && rank < UNFOLDED] {
                 summary {
                     span.label { (severity) "[" (kind) "]" } " "

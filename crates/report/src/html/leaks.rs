@@ -28,6 +28,11 @@ pub(super) fn bytes(finding: &Finding) -> Option<u64> {
     finding.leak.as_ref().map(|leak| leak.bytes.saturating_add(leak.indirect_bytes))
 }
 
+/// The count of a growth has the line's live blocks too.
+pub(super) fn blocks(finding: &Finding) -> u64 {
+    finding.growth.as_ref().map_or(finding.count, |growth| growth.lost_blocks)
+}
+
 pub(super) fn state(finding: &Finding) -> &'static str {
     if finding.suppressed.is_some() { "suppressed" } else { finding.severity.name() }
 }
@@ -78,7 +83,7 @@ impl<'a> Sites<'a> {
 impl Site<'_> {
     fn row(&self, most: u64, is_hidden: bool) -> Markup {
         let states: BTreeSet<_> = self.findings.iter().map(|finding| state(finding)).collect();
-        let blocks = self.findings.iter().map(|finding| finding.count).fold(0, u64::saturating_add);
+        let blocks = self.findings.iter().map(|finding| blocks(finding)).fold(0, u64::saturating_add);
         html! {
             tr class=(if states.contains("error") { "error" } else { "note" }) hidden[is_hidden] {
                 td {

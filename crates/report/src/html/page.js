@@ -116,6 +116,15 @@ function arrive() {
   remember();
 }
 
+// A frame is often too narrow for its text.
+for (const graph of document.querySelectorAll(".flames")) {
+  const readOut = (event) => {
+    const frame = event.target.closest(".flame > span");
+    if (frame) graph.querySelector("output").value = frame.textContent;
+  };
+  for (const event of ["focusin", "pointermove"]) graph.addEventListener(event, readOut);
+}
+
 if (cards.length) {
   byId("filters").hidden = false;
   byId("filters").addEventListener("input", () => {
