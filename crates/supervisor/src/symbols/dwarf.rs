@@ -46,7 +46,7 @@ pub fn named(symbol: Option<&str>, language: Option<gimli::DwLang>) -> Frame {
     }
 }
 
-fn language_name(language: gimli::DwLang) -> &'static str {
+pub fn language_name(language: gimli::DwLang) -> &'static str {
     match language.static_string().unwrap_or_default().trim_start_matches("DW_LANG_") {
         "C" | "C89" | "C99" | "C11" | "C17" | "C23" => "c",
         "Rust" => "rust",
