@@ -6,6 +6,7 @@ extern crate alloc;
 mod blocks;
 mod ccalls;
 mod code;
+mod declarations;
 mod entries;
 mod frames;
 mod interpreter;
@@ -15,6 +16,7 @@ mod query;
 mod sites;
 mod statements;
 mod stress;
+mod types;
 mod versions;
 mod x86_64;
 

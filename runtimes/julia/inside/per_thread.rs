@@ -12,6 +12,8 @@ pub struct State {
     pub requests: [Cell<Option<Request>>; 7],
     /// The innermost GC frame when Julia began to report a crash.
     pub crashed_at: Cell<usize>,
+    /// The arguments of the `ccall` that is being compiled.
+    pub compiled_ccall: Cell<usize>,
 }
 
 #[inline(always)]
