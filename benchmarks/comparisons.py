@@ -39,6 +39,10 @@ def comparisons(runner: Runner) -> Iterator[tuple[str, list[str], dict[str, list
     growth = watched(cache, "--growth", "--suppressions", "cache.supp")
     yield "Python: a cache that grows", cache, {**watched(cache), **growth, "memray": [*memray, "cache.py"]}
 
+    library = compile_c(PROGRAMS / "foreign_calls.c", "-O2", "-shared", "-fPIC", name="libforeign_calls.so")
+    calls = script("foreign_calls.py", library, 500_000)
+    yield "Python: a loop of ctypes calls", calls, watched(calls)
+
     r, ruby, node = conda("r-base=4.4.3"), conda("ruby=4.0.6"), conda("nodejs=24")
     for name, command in [
         ("R: models and tables", [f"{r}/bin/Rscript", "models.R"]),

@@ -9,6 +9,8 @@ pub const NATIVE_METHOD: &str = "<native method>";
 pub const JUNIT_NODE: &str = "org/junit/platform/engine/support/hierarchical/NodeTestTask";
 pub const JUNIT_NOTIFIER: &str = "org/junit/runner/notification/RunNotifier";
 pub const JUNIT_RUNNER: &str = "org/junit/runners/ParentRunner";
+pub const JNA_FUNCTION: &str = "com/sun/jna/Function";
+pub const LINKER: &str = "jdk/internal/foreign/abi/AbstractLinker";
 
 /// `Bytes` is a vector, which the two halves name differently.
 #[derive(Serialize, Deserialize)]
@@ -39,6 +41,9 @@ pub enum Edit {
     ExactStringReads,
     /// Call the agent before each call through the Foreign Function API.
     AnnounceDowncalls,
+    /// Show the agent the arguments of each call through JNA, and each declaration in the Foreign Function API.
+    AnnounceJnaCalls,
+    AnnounceLinking,
     /// Call the agent at each [`TestStep`] in one of JUnit's three classes above.
     FollowJunitNodes,
     FollowJunitNotifier,

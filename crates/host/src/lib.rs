@@ -1,11 +1,13 @@
 //! All that a runtime or a pool may use of the library. Its crate depends on this one and on no other of the library's.
 //!
 //! A pool implements [`Plugin`]. A runtime also implements [`Frames`] and [`Runtime`], and has an [`Activation`].
-//! Everything here may be called inside `malloc` and in a signal handler, but for [`patch`], [`hooks`] and [`test_runs`].
+//! Everything here may be called inside `malloc` and in a signal handler, but for [`patch`], [`hooks`], [`foreign`]
+//! and [`test_runs`].
 #![no_std]
 
 extern crate alloc;
 
+pub mod foreign;
 pub mod hooks;
 pub mod lines;
 pub mod patch;

@@ -25,6 +25,7 @@ pub use memory::{Growth, HeldSite, Occasion, Profile};
 pub use model::*;
 pub use pprof::pprof;
 pub use sarif::sarif;
+pub use source::Sources;
 pub use stack::{file_name, is_string_routine, own_line, public_name};
 pub use suppress::{Rule, SuppressionError, Suppressions, rule_for};
 pub use valgrind_xml::valgrind_xml;

@@ -84,6 +84,10 @@ impl Merger {
         sum.guarded_buffers = sum.guarded_buffers.saturating_add(more.guarded_buffers);
         sum.leak_checks = sum.leak_checks.saturating_add(more.leak_checks);
         sum.instrumented.extend(more.instrumented);
+        let (foreign, added) = (&mut sum.foreign_functions, more.foreign_functions);
+        foreign.compared = foreign.compared.saturating_add(added.compared);
+        foreign.not_compared = foreign.not_compared.saturating_add(added.not_compared);
+        foreign.modules.extend(added.modules);
         sum.survivors.extend(more.survivors);
         sum.unfinished_tests.extend(more.unfinished_tests);
         if sum.guard_method.is_empty() {

@@ -101,6 +101,18 @@ pub struct Coverage {
     pub unfinished_tests: Vec<String>,
     /// The modules whose own heap accesses were checked.
     pub instrumented: BTreeSet<Instrumented>,
+    /// The functions that were called through an interface such as ctypes.
+    pub foreign_functions: ForeignFunctions,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ForeignFunctions {
+    /// How many were compared with their declarations, and how many could not be for want of debug information.
+    pub compared: u64,
+    pub not_compared: u64,
+    /// The libraries that hold the latter.
+    pub modules: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -288,7 +300,7 @@ pub struct Origin {
 pub struct Stacks {
     /// The bad access, the bad call to free, or the crash.
     pub access: Vec<Frame>,
-    /// Where damage was noticed, when the write that did it was not seen.
+    /// Where damage was noticed, when the write that did it was not seen, or where a cut pointer was used.
     pub detected: Vec<Frame>,
     pub free: Vec<Frame>,
     pub alloc: Vec<Frame>,

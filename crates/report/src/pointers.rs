@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::source::Sources;
 use crate::stack::{self, Role, Stack};
 use crate::wording::{counted, shorten};
-use crate::{Finding, Frame};
+use crate::{Finding, Frame, Kind};
 
 const MAX_SOURCE_CHARACTERS: usize = 100;
 pub(crate) const MAX_NAME_CHARACTERS: usize = 120;
@@ -39,11 +39,18 @@ impl Finding {
                 }
             }
         }
+        // From the effect, through the call, to the function's definition, which is the innermost frame.
+        if self.kind == Kind::SignatureMismatch {
+            pointers.reverse();
+        }
         pointers
     }
 
     fn event(&self, stack: Stack, frame: &Frame, innermost: bool) -> String {
+        let is_call = self.kind == Kind::SignatureMismatch && stack.role == Role::Access;
         let mut event = match (frame.waiting, innermost) {
+            _ if is_call && frame.is_managed() => "called here".to_owned(),
+            (_, true) if is_call && stack.frames.get(1).is_none_or(Frame::is_managed) => "defined here".to_owned(),
             (true, _) => format!("{} by another thread while this one waited here", stack.verb),
             (false, true) => format!("{} here", stack.verb),
             (false, false) => "called from here".to_owned(),

@@ -18,7 +18,7 @@ type Version = (u64, SystemTime);
 static READ: Mutex<BTreeMap<PathBuf, (Version, Lines)>> = Mutex::new(BTreeMap::new());
 
 /// Each file as it was when it was first asked for.
-pub(crate) struct Sources {
+pub struct Sources {
     directory: PathBuf,
     files: HashMap<String, Lines>,
 }

@@ -4,6 +4,7 @@
 
 mod cli;
 mod config;
+mod declarations;
 mod elf;
 mod findings;
 #[cfg(test)]
@@ -23,6 +24,8 @@ mod snapshot;
 mod symbols;
 mod x86_64;
 
+#[path = "../../../runtimes/dialects.rs"]
+mod dialects;
 #[path = "../../../pools/outside.rs"]
 mod pools;
 #[path = "../../../runtimes/outside.rs"]

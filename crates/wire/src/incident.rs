@@ -62,6 +62,8 @@ pub enum Cause {
         function: String,
         problem: CallProblem,
     },
+    /// A foreign call is wrongly declared. The supervisor has judged it already, and has given it this number.
+    Declaration(u32),
     /// Bytes that were never set were read by an instruction or, with a length of zero, freed as a pointer.
     Unset {
         address: u64,

@@ -7,6 +7,7 @@
 extern crate alloc;
 
 pub mod counter;
+pub mod foreign;
 pub mod image;
 mod incident;
 pub mod mailbox;

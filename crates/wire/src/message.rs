@@ -75,6 +75,8 @@ pub enum Message {
     Runtime { name: String, request: Bytes },
     /// Answered by [`Reply::Bytes`], with code that runs the prologue and then jumps to the rest of its function.
     Move(Prologue),
+    /// Answered by [`Reply::Foreign`].
+    Foreign(Box<crate::foreign::Request>),
 }
 
 /// The start of a function, which is to be overwritten.
@@ -118,6 +120,7 @@ pub enum Reply {
     Bytes(Option<Bytes>),
     /// Sorted.
     Files(Vec<Bytes>),
+    Foreign(crate::foreign::Answer),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import conda
-from harness.declarations import assert_found, assert_unchanged
+from harness import conda, seamsan
+from harness.declarations import assert_found, assert_unchanged, survey
 
 SOURCE = Path(__file__).parent / "programs/with_ccall.jl"
 EXPECTED = {
@@ -22,3 +22,10 @@ def test_each_wrong_declaration_has_its_line_and_its_cure(version):
     start = [conda(f"julia={version}") / "bin/julia", "--startup-file=no", SOURCE]
     assert_found(start, SOURCE, EXPECTED)
     assert_unchanged(start, SOURCE, EXPECTED)
+
+
+@pytest.mark.parametrize(("flags", "sentence"), [([], "returns a pointer"), (["-s"], "a block from chart_new()")])
+def test_a_cut_pointer_is_known_by_its_call_or_by_its_block(flags, sentence):
+    start = [conda("julia=1.10") / "bin/julia", "--startup-file=no", SOURCE]
+    result = seamsan(*start, survey(*flags), "bug", "handle", cwd=SOURCE.parent)
+    assert sentence in result.error("signature-mismatch", SOURCE, mark="handle")["message"]

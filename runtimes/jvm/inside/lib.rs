@@ -7,6 +7,7 @@ mod agent;
 mod borrowed;
 mod classes;
 mod collector;
+mod declarations;
 mod global_references;
 mod gradle;
 mod holders;
@@ -55,6 +56,8 @@ impl Plugin for Jvm {
     fn module_ready(&self, module: &'static Module) {
         if module.file_name() == jdk::JVM_LIBRARY {
             launch::intercept(module);
+        } else if launch::jvm_module().is_some() {
+            declarations::module_ready(module);
         }
     }
 }

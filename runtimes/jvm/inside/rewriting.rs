@@ -10,7 +10,7 @@ use super::classes::{self, Class};
 use super::jni::{Env, Object};
 use super::junit;
 use super::jvmti::{Event, Jvmti};
-use super::request::{Edit, JUNIT_NODE, JUNIT_NOTIFIER, JUNIT_RUNNER, Request};
+use super::request::{Edit, JNA_FUNCTION, JUNIT_NODE, JUNIT_NOTIFIER, JUNIT_RUNNER, LINKER, Request};
 
 const UNSAFE: &CStr = c"jdk/internal/misc/Unsafe";
 const ARENA_ALLOCATOR: &[u8] = b"jdk/internal/foreign/SegmentFactories";
@@ -44,6 +44,9 @@ pub fn notice_loading(class: Object) {
         return;
     }
     let signature = thread::in_checker(|| jvmti.class_signature(class)).unwrap_or_default();
+    if signature.starts_with(b"Lcom/sun/jna/") {
+        jvmti.set_enabled(Event::ClassFileLoad, true);
+    }
     if signature.split(|&byte| byte == b'/').any(|part| part.starts_with(b"junit")) {
         jvmti.set_enabled(Event::ClassFileLoad, true);
         HAS_JUNIT.store(true, Relaxed);
@@ -72,6 +75,8 @@ fn edit_for(name: &[u8], loader: Object) -> Option<Edit> {
         _ if name == UNSAFE.to_bytes() => Some(Edit::ExactUnsafeSizes),
         ARENA_ALLOCATOR => Some(Edit::ExactArenaSizes),
         STRING_READER => Some(Edit::ExactStringReads),
+        _ if name == JNA_FUNCTION.as_bytes() => Some(Edit::AnnounceJnaCalls),
+        _ if name == LINKER.as_bytes() => Some(Edit::AnnounceLinking),
         _ if !run::settings().gc_stress => None,
         DOWNCALL_CHECKER => Some(Edit::AnnounceDowncalls),
         // The JDK relies on more than the specification promises.
@@ -85,6 +90,8 @@ fn report_failure(edit: Edit, class: &[u8]) {
         Edit::ExactUnsafeSizes | Edit::ExactArenaSizes => "Java's off-heap sizes were rounded up to 8 bytes".into(),
         Edit::ExactStringReads => "MemorySegment.getString may read past a terminator, and be reported for it".into(),
         Edit::AnnounceDowncalls => "--gc-stress did not collect at calls through the Foreign Function API".into(),
+        Edit::AnnounceJnaCalls => "what JNA's pointers point to was not compared with C's types".into(),
+        Edit::AnnounceLinking => "calls through the Foreign Function API were not compared".into(),
         Edit::FollowJunitNodes | Edit::FollowJunitNotifier | Edit::FollowJunitRunner => junit::NOT_FOLLOWED.into(),
         Edit::ClearDeadLocals => format!("--gc-stress left dead locals alive in {}", class.escape_ascii()),
     });

@@ -96,6 +96,7 @@ fn on_opened(call: &mut HeldCall) {
         shutdown::note_addon();
         // SAFETY: each hook is made for the function with its name.
         thread::in_checker(|| unsafe { hooks::hook_imports(addon, engine.module, hook_for) });
+        thread::in_checker(|| super::koffi::follow(addon));
     }
 }
 

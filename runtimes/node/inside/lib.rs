@@ -7,6 +7,8 @@ extern crate alloc;
 mod addons;
 mod buffers;
 mod calls;
+mod koffi;
+mod napi;
 mod shutdown;
 mod v8;
 mod x86_64;

@@ -4,6 +4,7 @@
 extern crate alloc;
 
 mod code;
+mod declarations;
 mod frames;
 mod free_lists;
 mod free_threaded;
@@ -56,6 +57,7 @@ impl Plugin for Python {
 
     fn module_ready(&self, module: &'static Module) {
         interpreter::get().inspect(|interpreter| references::watch(interpreter, module));
+        interpreter::get().inspect(|_| declarations::module_ready(module));
         if numpy::is_in(module) {
             return numpy::open(module);
         }
@@ -63,6 +65,7 @@ impl Plugin for Python {
             return;
         };
         code::watch_deaths(interpreter);
+        declarations::follow_built_in_ctypes(interpreter);
         references::watch_static_objects(interpreter);
         if is_spawned_worker() {
             run::become_worker();

@@ -4,6 +4,7 @@
 
 extern crate alloc;
 
+mod fiddle;
 mod frames;
 mod interpreter;
 mod leaks;
@@ -44,6 +45,7 @@ impl Plugin for Ruby {
             run::note_collector();
             ACTIVATION.activate(&Ruby);
         } else if let Some(ruby) = interpreter::module().filter(|_| module.whose != Whose::Internal) {
+            fiddle::module_ready(module);
             let is_allocator = |name: &[u8]| name.starts_with(b"ruby_x") && name != b"ruby_xfree";
             let choose =
                 |name: &[u8]| is_allocator(name).then_some(&ALLOCATING).or_else(|| stress::hook_for(module, name));

@@ -76,7 +76,7 @@ fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context: usize) {
 
 fn crash(delivery: Delivery) {
     let delivery = original_fault(delivery).unwrap_or(delivery);
-    let block = seamsan_heap::find(delivery.address());
+    let block = seamsan_heap::find(delivery.address()).or_else(|| super::cut_pointers::block_of(delivery));
     delivery.report(block, || delivery.place());
     test_runs::restart_tests(|| alloc::format!("died of signal {}", delivery.info().si_signo));
 }

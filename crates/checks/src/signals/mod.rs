@@ -1,6 +1,7 @@
 //! Stays first for the signals of a crash, while the program sees and gets the handlers that it installed.
 
 pub(crate) mod copied_code;
+pub mod cut_pointers;
 mod delivery;
 mod faults;
 mod handled;

@@ -31,6 +31,7 @@ impl Call {
     fn declaration(self, view: View) -> Option<Declaration> {
         let Self { interface, function, signature, arguments } = self;
         let module = modules::at(function)?;
+        seamsan_checks::signals::cut_pointers::note_foreign_calls_into(module);
         Some(Declaration {
             interface,
             module: module.id,

@@ -61,12 +61,13 @@ impl Finding {
     /// The stacks that have frames, the culprit and then the latest event first. Where damage was only noticed matters least, and comes last.
     pub(crate) fn recorded_stacks(&self) -> Vec<Stack<'_>> {
         let first_free = if self.kind == Kind::DoubleFree { "first freed" } else { "freed" };
+        let detected = if self.kind == Kind::SignatureMismatch { "used" } else { "detected" };
         [
             (Role::Blame, "miscounted", &self.stacks.blame),
             (Role::Access, self.access_verb(), &self.stacks.access),
             (Role::Free, first_free, &self.stacks.free),
             (Role::Alloc, "allocated", &self.stacks.alloc),
-            (Role::Detected, "detected", &self.stacks.detected),
+            (Role::Detected, detected, &self.stacks.detected),
         ]
         .into_iter()
         .filter(|(_, _, frames)| !frames.is_empty())
@@ -84,7 +85,7 @@ impl Finding {
     pub(crate) fn access_verb(&self) -> &'static str {
         match (self.kind, self.access.as_ref().map(|access| access.operation)) {
             (Kind::Crash, _) => "crashed",
-            (Kind::InvalidCall, _) => "called",
+            (Kind::InvalidCall | Kind::SignatureMismatch, _) => "called",
             (Kind::UninitialisedRead, None) => "used",
             (Kind::DoubleFree, _) => "freed again",
             (Kind::InvalidFree | Kind::MismatchedFree, _) | (_, Some(Operation::Free)) => "freed",

@@ -18,7 +18,8 @@ pub fn finding(finding: &Finding, style: &Style) -> String {
 
     let aside = |label, text: &str| format!("  {} {}", style.paint(Ink::Strong, label), style.paint(Ink::Plain, text));
     lines.extend(finding.remarks(&style.directory).iter().map(|remark| aside("note:", remark)));
-    lines.extend(finding.help.iter().map(|help| aside("help:", help)));
+    // Indented help is code to paste, which belongs to the sentence before it.
+    lines.extend(finding.help.iter().map(|help| aside(if help.starts_with(' ') { "     " } else { "help:" }, help)));
 
     let mut folded = false;
     for stack in finding.recorded_stacks() {

@@ -76,6 +76,7 @@ pub(crate) fn caveats(report: &Report) -> Vec<Caveat> {
     lines.extend(unfinished_tests.iter().map(|test| gap(format!("a process ended during the test {test}"))));
     lines.extend(notes(report).into_iter().chain(missing_lines(report)).map(remark));
     lines.extend(held_memory(report).into_iter().map(remark));
+    lines.extend(uncompared(&report.coverage).map(remark));
     lines.extend(unwatched.iter().map(|sentence| gap(format!("unwatched: {sentence}"))));
     lines.extend(survivors.iter().map(|it| gap(format!("still running: {} (pid {})", it.program, it.pid))));
     if let Some(Reproduction { command, runs, hits }) = &report.reproduction {
@@ -103,6 +104,14 @@ fn held_memory(report: &Report) -> Vec<String> {
         [head].into_iter().chain(sites).collect::<Vec<_>>()
     };
     report.memory.iter().take(MAX_PROCESSES).flat_map(lines_of).collect()
+}
+
+fn uncompared(coverage: &Coverage) -> Option<String> {
+    let crate::ForeignFunctions { compared, not_compared, modules } = &coverage.foreign_functions;
+    let (some, all) = (grouped(*not_compared), counted(compared.saturating_add(*not_compared), "foreign function"));
+    let names: Vec<_> = modules.iter().map(|module| file_name(module)).collect();
+    let why = "could not be compared, for want of debug information in";
+    (*not_compared > 0).then(|| format!("note: the declarations of {some} of {all} {why} {}", some_of(&names)))
 }
 
 /// One hint for all own modules that have no debug information.

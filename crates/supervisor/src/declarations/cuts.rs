@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use seamsan_report::{Finding, Frame};
+use seamsan_report::{Finding, Frame, Kind};
 use seamsan_wire::foreign::{Sign, extend};
 use seamsan_wire::{Cause, FreeProblem, Incident};
 
@@ -46,10 +46,29 @@ impl Cuts {
             }
             Cause::Free { address, problem: FreeProblem::NotABlock, .. } => self.leading_to(pid, |it| it == *address),
             _ => None,
-        }?;
+        };
+        let Some(case) = case else { return from_block(incident, symbolizer) };
         let user = symbolizer.stack(&incident.stack.frames, Detail::Full);
         Some(finding(case, user, symbolizer))
     }
+}
+
+/// No call was seen to cut the pointer, but the process has found the block of whose address it is the lower half.
+fn from_block(incident: &Incident, symbolizer: &mut Symbolizer) -> Option<Finding> {
+    let (Cause::Signal(signal), Some(block)) = (&incident.cause, &incident.block) else { return None };
+    let is_cut = |sign| signal.address.wrapping_sub(extend(block.address, 4, sign)) < block.size;
+    [Sign::Signed, Sign::Unsigned].into_iter().any(is_cut).then_some(())?;
+    let alloc = symbolizer.stack(&block.alloc.frames, Detail::Full);
+    let inside = alloc.iter().take_while(|frame| !frame.is_managed()).filter(|frame| !frame.internal);
+    let library = inside.clone().next()?.module.clone();
+    let maker = inside.filter(|frame| frame.module == library).last()?.name();
+    let maker = maker.map_or_else(|| "a library".into(), |name| format!("{name}()"));
+    let mut finding = Finding::new(Kind::SignatureMismatch, format!("a pointer to a block from {maker} was cut to 32 bits"));
+    finding.help.push("look for an `int` in the declarations that return it, store it or pass it on.".into());
+    finding.block = Some(crate::findings::block_of(block));
+    finding.stacks.access = alloc.iter().filter(|frame| frame.is_managed()).cloned().collect();
+    (finding.stacks.alloc, finding.stacks.detected) = (alloc, symbolizer.stack(&incident.stack.frames, Detail::Full));
+    Some(finding)
 }
 
 /// `user` is the stack in which the cut pointer was used.

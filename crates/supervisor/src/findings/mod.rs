@@ -92,7 +92,7 @@ pub fn from_incident(incident: &Incident, must_live: bool, checks: &Checks, symb
         (Cause::Free { address, function, problem }, _) => {
             bad_free::draft(*address, function, *problem, incident, symbolizer.modules)
         }
-        (_, None) => Draft::new(Kind::Crash, Event::Senseless),
+        (Cause::Declaration(_), _) | (_, None) => Draft::new(Kind::Crash, Event::Senseless),
     };
     let lacks_own_line = |stack: Option<&seamsan_wire::Stack>, frames: &[Frame]| {
         stack.is_some_and(|stack| stack.short) && !frames.iter().any(|frame| frame.own)

@@ -175,12 +175,14 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     analyst.add_repeats(&counters);
     deaths::judge(&run, &mut analyst, pid, ending);
     outcome.filled = std::mem::take(&mut analyst.filled);
+    let foreign_functions = analyst.foreign_functions();
     let unfinished_tests = analyst.finish();
     (outcome.timed_out, outcome.had_collector) = (timed_out, counters[counter::MANAGED_PROCESSES] > 0);
 
     report.ending = Some(ending);
     report.coverage = run.watch_list.coverage(&run.modules, &counters);
     (report.coverage.unfinished_tests, report.coverage.survivors) = (unfinished_tests, survivors);
+    report.coverage.foreign_functions = foreign_functions;
     report.coverage.guard_method = if run.settings.use_mprotect { "mprotect" } else { "madvise" }.into();
     if run.settings.check_leaks && !run.watch_list.was_leak_checked(pid) && report.errors().next().is_none() {
         report.coverage.unwatched.push("the command ended without a leak check".into());

@@ -32,6 +32,7 @@ pub enum Work {
     Snapshot(Box<Snapshot>),
     Filled { site: u32, block: Box<seamsan_wire::Block> },
     Test(TestEvent),
+    Foreign(Box<seamsan_wire::foreign::Request>),
 }
 
 /// Work for the analyst, whose process waits for the reply.
@@ -137,6 +138,7 @@ impl<'a> Server<'a> {
             Message::Leaks { lost, abrupt, test } => return Err(Work::Leaks { lost, abrupt, test }),
             Message::LeakRules(rules) => return Err(Work::LeakRules(rules)),
             Message::Filled { site, block } => return Err(Work::Filled { site, block }),
+            Message::Foreign(request) => return Err(Work::Foreign(request)),
             Message::Test(event) => return Err(Work::Test(event)),
             Message::Modules(paths) => {
                 let opened = paths.iter().map(|bytes| modules.open(path(bytes), settings));

@@ -1,6 +1,6 @@
 //! Gives frames their names and lines, and says whose they are.
 
-mod debug_files;
+pub mod debug_files;
 pub mod dwarf;
 mod module_symbols;
 

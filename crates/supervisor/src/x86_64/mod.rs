@@ -3,9 +3,11 @@
 pub mod callee;
 pub mod fault;
 mod frame_size;
+mod parameters;
 mod prologue;
 
 pub use frame_size::{FrameSize, frame_size};
+pub use parameters::may_read;
 pub use prologue::relocate;
 pub use seamsan_platform::arch::{PAGE, is_canonical};
 

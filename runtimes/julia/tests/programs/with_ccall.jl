@@ -38,4 +38,9 @@ function array(fixed)
     println(ccall((:deepest, lib), Cdouble, (Ptr{Cfloat}, Csize_t), Cfloat[1, 2], 1)) # @access:array
 end
 
+function handle(_)
+    chart = ccall((:chart_new, lib), Cint, ()) # @access:handle
+    println(ccall((:chart_add, lib), Cint, (Cint,), chart)) # @detected:handle
+end
+
 foreach(name -> getfield(Main, Symbol(name))(ARGS[2] == "fixed"), ARGS[3:end])

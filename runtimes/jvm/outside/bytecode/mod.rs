@@ -6,6 +6,7 @@
 mod class_file;
 mod code;
 mod dead_locals;
+mod foreign_edits;
 #[cfg(test)]
 mod fuzzing;
 mod instruction;
@@ -25,6 +26,8 @@ pub fn rewrite(edit: Edit, original: &[u8]) -> Option<Vec<u8>> {
         Edit::ExactArenaSizes => jdk_edits::exact_arena_sizes(&mut class)?,
         Edit::ExactStringReads => jdk_edits::exact_string_reads(&mut class)?,
         Edit::AnnounceDowncalls => jdk_edits::announce_downcalls(&mut class)?,
+        Edit::AnnounceJnaCalls => foreign_edits::announce_jna_calls(&mut class)?,
+        Edit::AnnounceLinking => foreign_edits::announce_linking(&mut class)?,
         _ if junit_edits::is_done(&class) => {}
         Edit::FollowJunitNodes => junit_edits::follow_nodes(&mut class)?,
         Edit::FollowJunitNotifier => junit_edits::follow_notifier(&mut class)?,

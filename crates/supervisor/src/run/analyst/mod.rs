@@ -13,6 +13,7 @@ use seamsan_wire::{Cause, Incident, LostBlocks, Place, Reply, TestEvent, TestHin
 use super::server::{Job, Work};
 use super::test_log::{TestLog, losses};
 use super::{Manner, Run, settings};
+use crate::declarations::Declarations;
 use crate::findings::{self, Filter};
 use crate::output::{self, Output};
 use crate::symbols::Symbolizer;
@@ -25,6 +26,7 @@ pub struct Analyst<'a> {
     filter: &'a mut Filter,
     report: &'a mut Report,
     symbolizer: Symbolizer<'a>,
+    declarations: Declarations<'a>,
     /// The fingerprint whose repeats each counter holds.
     counted: Vec<String>,
     root_crashed: bool,
@@ -51,9 +53,24 @@ impl<'a> Analyst<'a> {
         report: &'a mut Report,
     ) -> Self {
         let symbolizer = Symbolizer::new(&run.modules, &run.settings);
+        let declarations = Declarations::new(&run.modules, &run.settings);
         let (counted, tests, unshown, filled) = Default::default();
         let root_crashed = false;
-        Self { run, root, manner, output, filter, report, symbolizer, counted, root_crashed, tests, unshown, filled }
+        Self {
+            run,
+            root,
+            manner,
+            output,
+            filter,
+            report,
+            symbolizer,
+            declarations,
+            counted,
+            root_crashed,
+            tests,
+            unshown,
+            filled,
+        }
     }
 
     pub fn handle(&mut self, Job { pid, work }: Job) -> Reply {
@@ -84,6 +101,11 @@ impl<'a> Analyst<'a> {
                 let report = self.report_of_snapshot(*snapshot, pid);
                 self.run.snapshots.finish(pid, report);
                 Reply::Done
+            }
+            Work::Foreign(request) => {
+                let (answer, note) = self.declarations.answer(*request, pid, &mut self.symbolizer);
+                note.map(|note| self.record(note, pid));
+                Reply::Foreign(answer)
             }
             Work::Test(event) => Reply::Text(self.follow_test(event, pid).unwrap_or_default()),
         }
@@ -163,7 +185,10 @@ impl<'a> Analyst<'a> {
         let has_plug_in = self.tests.has_plug_in(pid);
         // Only a test's child may be meant to die, and not a process that runs the tests.
         let must_live = pid == self.root || has_plug_in;
-        let mut finding = findings::from_incident(incident, must_live, self.run.checks, &mut self.symbolizer);
+        let mut finding = match self.declarations.explain(incident, pid, &mut self.symbolizer) {
+            Some(finding) => finding,
+            None => findings::from_incident(incident, must_live, self.run.checks, &mut self.symbolizer),
+        };
         let test = match incident.cause {
             // Of tests that run side by side, the one that meets damage may be innocent.
             Cause::Damage { .. } if has_plug_in => self.tests.current_test(pid, &None, &finding.stacks.alloc),
@@ -220,6 +245,10 @@ impl<'a> Analyst<'a> {
                 finding.count = finding.count.saturating_add(repeats);
             }
         }
+    }
+
+    pub fn foreign_functions(&self) -> seamsan_report::ForeignFunctions {
+        self.declarations.coverage()
     }
 
     pub fn root_crashed(&self) -> bool {
