@@ -13,7 +13,7 @@ use seamsan_host::{Plugin, memory, next, run, thread};
 
 use super::{CORE, Julia, field, frames, per_thread, types};
 
-/// `emit_ccall(context, arguments, count)`, and `interpret_symbol_arg(context, target, expression, is_ccall, is_llvm)`.
+/// `emit_ccall(result, context, arguments, count)`, and `interpret_symbol_arg(context, target, expression, is_ccall, is_llvm)`.
 const COMPILE: &str = "_ZL10emit_ccallR12jl_codectx_tPP11_jl_value_tm";
 const FIND_TARGET: &str = "_ZL20interpret_symbol_argR12jl_codectx_tR16native_sym_arg_tP11_jl_value_tbb";
 /// Words among those arguments.
@@ -29,7 +29,7 @@ const LIBRARY_EXPRESSION: usize = 4;
 
 static BEFORE_COMPILING: Hook = Hook {
     enter: |call, function| {
-        per_thread::current().compiled_ccall.set(call.arguments[1]);
+        per_thread::current().compiled_ccall.set(call.arguments[2]);
         function
     },
     leave: None,

@@ -119,8 +119,10 @@ fn convert(ctype: Borrowed, depth: usize) -> Option<Type> {
                 let kind = convert(*field.attribute(c"type")?, depth + 1).unwrap_or_default();
                 Some(Field { name, offset: field.attribute(c"offset")?.number()?, kind, bits })
             };
+            // An opaque type has no size, and cffi 2 aborts when it is asked for its fields.
+            let size = size()?;
             let fields = ctype.attribute(c"fields")?.items()?.iter().map(field).collect::<Option<_>>()?;
-            Type::record(name, size()?, fields)
+            Type::record(name, size, fields)
         }
         _ => return None,
     })
