@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness import SEAMSAN, run, seamsan
+from harness import SEAMSAN, compile_c, run, seamsan
 
 
 def hunt(*command, **options):

@@ -6,17 +6,18 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use once_cell::race::OnceBox;
 use seamsan_platform::{identity, os};
 use seamsan_process::run;
+use seamsan_wire::scene::ThreadedFork;
 use seamsan_wire::{Message, counter};
 
-use crate::{epoch, thread, workers};
+use crate::{epoch, linkage, thread, workers};
 
 static WAS_FORK_UNSEEN: AtomicBool = AtomicBool::new(false);
 
-pub fn report_start() {
+pub fn report_start(fork: Option<ThreadedFork>) {
     // A child may no longer see /proc.
     static PROGRAM: OnceBox<Vec<u8>> = OnceBox::new();
     let program = PROGRAM.get_or_init(|| Box::new(os::read_link(c"/proc/self/exe")));
-    run::ask(&Message::Started { program: program.clone() });
+    run::ask(&Message::Started { program: program.clone(), fork });
 }
 
 /// The run does not end before the child has made itself known, even if the parent ends at once.
@@ -24,25 +25,26 @@ pub fn forking() {
     run::count(counter::FORKS_BEGUN, 1);
 }
 
-pub fn forked() {
+pub fn forked(fork: Option<ThreadedFork>) {
     identity::begin_generation();
-    begin_as_child();
+    begin_as_child(fork);
     run::count(counter::FORKS_ENDED, 1);
 }
 
-fn begin_as_child() {
+fn begin_as_child(fork: Option<ThreadedFork>) {
     identity::remember();
     WAS_FORK_UNSEEN.store(false, Relaxed);
     epoch::forked();
     thread::forked();
     workers::become_worker();
-    report_start();
+    linkage::forked();
+    report_start(fork);
 }
 
 /// False in a child of `vfork`, which borrows its parent's memory and must leave it as it is.
 pub fn owns_memory() -> bool {
     if identity::has_forked_unseen() {
-        begin_as_child();
+        begin_as_child(None);
         WAS_FORK_UNSEEN.store(true, Relaxed);
     }
     identity::is_remembered()

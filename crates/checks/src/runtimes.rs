@@ -56,6 +56,11 @@ pub trait Runtime: Frames {
         false
     }
 
+    /// Its name, once it has shut down and the calling thread must not call it.
+    fn name_if_shut_down(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Runs before a leak scan, while other threads still run.
     fn prepare_leak_scan(&self) {}
 

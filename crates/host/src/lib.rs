@@ -94,8 +94,9 @@ pub mod run {
 
     pub use seamsan_checks::workers::become_worker;
     pub use seamsan_process::run::{note_named, origin_of_source, settings, unwatched};
-    pub use seamsan_wire::MAX_MESSAGE;
+    use seamsan_process::stacks;
     pub use seamsan_wire::ownership::{Origin, matching_names};
+    pub use seamsan_wire::{Gravity, MAX_MESSAGE};
     use seamsan_wire::{Message, Reply, counter};
 
     /// Asks the named runtime's half in the supervisor.
@@ -104,10 +105,30 @@ pub mod run {
         if let Reply::Bytes(answer) = reply { answer } else { None }
     }
 
-    /// Reports a call that breaks a rule of the runtime. `breach` follows the function's name in a sentence.
+    /// A call that breaks a rule of the runtime. `breach` follows the function's name in a sentence.
+    pub struct Breach<'a> {
+        pub function: &'a str,
+        pub breach: &'a str,
+        pub cure: &'a str,
+        pub gravity: Gravity,
+        /// What [`crate::stacks::record`] gave for the call that made the misused reference.
+        pub made: Option<u32>,
+    }
+
+    impl Breach<'_> {
+        pub fn report(self, caller: crate::calls::Caller) {
+            let problem = || seamsan_wire::CallProblem::Rule {
+                breach: self.breach.into(),
+                cure: self.cure.into(),
+                gravity: self.gravity,
+                made: self.made.map(|stack| stacks::describe(stacks::Path::from_id(stack))),
+            };
+            seamsan_checks::incidents::bad_call(self.function, caller.cursor(), problem);
+        }
+    }
+
     pub fn invalid_call(caller: crate::calls::Caller, function: &str, breach: &str, cure: &str) {
-        let problem = || seamsan_wire::CallProblem::Rule { breach: breach.into(), cure: cure.into() };
-        seamsan_checks::incidents::bad_call(function, caller.cursor(), problem);
+        Breach { function, breach, cure, gravity: Gravity::Invalid, made: None }.report(caller);
     }
 
     /// Says that the allocator in a module is diverted, or was named as unwatched.
@@ -159,6 +180,11 @@ pub mod stacks {
         frames, function_at, seek_own_native_frames, whose_code_at,
     };
     pub use seamsan_stacks::{Anchor, Code, ManagedStack, Step, mix, return_addresses};
+
+    /// Keeps the whole stack of a call, under a number that is not zero.
+    pub fn record(caller: crate::calls::Caller) -> u32 {
+        seamsan_checks::thread::current().recorder.whole(caller.cursor(), Path::ROOT, stacks::Reach::Block).id()
+    }
 
     /// The return addresses of the site that allocated a block, from the outermost inwards.
     pub fn callers_of(block: &Block) -> impl Iterator<Item = usize> {

@@ -155,6 +155,11 @@ pub fn by_index(index: usize) -> Option<&'static Module> {
     unsafe { TABLE.get(index)?.load(Acquire).as_ref() }
 }
 
+/// Of all that were ever loaded.
+pub fn count() -> usize {
+    COUNT.load(Acquire)
+}
+
 fn all() -> impl Iterator<Item = &'static Module> {
     (0..COUNT.load(Acquire)).filter_map(by_index)
 }

@@ -53,6 +53,7 @@ impl Finding {
 
     fn digest(&self, grouping: Grouping, mut position: impl FnMut(&Frame) -> String) -> String {
         let mut hash = Sha256::new_with_prefix(self.kind.name());
+        self.libraries.iter().for_each(|library| hash.update(library_name(library)));
         for (role, frames) in self.telling_frames(grouping) {
             hash.update(role.name());
             for frame in frames {
@@ -141,10 +142,15 @@ fn allocation_site(frames: &[Frame]) -> Vec<&Frame> {
     site
 }
 
+/// Without its folder and its version.
+fn library_name(path: &str) -> &str {
+    file_name(path).split('.').next().unwrap_or_default()
+}
+
 fn identity(frame: &Frame) -> String {
     // Whether a library's source file is known depends on the debug information installed.
     let file = frame.file.as_deref().filter(|_| frame.own || frame.is_managed()).map_or("", file_name);
-    let module = || frame.module.as_deref().map_or("", file_name).split('.').next().unwrap_or_default();
+    let module = || frame.module.as_deref().map_or("", library_name);
     format!("{file}\0{}", frame.name().map_or_else(|| module().to_owned(), without_serial_numbers))
 }
 

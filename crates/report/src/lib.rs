@@ -4,6 +4,7 @@
 mod baseline;
 mod fingerprint;
 mod html;
+mod issue;
 mod json;
 mod memory;
 mod merge;
@@ -20,6 +21,7 @@ mod wording;
 
 pub use baseline::Baseline;
 pub use html::html;
+pub use issue::issue;
 pub use json::{JsonError, LoadError, json_schema};
 pub use memory::{Growth, HeldSite, Occasion, Profile};
 pub use model::*;
@@ -29,4 +31,4 @@ pub use source::Sources;
 pub use stack::{file_name, is_string_routine, own_line, public_name};
 pub use suppress::{Rule, SuppressionError, Suppressions, rule_for};
 pub use valgrind_xml::valgrind_xml;
-pub use wording::{counted, grouped, size};
+pub use wording::{counted, grouped, outline_name, shorten, size};

@@ -49,6 +49,7 @@ impl Merger {
         let command = Some(report.command.clone()).filter(|it| report.merged_runs.unwrap_or(1) == 1 && !it.is_empty());
         if merged.merged_runs.is_none() {
             (merged.version, merged.command, merged.directory) = (report.version, report.command, report.directory);
+            merged.invocation = report.invocation;
         }
         merged.merged_runs = Some(merged.merged_runs.unwrap_or(0).saturating_add(report.merged_runs.unwrap_or(1)));
         if matches!(merged.ending, None | Some(Ending::ExitCode(0))) {
@@ -61,6 +62,7 @@ impl Merger {
         }
         self.failures.extend(report.failure);
         self.take_coverage(report.coverage);
+        self.merged.modules.extend(report.modules);
 
         let origin = Some(Origin { host: report.host, rank: report.rank }).filter(|it| *it != Origin::default());
         for profile in report.memory {

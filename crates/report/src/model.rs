@@ -21,6 +21,9 @@ pub struct Report {
     /// The command that was checked, with its arguments.
     #[serde(default)]
     pub command: Vec<String>,
+    /// The `seamsan run` command that makes the same checks, quoted for a shell.
+    #[serde(default)]
+    pub invocation: Option<String>,
     /// The folder in which the command ran.
     #[serde(default)]
     pub directory: String,
@@ -48,6 +51,17 @@ pub struct Report {
     /// What processes held, where that was asked for or is worth a note.
     #[serde(default)]
     pub memory: Vec<Profile>,
+    /// The executables and libraries that take part in errors.
+    #[serde(default)]
+    pub modules: BTreeSet<Module>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Module {
+    pub path: String,
+    /// The name and version of the package that installed it.
+    pub package: Option<String>,
+    pub build_id: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -237,6 +251,19 @@ pub struct Finding {
     /// In a merged report, the commands that had it.
     #[serde(default)]
     pub commands: BTreeSet<Vec<String>>,
+    /// Further places that explain it, such as the fork that a child came from.
+    #[serde(default)]
+    pub related: Vec<Related>,
+    /// For a clash, the paths of the libraries that clash.
+    #[serde(default)]
+    pub libraries: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Related {
+    /// What happened there, such as "forked".
+    pub event: String,
+    pub frames: Vec<Frame>,
 }
 
 impl Finding {
@@ -261,6 +288,8 @@ impl Finding {
             tests: BTreeSet::new(),
             routes: BTreeMap::new(),
             commands: BTreeSet::new(),
+            related: Vec::new(),
+            libraries: BTreeSet::new(),
         }
     }
 
@@ -365,6 +394,8 @@ pub enum BlockKind {
     NumpyBuffer,
     /// Pages from `mmap`.
     Mapping,
+    /// A library's code and data, from its loading to its unloading.
+    Library,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::source::Sources;
 use crate::stack::{self, Role, Stack};
 use crate::wording::{counted, shorten};
-use crate::{Finding, Frame, Kind};
+use crate::{BlockKind, Finding, Frame, Kind};
 
 const MAX_SOURCE_CHARACTERS: usize = 100;
 pub(crate) const MAX_NAME_CHARACTERS: usize = 120;
@@ -24,7 +24,10 @@ impl Finding {
         let mut pointers = Vec::new();
         for stack in self.recorded_stacks() {
             // Which line of an interpreter happened on the damage tells nothing.
-            if stack.role == Role::Detected && !pointers.is_empty() && stack.frames.iter().all(Frame::is_skippable) {
+            if stack.role == Some(Role::Detected)
+                && !pointers.is_empty()
+                && stack.frames.iter().all(Frame::is_skippable)
+            {
                 continue;
             }
             for (index, frame) in stack::headline(stack.frames).into_iter().enumerate() {
@@ -47,7 +50,7 @@ impl Finding {
     }
 
     fn event(&self, stack: Stack, frame: &Frame, innermost: bool) -> String {
-        let is_call = self.kind == Kind::SignatureMismatch && stack.role == Role::Access;
+        let is_call = self.kind == Kind::SignatureMismatch && stack.role == Some(Role::Access);
         let mut event = match (frame.waiting, innermost) {
             _ if is_call && frame.is_managed() => "called here".to_owned(),
             (_, true) if is_call && stack.frames.get(1).is_none_or(Frame::is_managed) => "defined here".to_owned(),
@@ -55,7 +58,8 @@ impl Finding {
             (false, true) => format!("{} here", stack.verb),
             (false, false) => "called from here".to_owned(),
         };
-        if let (Role::Alloc, true, Some(block)) = (stack.role, innermost, &self.block) {
+        let block = self.block.as_ref().filter(|block| block.kind != BlockKind::Library);
+        if let (Some(Role::Alloc), true, Some(block)) = (stack.role, innermost, block) {
             event += &format!(": {}", counted(block.size, "byte"));
         }
         if let Some(name) = frame.name() {

@@ -78,12 +78,16 @@ impl Xml {
             }
             let mut stacks = finding.recorded_stacks();
             // Readers take the first stack for the place of the error.
-            stacks.sort_by_key(|stack| !matches!(stack.role, Role::Access | Role::Detected));
+            stacks.sort_by_key(|stack| !matches!(stack.role, Some(Role::Access | Role::Detected)));
             // The protocol requires one stack, with one frame.
             xml.stack(stacks.first().map_or(&[Frame::default()], |stack| stack.frames))?;
             for stack in stacks.iter().skip(1) {
-                let subject = if stack.role == Role::Detected { "The damage" } else { "The block" };
-                xml.leaf("auxwhat", format!("{subject} was {} at", stack.verb))?;
+                let caption = match stack.role {
+                    Some(Role::Detected) => "The damage was",
+                    Some(_) => "The block was",
+                    None => "Related:",
+                };
+                xml.leaf("auxwhat", format!("{caption} {} at", stack.verb))?;
                 xml.stack(stack.frames)?;
             }
             finding

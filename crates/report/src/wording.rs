@@ -25,7 +25,7 @@ pub(crate) fn printable(text: &str) -> String {
     safe
 }
 
-pub(crate) fn shorten(text: &str, characters: usize) -> String {
+pub fn shorten(text: &str, characters: usize) -> String {
     match text.char_indices().nth(characters) {
         Some((end, _)) => format!("{}...", &text[..end]),
         None => text.to_owned(),
@@ -33,7 +33,7 @@ pub(crate) fn shorten(text: &str, characters: usize) -> String {
 }
 
 /// A function's name without its types: `std::vector::resize` for `void std::vector<int>::resize(int) const`.
-pub(crate) fn outline_name(name: &str) -> String {
+pub fn outline_name(name: &str) -> String {
     // Rust's `module::<impl Type>::method` is `Type::method`.
     if let Some((_, from_type)) = name.split_once("::<impl ") {
         return outline_name(from_type).replacen(">::", "::", 1);

@@ -8,6 +8,7 @@ mod calls;
 mod layout;
 mod pointees;
 mod results;
+pub mod twins;
 pub mod usage;
 mod x86_64;
 

@@ -41,6 +41,9 @@ pub enum Action {
     },
 }
 
+/// What `malloc` promises. With less, a correct program may fail.
+pub const MALLOC_ALIGN: usize = 16;
+
 const EXIT_STATUSES: &str = "Exit status: 23 if any process had an error, else the command's own. \
     125 if seamsan failed or can't check the command, 126 if that can't be run, 127 if it was not found.";
 
@@ -85,6 +88,9 @@ pub struct Target {
 
 #[derive(Args)]
 pub struct ReportArguments {
+    /// Print only this finding, as Markdown for another project's tracker; the start of its fingerprint will do
+    #[arg(long, value_name = "FINGERPRINT")]
+    pub issue: Option<String>,
     #[command(flatten)]
     pub output: OutputOptions,
     #[command(flatten)]

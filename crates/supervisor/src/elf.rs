@@ -78,6 +78,14 @@ impl<'a> Elf<'a> {
         self.dynamic_symbols().chain(self.symbols_in(self.file.elf_symbol_table()))
     }
 
+    pub fn export(&self, name: &str) -> Option<Range<u64>> {
+        self.dynamic_symbols().find(|symbol| symbol.is_defined && symbol.name == name.as_bytes()).map(|it| it.addresses)
+    }
+
+    pub fn build_id(&self) -> Option<String> {
+        self.file.build_id().ok()?.map(hex::encode)
+    }
+
     pub fn functions_ending_in(&self, endings: &[String]) -> Vec<(String, Range<u64>)> {
         let has_ending = |symbol: &Symbol| endings.iter().any(|ending| symbol.name.ends_with(ending.as_bytes()));
         let functions = self.symbols().filter(|symbol| symbol.is_defined && symbol.is_function).filter(has_ending);
@@ -97,6 +105,14 @@ impl<'a> Elf<'a> {
             is_function: symbol.st_type() == elf::STT_FUNC,
         })
     }
+}
+
+/// What a whole file holds for a range of addresses.
+pub fn bytes_at(file: &[u8], addresses: Range<u64>) -> Option<&[u8]> {
+    let headers = elf::FileHeader64::<Endianness>::parse(file).ok()?.program_headers(LITTLE, file).ok()?;
+    let size = addresses.end.checked_sub(addresses.start)?;
+    let mut loaded = headers.iter().filter(|header| header.p_type(LITTLE) == elf::PT_LOAD);
+    loaded.find_map(|header| header.data_range(LITTLE, file, addresses.start, size).ok()?)
 }
 
 fn string_at(strings: &[u8], offset: usize) -> &[u8] {

@@ -6,6 +6,7 @@ mod cli;
 mod config;
 mod declarations;
 mod elf;
+mod explainers;
 mod findings;
 #[cfg(test)]
 mod fuzzing;
@@ -21,6 +22,7 @@ mod project;
 mod run;
 mod runtime;
 mod snapshot;
+mod spelling;
 mod symbols;
 mod x86_64;
 
@@ -66,7 +68,24 @@ pub fn main(library: &[u8]) -> ExitCode {
 fn merge_reports(arguments: &cli::ReportArguments) -> anyhow::Result<ExitCode> {
     let output = Output::prepare(&arguments.output)?;
     let filter = findings::Filter::load(&arguments.output)?;
-    write_report(Report::load_and_merge(&arguments.reports)?, &output, filter)
+    let report = Report::load_and_merge(&arguments.reports)?;
+    match &arguments.issue {
+        Some(fingerprint) => print_issue(&report, fingerprint),
+        None => write_report(report, &output, filter),
+    }
+}
+
+fn print_issue(report: &Report, fingerprint: &str) -> anyhow::Result<ExitCode> {
+    let named: Vec<_> = report.findings.iter().filter(|it| it.fingerprint.starts_with(fingerprint)).collect();
+    let [finding] = named[..] else {
+        let errors = report.errors().map(|error| format!("  {}  {}\n", error.fingerprint, error.message));
+        let how_many = if named.is_empty() { "no finding has" } else { "several findings have" };
+        output::say(&format!("{how_many} a fingerprint that starts with `{fingerprint}`. The errors are:"));
+        errors.for_each(|line| output::print(&(seamsan_report::text::printable(line.trim_end()) + "\n")));
+        return Ok(ExitCode::from(FAILURE_STATUS));
+    };
+    std::io::Write::write_all(&mut std::io::stdout(), seamsan_report::issue(report, finding).as_bytes())?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// For a report that is not of a run of this command's own.

@@ -23,6 +23,15 @@ pub struct ModuleFile {
 }
 
 impl ModuleFile {
+    /// A library that no process has loaded.
+    pub fn unloaded(path: &Path) -> Option<Self> {
+        Some(Self { path: path.canonicalize().ok()?, origin: Origin::Installed, file: Some(File::open(path).ok()?) })
+    }
+
+    pub fn holds(&self, frame: &seamsan_report::Frame) -> bool {
+        frame.module.as_deref().is_some_and(|module| self.path == Path::new(module))
+    }
+
     /// A path that leads to the file that was loaded. Its own is best, since debug files are looked for next to it.
     pub fn readable_path(&self) -> Option<PathBuf> {
         let file = self.file.as_ref()?;
@@ -112,6 +121,11 @@ impl Modules {
 
     pub fn get(&self, id: ModuleId) -> Option<Arc<ModuleFile>> {
         self.table.lock().unwrap_or_else(PoisonError::into_inner).files.get((id.0 as usize).checked_sub(1)?).cloned()
+    }
+
+    /// The one that was last loaded from a path.
+    pub fn at(&self, path: &Path) -> Option<Arc<ModuleFile>> {
+        self.table.lock().unwrap_or_else(PoisonError::into_inner).files.iter().rfind(|it| it.path == path).cloned()
     }
 
     pub fn all(&self) -> Vec<Arc<ModuleFile>> {

@@ -3,6 +3,7 @@
 use seamsan_report::{Finding, Frame, Stacks};
 
 use crate::cli::Checks;
+use crate::explainers::facts::AbiMismatch;
 use crate::findings::Draft;
 use crate::modules::Modules;
 
@@ -40,6 +41,11 @@ pub trait Runtime: Sync {
     /// Whether machine code that the runtime has made may have touched a block with these stacks.
     fn generates_code(&self, _stacks: &Stacks, _modules: &Modules) -> bool {
         false
+    }
+
+    /// A module on a failing stack that was built for another version of one of the runtime's libraries.
+    fn abi_mismatch(&self, _stack: &[Frame], _modules: &Modules) -> Option<AbiMismatch> {
+        None
     }
 
     /// Names the parties to a finding and gives advice, if it concerns the runtime.

@@ -5,10 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 
 use clap::ValueEnum;
 
-use super::strategy::MALLOC_ALIGN;
 use seamsan_wire::Pattern;
 
-use crate::cli::{Checks, FILLS, GuardSide, Leaks, Target};
+use crate::cli::{Checks, FILLS, GuardSide, Leaks, MALLOC_ALIGN, Target};
 
 /// Those of the options that a hunt varies and that are not at their defaults.
 pub fn varied_options(checks: &Checks) -> Vec<String> {
@@ -32,7 +31,7 @@ pub fn fill_option(pattern: Pattern) -> Option<String> {
     }
 }
 
-/// The `seamsan run` command that does what one run of the hunt did.
+/// The `seamsan run` command that does what one run did.
 pub fn run_command(checks: &Checks, Target { output, config, command, .. }: &Target) -> String {
     let mut words = vec!["seamsan run".to_owned()];
     // What a named file has set is spelled out here, and no other file may add to it.

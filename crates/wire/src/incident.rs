@@ -3,6 +3,7 @@
 use alloc::{boxed::Box, string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 
+use crate::scene::{Awaited, Scene};
 use crate::{Bytes, ModuleId};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -17,6 +18,7 @@ pub struct Incident {
     /// The process has already gone on after an error.
     pub after_error: bool,
     pub test: TestHint,
+    pub scene: Scene,
 }
 
 /// The names of the threads that allocated a block, freed it and met the incident, as far as they are known.
@@ -84,7 +86,24 @@ pub enum CallProblem {
     Rule {
         breach: String,
         cure: String,
+        gravity: Gravity,
+        /// The call that made the reference which is misused, if that is known.
+        made: Option<Stack>,
     },
+    /// It waits for ever, in the child of this fork.
+    Wait {
+        awaited: Awaited,
+        fork: Stack,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Gravity {
+    /// The runtime mostly gets over it, and the user can't mend it.
+    Tolerated,
+    Invalid,
+    /// It uses an object that was deleted or moved.
+    DeadObject,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

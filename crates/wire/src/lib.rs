@@ -14,6 +14,7 @@ pub mod mailbox;
 pub mod memory;
 mod message;
 pub mod ownership;
+pub mod scene;
 mod settings;
 mod testing;
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use crate::image::Image;
 use crate::memory::{Census, SiteFacts, Snapshot, Wishes};
 use crate::ownership::Origin;
+use crate::scene::{Linkage, ThreadedFork};
 use crate::{Block, Bytes, Incident, LostBlocks, TestEvent, TestHint};
 
 /// Longer messages are refused.
@@ -15,7 +16,7 @@ pub const MAX_MESSAGE: usize = 256 << 20;
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
     /// A program has started, or a process has forked. Answered by [`Reply::Done`].
-    Started { program: Bytes },
+    Started { program: Bytes, fork: Option<ThreadedFork> },
     /// These modules were loaded. Answered by [`Reply::Modules`] once the supervisor has opened them.
     Modules(Vec<Bytes>),
     /// The process is about to run a program, in its own place or as a child. Answered by [`Reply::Preload`].
@@ -30,6 +31,8 @@ pub enum Message {
     Incident(Box<Incident>),
     /// The fault that the program's handler is about to be given, or none once that is over. Answered by [`Reply::Done`].
     FaultInHandler(Option<Box<Incident>>),
+    /// Of modules that are about to go. Answered by [`Reply::Done`].
+    Linkage(Linkage),
     /// The result of a leak scan. Answered by [`Reply::Done`].
     Leaks {
         lost: Vec<LostBlocks>,

@@ -74,8 +74,8 @@ extern "C" fn on_init(_: usize, env: Env, thread: Object) {
         loaded.into_iter().for_each(|class| on_class_prepared(0, env, thread, class));
     });
     rewriting::start(env);
-    if borrowed::replace_jni_functions().is_none() {
-        run::unwatched("strings and arrays that JNI code borrowed were not checked for leaks");
+    if borrowed::replace_jni_functions(env).is_none() {
+        run::unwatched("JNI's rules, and the strings and arrays that it lends, went unchecked");
     }
 }
 

@@ -47,7 +47,7 @@ macro_rules! for_each_type {
     };
 }
 
-pub fn replace_jni_functions() -> Option<()> {
+pub fn replace_jni_functions(env: Env) -> Option<()> {
     with_caller!(fn get_chars(3) => on_get_chars);
     with_caller!(fn release_chars(3) => on_release_chars);
     with_caller!(fn get_utf(3) => on_get_utf);
@@ -64,6 +64,8 @@ pub fn replace_jni_functions() -> Option<()> {
             ORIGINALS[slot].store(table.add(slot).replace(function as usize), Relaxed);
         }
         super::global_references::replace_functions(table);
+        super::rules::critical::replace_functions(table);
+        super::rules::hook_functions(env, table);
         Jvmti::get().set_jni_table(table)
     }
 }

@@ -35,6 +35,44 @@ struct Layout {
     last_java_pc: usize,
     stack_base: usize,
     continuation: Option<usize>,
+    pending_exception: Option<usize>,
+    handles: Option<HandleLayout>,
+}
+
+struct HandleLayout {
+    /// In a `JavaThread`.
+    active: usize,
+    /// In a `JNIHandleBlock`.
+    slots: usize,
+    top: usize,
+}
+
+/// One of the blocks from which local references are handed out.
+#[derive(Clone, Copy)]
+pub struct HandleBlock {
+    pub address: usize,
+    layout: &'static HandleLayout,
+}
+
+impl HandleBlock {
+    const SLOTS: usize = 32;
+
+    pub fn at(self, address: usize) -> Self {
+        Self { address, ..self }
+    }
+
+    pub fn used(self) -> usize {
+        u32::from_ne_bytes(read_array(self.address + self.layout.top)) as usize
+    }
+
+    pub fn index_of(self, slot: usize) -> usize {
+        slot.wrapping_sub(self.address + self.layout.slots) / size_of::<usize>()
+    }
+
+    /// None if the block is full.
+    pub fn next_slot(self) -> Option<usize> {
+        (self.used() < Self::SLOTS).then(|| self.address + self.layout.slots + self.used() * size_of::<usize>())
+    }
 }
 
 pub struct JavaHeap {
@@ -100,6 +138,14 @@ pub fn learn_layout(module: &Module, env: Env, java_thread: usize) -> Option<()>
             shift: compressed("_shift", "_narrow_oop._shift").map_or(0, |at| u32::from_ne_bytes(read_array(at))),
         })
     };
+    let handles = || {
+        let of_block = |name| of("JNIHandleBlock", name);
+        Some(HandleLayout {
+            active: of_thread("_active_handles")?,
+            slots: of_block("_handles")?,
+            top: of_block("_top")?,
+        })
+    };
     let anchor = of_thread("_anchor")?;
     let layout = Layout {
         library: module.range.clone(),
@@ -114,6 +160,8 @@ pub fn learn_layout(module: &Module, env: Env, java_thread: usize) -> Option<()>
         last_java_pc: anchor + of("JavaFrameAnchor", "_last_Java_pc")?,
         stack_base: of_thread("_stack_base")?,
         continuation: of_thread("_cont_entry"),
+        pending_exception: of("ThreadShadow", "_pending_exception"),
+        handles: handles(),
     };
     // An agent's callback runs as native code, which checks the offsets.
     (u32::from_ne_bytes(read_array(java_thread + layout.state)) == IN_NATIVE).then_some(())?;
@@ -122,6 +170,10 @@ pub fn learn_layout(module: &Module, env: Env, java_thread: usize) -> Option<()>
 
 pub fn end() {
     HAS_ENDED.store(true, Relaxed);
+}
+
+pub fn has_ended() -> bool {
+    HAS_ENDED.load(Relaxed)
 }
 
 /// The child of a `fork` has none of the JVM's threads.
@@ -193,6 +245,15 @@ impl JavaThread {
     pub fn exit_from_java(self) -> Option<(usize, usize)> {
         let sp = peek(self.address + self.layout.last_java_sp);
         (sp != 0).then(|| (sp, peek(self.address + self.layout.last_java_pc)))
+    }
+
+    pub fn has_exception(self) -> bool {
+        self.layout.pending_exception.is_some_and(|offset| peek(self.address + offset) != 0)
+    }
+
+    pub fn handle_block(self) -> Option<HandleBlock> {
+        let layout = self.layout.handles.as_ref()?;
+        Some(HandleBlock { address: peek(self.address + layout.active), layout }).filter(|block| block.address != 0)
     }
 
     pub fn carries_virtual_thread(self) -> bool {

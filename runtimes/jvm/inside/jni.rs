@@ -60,6 +60,11 @@ impl Vm {
         (status as i32 == 0).then_some(interface)
     }
 
+    pub fn env_of_this_thread(self) -> Option<usize> {
+        const JNI_1_2: u32 = 0x1_0002;
+        self.interface(JNI_1_2)
+    }
+
     /// Runs `work` with the calling thread, which the JVM does not know, attached to it.
     pub fn attached<T>(self, work: impl FnOnce(Env) -> T) -> Option<T> {
         let mut env = Env(0);
@@ -214,6 +219,18 @@ impl Env {
         self.call(220, [string.0, 0, units.len(), units.as_mut_ptr() as usize]);
         self.has_exception();
         String::from_utf16_lossy(&units)
+    }
+
+    pub fn new_global(self, object: Object) -> Object {
+        Object(self.call(21, [object.0]))
+    }
+
+    pub fn new_local(self, object: Object) -> Object {
+        Object(self.call(25, [object.0]))
+    }
+
+    pub fn delete_local(self, object: Object) {
+        self.call(23, [object.0]);
     }
 
     pub fn is_same(self, one: Object, other: Object) -> bool {

@@ -25,6 +25,7 @@ mod options;
 #[path = "../request.rs"]
 mod request;
 mod rewriting;
+mod rules;
 mod source_map;
 mod stacks;
 mod stress;
@@ -109,6 +110,10 @@ impl Runtime for Jvm {
 
     fn has_parked_thread(&self) -> bool {
         hotspot::JavaThread::current().is_some_and(hotspot::JavaThread::is_blocked)
+    }
+
+    fn name_if_shut_down(&self) -> Option<&'static str> {
+        hotspot::has_ended().then_some("the JVM")
     }
 
     fn prepare_leak_scan(&self) {

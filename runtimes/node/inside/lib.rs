@@ -98,6 +98,10 @@ impl Frames for Node {
 }
 
 impl Runtime for Node {
+    fn name_if_shut_down(&self) -> Option<&'static str> {
+        shutdown::has_ended().then_some("Node")
+    }
+
     /// Node does not free all that it has allocated, and V8's heap is gone by the time of the scan.
     fn keeps_alive(&self, block: &Block) -> bool {
         let is_beyond_libc = |pc: &usize| self.runs_frames_at(*pc) || stacks::whose_code_at(*pc) != Whose::Internal;

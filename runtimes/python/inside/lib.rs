@@ -159,6 +159,10 @@ impl Runtime for Python {
         interpreter.object_in(block).map(|object| interpreter.description_of(object))
     }
 
+    fn name_if_shut_down(&self) -> Option<&'static str> {
+        interpreter::get().is_some_and(shutdown::has_ended).then_some("Python")
+    }
+
     fn prepare_leak_scan(&self) {
         interpreter::get().inspect(|interpreter| pymalloc::note_if_replaced(interpreter));
     }

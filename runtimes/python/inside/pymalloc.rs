@@ -11,6 +11,7 @@ use seamsan_host::{os, run, with_caller};
 
 use super::interpreter::{self, Interpreter};
 use super::layout::{LAYOUTS, for_version};
+use super::shutdown;
 
 pub const MEM_DOMAIN: usize = 1;
 pub const OBJECT_DOMAIN: usize = 2;
@@ -54,6 +55,11 @@ fn check_gil(caller: Caller) {
         let cure = "Python's objects and PyMem blocks may be made and freed only with the GIL. Move the call behind \
                     Py_END_ALLOW_THREADS, or take the GIL with PyGILState_Ensure. PyMem_RawMalloc needs none.";
         run::invalid_call(caller, "Python's allocator", "was called without the GIL", cure);
+    } else if interpreter.layout.minor >= 12 && shutdown::has_ended(interpreter) {
+        // From 3.12 on, the allocator that this one stands for lies in the interpreter's state, and would crash.
+        let cure = "a static or an exit handler outlives the interpreter. Release the object in an `atexit` callback \
+                    of Python's, or never: test Py_IsInitialized() in the destructor.";
+        run::invalid_call(caller, "Python's allocator", "was called after the interpreter had shut down", cure);
     }
 }
 

@@ -5,9 +5,15 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use seamsan_host::leaks;
 
-use super::interpreter;
+use super::interpreter::{self, Interpreter};
 
 static IS_RUNNING: AtomicBool = AtomicBool::new(false);
+static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+
+/// Whether the interpreter has shut down, or is so far in it that the calling thread has no state any more.
+pub fn has_ended(interpreter: &Interpreter) -> bool {
+    HAS_BEGUN.load(Relaxed) && !interpreter.is_initialised() && interpreter.own_state() == 0
+}
 
 /// Whether the program's objects still hold what they did.
 pub fn is_running() -> bool {
@@ -21,6 +27,7 @@ pub fn notice() {
     if interpreter.is_initialised() {
         IS_RUNNING.store(true, Relaxed);
     } else if is_running() && interpreter.has_gil() {
+        HAS_BEGUN.store(true, Relaxed);
         leaks::keep_reachable_blocks();
         IS_RUNNING.store(false, Relaxed);
     }

@@ -1,12 +1,14 @@
 //! Puts findings in Python's terms.
 
 mod compiled;
+mod numpy_abi;
 
 use std::path::Path;
 
 use seamsan_report::{Block, BlockKind, Finding, Frame, Kind, Operation, Severity, Stacks, file_name};
 
 use crate::cli::Checks;
+use crate::explainers::facts::AbiMismatch;
 use crate::findings::advice::{has_own_native_code, implicit_free, libraries_involved};
 use crate::findings::{Actor, Draft, library};
 use crate::modules::Modules;
@@ -84,6 +86,10 @@ impl Runtime for Python {
         let has_numba =
             || modules.all().iter().any(|it| file_name(&it.path.to_string_lossy()).starts_with("libllvmlite"));
         stacks.alloc.iter().any(is_python) && has_numba()
+    }
+
+    fn abi_mismatch(&self, stack: &[Frame], modules: &Modules) -> Option<AbiMismatch> {
+        numpy_abi::mismatch(stack, modules)
     }
 
     /// Any program with a daemon thread can meet this race. The thread only tests a flag, and never runs Python again.

@@ -143,7 +143,8 @@ def test_a_library_that_took_a_lost_object_is_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("module", "level", "culprit"), [("compiled", "-O2", "keeps"), ("compiled", "-O0", "keeps"), ("bound", "-O2", "dispatcher")]
+    ("module", "level", "culprit"),
+    [("compiled", "-O2", "keeps"), ("compiled", "-O0", "keeps"), ("bound", "-O2", "dispatcher")],
 )
 def test_generated_bindings_are_followed(module, level, culprit, tmp_path):
     interpreter = venv("3.12", "cython==3.1.2", "pybind11==2.13.6")

@@ -34,6 +34,10 @@ pub fn end() {
     HAS_ENDED.store(true, Relaxed);
 }
 
+pub fn has_ended() -> bool {
+    HAS_ENDED.load(Relaxed)
+}
+
 /// Without the lock, another thread may start to move objects. Only a report takes that risk.
 fn readable(needs_lock: bool) -> Option<&'static Interpreter> {
     let is_readable = |it: &&Interpreter| threads::runs_ruby(it) && (!needs_lock || it.has_lock());

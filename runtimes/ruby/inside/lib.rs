@@ -8,6 +8,7 @@ mod fiddle;
 mod frames;
 mod interpreter;
 mod leaks;
+mod receivers;
 mod stress;
 mod threads;
 
@@ -47,8 +48,12 @@ impl Plugin for Ruby {
         } else if let Some(ruby) = interpreter::module().filter(|_| module.whose != Whose::Internal) {
             fiddle::module_ready(module);
             let is_allocator = |name: &[u8]| name.starts_with(b"ruby_x") && name != b"ruby_xfree";
-            let choose =
-                |name: &[u8]| is_allocator(name).then_some(&ALLOCATING).or_else(|| stress::hook_for(module, name));
+            let choose = |name: &[u8]| {
+                is_allocator(name)
+                    .then_some(&ALLOCATING)
+                    .or_else(|| stress::hook_for(module, name))
+                    .or_else(|| receivers::hook_for(name))
+            };
             // SAFETY: each hook is made for the functions with these names.
             unsafe { hooks::hook_imports(module, ruby, choose) };
         }
@@ -105,6 +110,10 @@ impl Frames for Ruby {
 }
 
 impl Runtime for Ruby {
+    fn name_if_shut_down(&self) -> Option<&'static str> {
+        frames::has_ended().then_some("Ruby")
+    }
+
     fn keeps_alive(&self, block: &Block) -> bool {
         leaks::is_rubys_own(block)
     }

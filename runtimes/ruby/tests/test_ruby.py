@@ -32,6 +32,7 @@ def command(build, *arguments):
     ("name", "mark", "kind", "flags", "advice"),
     [
         ("mark", "mark", "use-after-free", ["--gc-stress"], "dmark"),
+        ("moved", "moved", "use-after-free", [], "rb_gc_register_address"),
         ("overrun", "overrun", "buffer-overflow", [], "one step too far"),
         ("refusal", "refuse", "leak", [], "rb_ensure"),
     ],

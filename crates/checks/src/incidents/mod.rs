@@ -1,6 +1,8 @@
 //! Sends what went wrong to the supervisor, and stops the process if that is the verdict.
 
 mod debugger;
+pub mod last_words;
+mod scene;
 mod threads;
 
 use alloc::{boxed::Box, string::String, vec::Vec};
@@ -135,7 +137,8 @@ fn send(sort: Sort, block: Option<Block>, cursor: Cursor, signal: Option<SignalF
             return None;
         }
         thread.count_blocks();
-        let incident = describe_incident(cause(), block, stack, now);
+        let cause = cause();
+        let incident = Incident { scene: scene::gather_all(&cause), ..describe_incident(cause, block, stack, now) };
         let is_fault = matches!(&incident.cause, Cause::Signal(signal) if signal.code > 0);
         let Some(Reply::Verdict(verdict)) = run::ask(&Message::Incident(Box::new(incident))) else {
             run::count(counter::UNDELIVERED, 1);
@@ -167,7 +170,8 @@ pub(crate) fn announce_fault(cursor: Cursor, cause: impl FnOnce() -> Cause) {
     let thread = thread::current();
     let stack = thread.recorder.whole(cursor, Path::ROOT, Reach::Incident);
     thread.in_checker(|| {
-        let incident = describe_incident(cause(), None, stack, threads::microseconds());
+        let (cause, now) = (cause(), threads::microseconds());
+        let incident = Incident { scene: scene::gather(&cause), ..describe_incident(cause, None, stack, now) };
         run::ask(&Message::FaultInHandler(Some(Box::new(incident))));
     });
 }
@@ -198,6 +202,7 @@ fn describe_incident(cause: Cause, block: Option<Block>, stack: Path, now: u64) 
         blame: culprit.map(describe_culprit),
         after_error: AFTER_ERROR.load(Relaxed),
         test: test_runs::hint(),
+        scene: Default::default(),
     }
 }
 

@@ -12,9 +12,9 @@ use seamsan_process::stacks::{self, Path};
 use seamsan_wire::{Message, TestEvent};
 
 use super::roots::Caller;
-use super::world::{self, Afterwards};
 use super::{Scan, damage};
 use crate::epoch;
+use crate::world::{self, Afterwards};
 
 /// Scans may take this long at first, and then one part in [`TIME_PER_SCAN_TIME`] of the run.
 const FIRST_SCANS_MICROSECONDS: u64 = 300_000;

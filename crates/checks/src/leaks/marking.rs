@@ -13,7 +13,7 @@ use crate::runtimes::{Culprit, RUNTIMES, Surplus};
 
 use super::counting;
 use super::roots::{self, Caller, PageMap};
-use super::world::StoppedThread;
+use crate::world::StoppedThread;
 
 /// Blocks have marks from a runtime's shutdown.
 static ARE_MARKS_KEPT: AtomicBool = AtomicBool::new(false);

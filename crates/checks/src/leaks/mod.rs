@@ -6,7 +6,6 @@ mod damage;
 mod marking;
 pub(crate) mod roots;
 mod shutdown;
-mod world;
 
 use alloc::{collections::BTreeMap, format, vec::Vec};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -19,14 +18,14 @@ use seamsan_process::run;
 use seamsan_process::stacks::{self, Path};
 
 use crate::runtimes::RUNTIMES;
-use crate::{epoch, incidents, life, signals, test_runs, thread};
+use crate::world::{self, Afterwards};
+use crate::{epoch, incidents, life, linkage, signals, test_runs, thread};
 use seamsan_wire::{LostBlocks, Message};
 
 pub use after_test::{check_after_last_test, check_after_test};
 use marking::Lost;
 use roots::Caller;
 pub use shutdown::keep_reachable_blocks;
-use world::Afterwards;
 
 /// The generation that has had its check at exit.
 static CHECKED: AtomicU32 = AtomicU32::new(0);
@@ -63,6 +62,7 @@ fn check_last(caller: Caller, cursor: Cursor, abrupt: bool) {
         thread.in_checker(|| run::ask(&Message::Ending));
     }
     signals::reclaim_faults();
+    linkage::check_at_exit();
     let scan = Scan { caller, cursor, afterwards: Afterwards::Exit, first_epoch: epoch::first() };
     scan.run(|lost| Message::Leaks { lost, abrupt, test: test_runs::hint() });
 }

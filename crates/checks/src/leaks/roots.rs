@@ -13,7 +13,7 @@ use seamsan_process::copies;
 
 use crate::runtimes::RUNTIMES;
 
-use super::world::StoppedThread;
+use crate::world::StoppedThread;
 
 /// How the scanning thread has left the program's code.
 #[derive(Clone, Copy)]

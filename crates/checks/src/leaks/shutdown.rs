@@ -9,7 +9,7 @@ use seamsan_process::run;
 
 use super::marking;
 use super::roots::Caller;
-use super::world::{self, Afterwards};
+use crate::world::{self, Afterwards};
 use crate::{life, thread};
 
 static HAS_FAILED: AtomicBool = AtomicBool::new(false);

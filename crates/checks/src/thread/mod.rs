@@ -21,7 +21,7 @@ use seamsan_platform::signals::{NEVER_BLOCKED, change_kernel_mask};
 use seamsan_platform::{identity, os};
 use seamsan_policy::Sampler;
 use seamsan_process::runtimes::MAX_ACTIVE;
-use seamsan_process::stacks::{LastToken, OWN_LINES, Recorder};
+use seamsan_process::stacks::{LastToken, OWN_LINES, Path, Recorder};
 use seamsan_process::{run, tables};
 use seamsan_wire::counter;
 
@@ -47,6 +47,8 @@ pub struct Thread {
     /// The function and argument for a child of `clone`, which finds them in its copy of this state.
     pub cloned_start: Cell<(usize, usize)>,
     pub mask_before_fork: Cell<u64>,
+    /// The stack of the fork that is under way and the ids of this process and thread, if there are other threads.
+    pub threaded_fork: Cell<Option<(Path, u32, u32)>>,
     /// It is last, since most threads never touch most of it.
     cache: UnsafeCell<Cache>,
 }
@@ -164,6 +166,7 @@ fn create() -> &'static Thread {
     let thread: &'static Thread = unsafe {
         let thread = (THREADS.start + offset) as *mut Thread;
         (&raw mut (*thread).recorder).write(Recorder::default());
+        (&raw mut (*thread).threaded_fork).write(Cell::new(None));
         &*thread
     };
     thread.tid.store(os::tid(), Relaxed);

@@ -7,15 +7,21 @@ use core::ops::Range;
 use super::LinkMap;
 use crate::memory::{peek, read_array};
 
+const DT_NEEDED: usize = 1;
 const DT_PLTRELSZ: usize = 2;
 const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const DT_RELA: usize = 7;
 const DT_RELASZ: usize = 8;
+const DT_SONAME: usize = 14;
+const DT_RPATH: usize = 15;
 const DT_JMPREL: usize = 23;
+const DT_RUNPATH: usize = 29;
+const DT_RELACOUNT: usize = 0x6fff_fff9;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
+const STB_GLOBAL: u8 = 1;
 const STT_FUNC: u8 = 2;
 const STT_GNU_IFUNC: u8 = 10;
 const HIDDEN_VERSION: u16 = 0x8000;
@@ -73,17 +79,43 @@ impl LinkMap {
         self.exports().symbol(name)
     }
 
+    /// The address of the name by which other modules need it.
+    pub fn soname(self) -> Option<usize> {
+        self.entry(DT_SONAME).map(|offset| self.table(DT_STRTAB) + offset)
+    }
+
+    /// The address of its own list of folders with libraries.
+    pub fn search_path(self) -> Option<usize> {
+        self.entry(DT_RUNPATH).or_else(|| self.entry(DT_RPATH)).map(|offset| self.table(DT_STRTAB) + offset)
+    }
+
+    /// The addresses of the names of the libraries that it is linked to.
+    pub fn needed(self) -> impl Iterator<Item = usize> {
+        let entries = (self.dynamic()..).step_by(16).take_while(|&entry| peek(entry) != 0);
+        entries.filter(|&entry| peek(entry) == DT_NEEDED).map(move |entry| self.table(DT_STRTAB) + peek(entry + 8))
+    }
+
     #[inline(always)]
-    pub fn for_each_relocation(self, mut visit: impl FnMut(Relocation)) {
-        let mut visit_table = |table, size| {
-            for index in 0..self.entry(size).unwrap_or(0) / RELOCATION_SIZE {
+    pub fn for_each_relocation(self, visit: impl FnMut(Relocation)) {
+        self.for_relocations_from(0, visit);
+    }
+
+    /// Leaves out the many at the start that have no symbol.
+    pub fn for_each_symbol_relocation(self, visit: impl FnMut(Relocation)) {
+        self.for_relocations_from(self.entry(DT_RELACOUNT).unwrap_or(0), visit);
+    }
+
+    #[inline(always)]
+    fn for_relocations_from(self, first: usize, mut visit: impl FnMut(Relocation)) {
+        let mut visit_table = |table, size, first| {
+            for index in first..self.entry(size).unwrap_or(0) / RELOCATION_SIZE {
                 let entry = table + index * RELOCATION_SIZE;
                 let (place, info, addend) = (self.bias().wrapping_add(peek(entry)), peek(entry + 8), peek(entry + 16));
                 visit(Relocation { place, kind: info as u32, symbol: info >> 32, addend });
             }
         };
-        visit_table(self.table(DT_RELA), DT_RELASZ);
-        visit_table(self.table(DT_JMPREL), DT_PLTRELSZ);
+        visit_table(self.table(DT_RELA), DT_RELASZ, first);
+        visit_table(self.table(DT_JMPREL), DT_PLTRELSZ, 0);
     }
 }
 
@@ -122,6 +154,11 @@ impl Exports {
     pub fn is_named(self, index: usize, name: &[u8]) -> bool {
         let text = self.strings + word32(self.at(index).entry);
         name.iter().chain(&[0]).zip(text..).all(|(&byte, at)| read_array::<1>(at)[0] == byte)
+    }
+
+    /// None if the module only imports the symbol at an index.
+    pub fn definition(self, index: usize) -> Option<Symbol> {
+        Some(self.at(index)).filter(|symbol| symbol.is_defined())
     }
 
     fn at(self, index: usize) -> Symbol {
@@ -198,6 +235,11 @@ impl Symbol {
 
     fn kind(self) -> u8 {
         read_array::<1>(self.entry + 4)[0] & 15
+    }
+
+    /// Unique symbols count too.
+    pub fn is_weak(self) -> bool {
+        read_array::<1>(self.entry + 4)[0] >> 4 != STB_GLOBAL
     }
 
     pub fn is_function(self) -> bool {

@@ -25,6 +25,16 @@ pub struct BlockedCall {
     registers: [i64; REGISTERS.len()],
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EndlessWait {
+    pub address: u64,
+    /// What the word holds for as long as the thread is to sleep.
+    pub value: u32,
+    /// glibc does so for all but its mutexes, also without a timeout.
+    pub names_clock: bool,
+    pub pc: u64,
+}
+
 impl BlockedCall {
     /// Reads the thread's `syscall` file of /proc. None if the thread is running.
     pub fn parse(line: &[u8]) -> Option<Self> {
@@ -34,6 +44,19 @@ impl BlockedCall {
             *register = u64::from_str_radix(fields.next()?.strip_prefix("0x")?, 16).ok()? as i64;
         }
         Some(call)
+    }
+
+    /// None unless it waits on a word of this process's own, with no timeout.
+    pub fn endless_wait(self) -> Option<EndlessWait> {
+        let [address, operation, value, timeout, .., pc] = self.registers;
+        let (operation, command) = (operation as i32, operation as i32 & libc::FUTEX_CMD_MASK);
+        let is_wait = self.number == libc::SYS_futex && matches!(command, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET);
+        (is_wait && operation & libc::FUTEX_PRIVATE_FLAG != 0 && timeout == 0).then_some(EndlessWait {
+            address: address as u64,
+            value: value as u32,
+            names_clock: operation & libc::FUTEX_CLOCK_REALTIME != 0,
+            pc: pc as u64,
+        })
     }
 
     #[expect(non_upper_case_globals, reason = "they are libc's names")]

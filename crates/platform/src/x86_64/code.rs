@@ -6,6 +6,8 @@ use core::arch::asm;
 pub const ELF_MACHINE: u16 = libc::EM_X86_64;
 /// The kinds of relocation that give a symbol's address, for data and for calls.
 pub const SYMBOL_RELOCATIONS: [u32; 2] = [6, 7];
+/// A symbol's address plus the addend, as in a table of virtual functions.
+pub const ADDRESS_RELOCATION: u32 = 1;
 /// The kind that only adds the module's bias.
 pub const RELATIVE_RELOCATION: u32 = 8;
 

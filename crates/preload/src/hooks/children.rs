@@ -2,11 +2,11 @@
 
 use core::ffi::{c_int, c_void};
 
-use seamsan_checks::{life, signals};
-use seamsan_platform::arch::{HeldCall, call_address};
+use seamsan_checks::{forks, life, signals};
+use seamsan_platform::arch::{HeldCall, SavedRegisters, call_address};
 use seamsan_platform::memory::read_array;
 use seamsan_platform::signals::{NEVER_BLOCKED, bit, change_kernel_mask};
-use seamsan_platform::{next, os};
+use seamsan_platform::{next, os, saving_registers};
 use seamsan_process::run;
 use seamsan_wire::{Message, ProcessEvent};
 
@@ -16,7 +16,7 @@ use super::system_calls::{NO, check_call, writes};
 
 unsafe extern "C" {
     fn __register_atfork(
-        prepare: extern "C" fn(),
+        prepare: unsafe extern "C" fn(),
         parent: extern "C" fn(),
         child: extern "C" fn(),
         module: *const c_void,
@@ -26,13 +26,17 @@ unsafe extern "C" {
 pub fn watch_forks() {
     // SAFETY: the functions live as long as the process.
     unsafe { __register_atfork(before_fork, unblock_signals, after_fork_in_child, core::ptr::null()) };
+    signals::requests::report_waits_by(forks::report_wait);
 }
 
+saving_registers!(fn before_fork => on_fork);
+
 /// A handler that ran in the child before it is known might never return.
-extern "C" fn before_fork() {
+extern "C" fn on_fork(_: usize, saved: SavedRegisters) {
     // The C library's own two signals stay unblocked, since this thread may yet wait for a lock.
     let held_back = !(NEVER_BLOCKED | bit(32) | bit(33));
     start::thread().mask_before_fork.set(change_kernel_mask(libc::SIG_BLOCK, held_back));
+    forks::prepare(saved.caller().cursor());
     life::forking();
 }
 
@@ -41,7 +45,7 @@ extern "C" fn unblock_signals() {
 }
 
 extern "C" fn after_fork_in_child() {
-    life::forked();
+    forks::finish();
     seamsan_checks::memory::begin();
     unblock_signals();
 }
@@ -52,7 +56,8 @@ pub fn tell(pid: c_int, event: ProcessEvent) {
 
 /// `fork` makes a call that returns zero in the child.
 pub fn watching_fork(fork: impl FnOnce() -> usize) -> usize {
-    before_fork();
+    // SAFETY: the function takes nothing.
+    unsafe { before_fork() };
     let result = fork();
     if result as c_int == 0 {
         after_fork_in_child()
@@ -74,7 +79,7 @@ extern "C" fn _Fork() -> usize {
 }
 
 extern "C" fn start_clone(stack_top: usize) -> c_int {
-    life::forked();
+    life::forked(None);
     let (function, argument) = start::thread().cloned_start.get();
     // SAFETY: these are what the program gave to `clone`.
     let status = unsafe { call_address(function, [argument]) } as c_int;

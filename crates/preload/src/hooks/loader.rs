@@ -4,9 +4,10 @@
 use alloc::{format, string::String};
 use core::ffi::c_int;
 
+use seamsan_checks::linkage;
 use seamsan_platform::arch::Caller;
-use seamsan_platform::loader::early;
-use seamsan_platform::{holding, memory, next, os};
+use seamsan_platform::loader::{self, early};
+use seamsan_platform::{holding, memory, next, os, with_caller};
 use seamsan_process::{modules, run};
 
 use super::cxx::rivals;
@@ -23,15 +24,13 @@ holding!(#[unsafe(no_mangle)] pub fn dlsym => |call| {
     replacement.unwrap_or_else(|| next!(dlsym).address())
 });
 
-#[unsafe(no_mangle)]
-extern "C" fn dlclose(handle: usize) -> c_int {
+with_caller!(#[unsafe(no_mangle)] pub fn dlclose(1) => on_dlclose);
+
+extern "C" fn on_dlclose(handle: usize, caller: Caller) -> c_int {
     // A finished initialiser's control word is forgotten while it can still be read.
     start::thread().recorder.initialising_module();
-    modules::refresh();
     // SAFETY: the program's own call is passed on.
-    let result = unsafe { next!(dlclose).call([handle]) };
-    modules::refresh();
-    result as c_int
+    linkage::around_closing(handle, caller.cursor(), || unsafe { next!(dlclose).call([handle]) }) as c_int
 }
 
 export_before! {
@@ -45,13 +44,17 @@ export_before! {
     };
 }
 
+fn is_loader(caller: Caller) -> bool {
+    modules::known_at(caller.cursor().pc).is_some_and(|module| module.file_name().starts_with(b"ld"))
+}
+
 /// The loader allocates each new library's table of versions after it has mapped them all, and before it binds any.
 #[inline(always)]
 pub fn notice_calloc(item_size: usize, caller: Caller) {
     const VERSION_SIZE: usize = 24;
     #[inline(never)]
     fn look(caller: Caller) {
-        if modules::known_at(caller.cursor().pc).is_some_and(|module| module.file_name().starts_with(b"ld")) {
+        if is_loader(caller) {
             rivals::before_binding();
             // So the new ones are instrumented, and their allocators diverted, before their constructors run.
             start::thread().in_checker(|| plugins::before_constructors(modules::refresh));
@@ -59,5 +62,14 @@ pub fn notice_calloc(item_size: usize, caller: Caller) {
     }
     if item_size == VERSION_SIZE {
         look(caller);
+    }
+}
+
+/// It allocates a link map as so many items of one byte, which none of its other blocks has.
+#[inline(always)]
+pub fn notice_link_map(block: usize, count: usize, item_size: usize, caller: Caller) {
+    const MAP_SIZES: core::ops::Range<usize> = 1 << 10..8 << 10;
+    if item_size == 1 && MAP_SIZES.contains(&count) && is_loader(caller) {
+        linkage::note_loading(loader::LinkMap(block), caller.cursor());
     }
 }

@@ -40,7 +40,9 @@ extern "C" fn on_malloc(size: usize, caller: Caller) -> usize {
 
 extern "C" fn on_calloc(count: usize, size: usize, caller: Caller) -> usize {
     super::loader::notice_calloc(size, caller);
-    Call::on(start::thread(), &MALLOC, caller).allocate_zeroed(count.saturating_mul(size), DEFAULT_ALIGN)
+    let block = Call::on(start::thread(), &MALLOC, caller).allocate_zeroed(count.saturating_mul(size), DEFAULT_ALIGN);
+    super::loader::notice_link_map(block, count, size, caller);
+    block
 }
 
 extern "C" fn on_realloc(address: usize, size: usize, caller: Caller) -> usize {

@@ -50,7 +50,7 @@ fn start_relocated() {
     signals::install();
     run::join();
     mode::configure(run::settings());
-    life::report_start();
+    life::report_start(None);
     plugins::before_constructors(|| modules::start(&plugins::Changes));
     memory::start();
     endings::start();

@@ -103,7 +103,7 @@ impl Cards<'_> {
                 Row::Waiting => parts.push(html! { h3 { (row.caption()) } }),
             }
         }
-        html! { section.stack { h2 { (stack.verb) " at" } (self.place(rank, parts)) } }
+        html! { section.stack { h2 { (printable(stack.verb)) " at" } (self.place(rank, parts)) } }
     }
 
     fn frame_line(&self, frame: &Frame) -> Markup {

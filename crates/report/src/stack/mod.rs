@@ -3,13 +3,14 @@
 mod authors;
 mod paths;
 
+use std::collections::BTreeSet;
 use std::ptr;
 
 pub use authors::{is_string_routine, public_name};
 pub use paths::file_name;
 pub(crate) use paths::relative;
 
-use crate::{Finding, Frame, Kind, Operation};
+use crate::{BlockKind, Finding, Frame, Kind, Operation};
 
 /// A run of library frames keeps this many at its inner end and at its outer end.
 const LIBRARY_RUN_ENDS: (usize, usize) = (6, 3);
@@ -26,9 +27,10 @@ pub(crate) enum Role {
 /// One of a finding's stacks.
 #[derive(Clone, Copy)]
 pub(crate) struct Stack<'a> {
-    pub role: Role,
+    /// None for a related place.
+    pub role: Option<Role>,
     /// What happened there, such as "read" or "freed".
-    pub verb: &'static str,
+    pub verb: &'a str,
     pub frames: &'a [Frame],
 }
 
@@ -60,19 +62,29 @@ impl Finding {
 
     /// The stacks that have frames, the culprit and then the latest event first. Where damage was only noticed matters least, and comes last.
     pub(crate) fn recorded_stacks(&self) -> Vec<Stack<'_>> {
-        let first_free = if self.kind == Kind::DoubleFree { "first freed" } else { "freed" };
+        let (free, alloc) = match (self.kind, self.block.as_ref().map(|block| block.kind)) {
+            (Kind::DoubleFree, _) => ("first freed", "allocated"),
+            (_, Some(BlockKind::Library)) => ("unloaded", "loaded"),
+            (Kind::InvalidCall | Kind::UseAfterFree, None) => ("freed", "made"),
+            _ => ("freed", "allocated"),
+        };
         let detected = if self.kind == Kind::SignatureMismatch { "used" } else { "detected" };
-        [
-            (Role::Blame, "miscounted", &self.stacks.blame),
-            (Role::Access, self.access_verb(), &self.stacks.access),
-            (Role::Free, first_free, &self.stacks.free),
-            (Role::Alloc, "allocated", &self.stacks.alloc),
-            (Role::Detected, detected, &self.stacks.detected),
-        ]
-        .into_iter()
-        .filter(|(_, _, frames)| !frames.is_empty())
-        .map(|(role, verb, frames)| Stack { role, verb, frames })
-        .collect()
+        let verbs = [
+            (Role::Blame, "miscounted"),
+            (Role::Access, self.access_verb()),
+            (Role::Free, free),
+            (Role::Alloc, alloc),
+            (Role::Detected, detected),
+        ];
+        let named = verbs.map(|(role, verb)| Stack { role: Some(role), verb, frames: self.stack(role) });
+        let related = self.related.iter().map(|it| Stack { role: None, verb: &it.event, frames: &it.frames });
+        named.into_iter().chain(related).filter(|stack| !stack.frames.is_empty()).collect()
+    }
+
+    /// The paths of the modules that take part.
+    pub fn modules(&self) -> BTreeSet<&str> {
+        let frames = self.recorded_stacks().into_iter().flat_map(|stack| stack.frames);
+        frames.filter_map(|frame| frame.module.as_deref()).chain(self.libraries.iter().map(String::as_str)).collect()
     }
 
     /// The one frame that stands for the finding: the user's first line, if there is any.
@@ -85,13 +97,14 @@ impl Finding {
     pub(crate) fn access_verb(&self) -> &'static str {
         match (self.kind, self.access.as_ref().map(|access| access.operation)) {
             (Kind::Crash, _) => "crashed",
+            (Kind::LibraryClash, _) => "clashed",
             (Kind::InvalidCall | Kind::SignatureMismatch, _) => "called",
             (Kind::UninitialisedRead, None) => "used",
             (Kind::DoubleFree, _) => "freed again",
             (Kind::InvalidFree | Kind::MismatchedFree, _) | (_, Some(Operation::Free)) => "freed",
             (_, Some(Operation::Read)) => "read",
             (_, Some(Operation::Write)) => "written",
-            (_, Some(Operation::Execute)) => "executed",
+            (_, Some(Operation::Execute)) => "called",
             (_, None) => "accessed",
         }
     }

@@ -10,6 +10,7 @@ use crate::{Coverage, Ending, Finding, Instrumented, Kind, Occasion, Profile, Re
 
 /// The JSON report and the page have those of all errors.
 const MAX_ROUTE_LINES: usize = 10;
+const MAX_CLASH_LINES: usize = 3;
 
 /// One line for a clean run, and one more for each thing that qualifies it.
 pub fn summary(report: &Report, style: &Style) -> String {
@@ -148,8 +149,14 @@ fn notes(report: &Report) -> Vec<String> {
         let (blocks, bytes) = (counted(blocks, "lost block"), counted(bytes, "byte"));
         lines.push(format!("note: {blocks} ({bytes}) not counted as errors; --leaks all shows them"));
     }
+    // Nothing else would tell of a wrong library, and one line says all of it.
+    let (clashes, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|note| note.kind == Kind::LibraryClash);
+    lines.extend(clashes.iter().take(MAX_CLASH_LINES).map(|note| format!("note: {}", note.message)));
     let groups = [
-        (others, "that did not fail the run"),
+        (
+            others.into_iter().chain(clashes.into_iter().skip(MAX_CLASH_LINES)).collect::<Vec<_>>(),
+            "that did not fail the run",
+        ),
         (notes(Some(Suppressor::Rule)).collect(), "suppressed"),
         (notes(Some(Suppressor::BuiltIn)).collect(), "known to be by design"),
         (notes(Some(Suppressor::Baseline)).collect(), "already in the baseline"),

@@ -63,7 +63,8 @@ fn from_block(incident: &Incident, symbolizer: &mut Symbolizer) -> Option<Findin
     let library = inside.clone().next()?.module.clone();
     let maker = inside.filter(|frame| frame.module == library).last()?.name();
     let maker = maker.map_or_else(|| "a library".into(), |name| format!("{name}()"));
-    let mut finding = Finding::new(Kind::SignatureMismatch, format!("a pointer to a block from {maker} was cut to 32 bits"));
+    let mut finding =
+        Finding::new(Kind::SignatureMismatch, format!("a pointer to a block from {maker} was cut to 32 bits"));
     finding.help.push("look for an `int` in the declarations that return it, store it or pass it on.".into());
     finding.block = Some(crate::findings::block_of(block));
     finding.stacks.access = alloc.iter().filter(|frame| frame.is_managed()).cloned().collect();

@@ -12,10 +12,10 @@ use seamsan_signatures::home_of;
 use seamsan_wire::foreign::Signature;
 use seamsan_wire::{ModuleId, Settings};
 
-use super::debug_info::DebugInfo;
-use super::types::{self, Reach};
 use crate::elf::Elf;
 use crate::modules::{ModuleFile, Modules};
+use crate::symbols::debug_info::DebugInfo;
+use crate::symbols::types::{self, Reach};
 
 pub struct Function {
     pub name: String,

@@ -1,10 +1,8 @@
 //! Sets each foreign call against its function's definition, and judges what the process then observes.
 
 mod cuts;
-mod debug_info;
 mod definitions;
 pub mod help;
-mod types;
 mod words;
 
 use std::collections::HashMap;

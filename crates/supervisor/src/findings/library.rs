@@ -1,16 +1,18 @@
 //! Names the installed library that a stack runs in, with its version, so that the user knows where to report a bug.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use seamsan_report::{Frame, file_name};
+use seamsan_report::{Finding, Frame, Module, Report, file_name};
+
+use crate::modules::Modules;
 
 const DPKG: &str = "/var/lib/dpkg";
 
 /// Finding a name takes a search through the lists of all installed files.
-static NAMES: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+static PACKAGES: Mutex<BTreeMap<String, Option<String>>> = Mutex::new(BTreeMap::new());
 
 /// The library in which the stack starts, if it does not start in own or managed code.
 pub fn innermost(stack: &[Frame]) -> Option<String> {
@@ -30,13 +32,34 @@ fn modules(stack: &[Frame]) -> impl Iterator<Item = &str> {
 
 /// "scipy 1.15.0", or else the name of the file.
 fn name(module: &str) -> String {
-    let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
-    let find = || {
-        let path = Path::new(module);
-        let package = python_package(path).or_else(|| conda_package(path)).or_else(|| debian_package(module));
-        package.unwrap_or_else(|| file_name(module).to_owned())
+    package(module).unwrap_or_else(|| file_name(module).to_owned())
+}
+
+/// The name and version of the package that has installed a file.
+pub fn package(module: &str) -> Option<String> {
+    let mut packages = PACKAGES.lock().unwrap_or_else(PoisonError::into_inner);
+    let path = Path::new(module);
+    let find = || python_package(path).or_else(|| conda_package(path)).or_else(|| debian_package(module));
+    packages.entry(module.to_owned()).or_insert_with(find).clone()
+}
+
+/// Whether a library is the system's or conda's, and was not bundled by a package.
+pub fn is_distributed(library: &Path) -> bool {
+    let is_in_wheel = library.ancestors().any(|it| it.ends_with("site-packages") || it.ends_with("dist-packages"));
+    let is_prefix = |folder: &Path| folder.join("conda-meta").is_dir();
+    !is_in_wheel
+        && (["/usr/lib", "/lib"].iter().any(|it| library.starts_with(it)) || library.ancestors().any(is_prefix))
+}
+
+/// Those that a report to another project would name. A clean run has none, and so looks for no package.
+pub fn modules_of_errors(report: &Report, modules: &Modules) -> BTreeSet<Module> {
+    let paths: BTreeSet<_> = report.errors().flat_map(Finding::modules).collect();
+    let describe = |path: &str| Module {
+        path: path.into(),
+        package: package(path),
+        build_id: modules.at(Path::new(path)).and_then(|module| module.inspect(|elf| elf.build_id())?),
     };
-    names.entry(module.to_owned()).or_insert_with(find).clone()
+    paths.into_iter().map(describe).collect()
 }
 
 /// The entries of a folder that have this extension, each with the rest of its name.

@@ -57,6 +57,9 @@ pub fn from_incident(incident: &Incident, must_live: bool, checks: &Checks, symb
     if let Cause::Signal(seamsan_wire::Signal { place: Place::Unmapped { by, .. }, .. }) = &incident.cause {
         stacks.free = resolve(&by.frames);
     }
+    if let Cause::Call { problem: CallProblem::Rule { made: Some(made), .. }, .. } = &incident.cause {
+        stacks.alloc = resolve(&made.frames);
+    }
     *(if matches!(incident.cause, Cause::Damage { .. }) { &mut stacks.detected } else { &mut stacks.access }) = here;
 
     let mut draft = match (&incident.cause, block) {
@@ -75,9 +78,7 @@ pub fn from_incident(incident: &Incident, must_live: bool, checks: &Checks, symb
         }
         (Cause::Signal(signal), Some(_)) if matches!(signal.place, Place::Junk) => unset::draft(unset::Use::Followed),
         (Cause::Unset { address, length }, Some(block)) => unset::from_read(*address, *length, block),
-        (Cause::Call { function, problem }, _) => {
-            bad_call::draft(function, problem, &incident.stack, symbolizer.modules)
-        }
+        (Cause::Call { function, problem }, _) => bad_call::draft(function, problem, &incident.stack, symbolizer),
         (Cause::Signal(signal), _) if matches!(signal.place, Place::Forgotten) => access::from_forgotten(signal),
         (Cause::Signal(signal), _) => crash::from_signal(signal, &stacks.access, must_live, checks),
         (Cause::Range { function, address, length, write }, Some(block)) => {

@@ -8,11 +8,12 @@ use seamsan_report::{Finding, Kind};
 use seamsan_wire::{Fill, MAX_FILLED_SITES, Pattern};
 
 use super::behaviour::{Behaviour, Difference};
-use super::{Hunt, spelling, strategy};
+use super::{Hunt, strategy};
 use crate::cli::Checks;
 use crate::findings::unset;
 use crate::output::say;
 use crate::run::Outcome;
+use crate::spelling;
 
 /// A feature that is a toss of a coin follows the fill through so many pairs of runs once in 8,000 hunts.
 const PAIRS: usize = 7;

@@ -4,7 +4,6 @@ mod behaviour;
 mod confirm;
 mod fills;
 mod input;
-mod spelling;
 mod strategy;
 
 use std::collections::BTreeSet;
@@ -18,9 +17,9 @@ use seamsan_report::{Ending, Finding, Kind, Reproduction};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use crate::cli::{Checks, HuntArguments};
-use crate::config;
 use crate::output::{print, say};
 use crate::run::{self, Launch, Manner, Outcome, Runner};
+use crate::{config, spelling};
 use input::Input;
 use strategy::{Precision, main_error};
 

@@ -4,10 +4,7 @@ use std::path::Path;
 
 use seamsan_report::{Finding, Frame, Kind, Operation, Report};
 
-use crate::cli::{Call, Checks, GuardSide};
-
-/// What `malloc` promises. With less, a correct program may fail.
-pub const MALLOC_ALIGN: usize = 16;
+use crate::cli::{Call, Checks, GuardSide, MALLOC_ALIGN};
 
 /// The settings for one pass, cheapest first. Each adds one thing to the user's. The later ones are for what can't be
 /// instrumented, such as generated code.
@@ -103,7 +100,10 @@ impl Precision {
         match (finding.kind, &finding.block) {
             (Kind::Leak | Kind::Growth, _) => Self::Leak,
             (Kind::Crash, _) => Self::Crash,
-            (Kind::InvalidFree | Kind::InvalidCall, None) | (Kind::UninitialisedRead, _) => Self::Pinned,
+            (Kind::InvalidFree | Kind::InvalidCall, None)
+            | (Kind::UninitialisedRead | Kind::SignatureMismatch | Kind::LibraryClash, _) => Self::Pinned,
+            // A runtime's reference, which has no block.
+            (Kind::UseAfterFree, None) if finding.access.is_none() => Self::Pinned,
             (_, Some(block)) if saw_access && block.guarded => Self::Pinned,
             (_, Some(_)) if saw_access => Self::ShortStacks,
             _ => Self::Clue,

@@ -115,13 +115,14 @@ fn messages(program: &Path) -> Vec<Vec<u8>> {
                 blame: blame(),
                 after_error: false,
                 test,
+                scene: Default::default(),
             }
         })
     });
     // push rbp; mov rbp, rsp; mov rax, [rip + 16]; pop rbp; ret
     let function: Vec<u8> = vec![0x55, 0x48, 0x89, 0xE5, 0x48, 0x8B, 0x05, 16, 0, 0, 0, 0x5D, 0xC3];
     let others = [
-        Message::Started { program: path() },
+        Message::Started { program: path(), fork: None },
         Message::Modules(vec![path()]),
         Message::Exec { program: path(), replaces: true, hindrance: None },
         Message::Other { sender: std::process::id(), pid: 2, event: ProcessEvent::Spawned(path()) },

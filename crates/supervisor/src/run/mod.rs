@@ -4,6 +4,7 @@ mod analyst;
 mod child;
 mod deaths;
 mod folder;
+mod fork_waits;
 #[cfg(test)]
 mod fuzzing;
 mod inherited;
@@ -12,6 +13,7 @@ mod life;
 mod mailbox;
 mod memory;
 mod program;
+mod requests;
 mod server;
 mod settings;
 mod snapshots;
@@ -53,18 +55,19 @@ pub struct Run<'a> {
     /// A report is to draw the profile, so small sites matter too.
     draws_profile: bool,
     snapshots: snapshots::Snapshots,
+    forks: fork_waits::Forks,
 }
 
 impl<'a> Run<'a> {
     fn new(checks: &'a Checks, settings: Settings, instrumenter: Instrumenter) -> Self {
-        let (modules, watch_list, growth, snapshots) = Default::default();
-        Self { checks, settings, modules, watch_list, instrumenter, growth, draws_profile: false, snapshots }
+        let (modules, watch_list, growth, snapshots, forks) = Default::default();
+        Self { checks, settings, modules, watch_list, instrumenter, growth, draws_profile: false, snapshots, forks }
     }
 }
 
 /// What stays the same from one run of a hunt to the next.
 pub struct Runner<'a> {
-    command: &'a [OsString],
+    target: &'a Target,
     library: &'a [u8],
     pub output: Output,
     pub filter: Filter,
@@ -108,11 +111,12 @@ impl<'a> Runner<'a> {
         let (mut output, filter) = (Output::prepare(&target.output)?, Filter::load(&target.output)?);
         let failure = Some("the run did not finish: seamsan was killed, or is still running".into());
         output.begin(&Report { failure, ..new_report(&target.command) })?;
-        Ok(Self { command: &target.command, library, output, filter, manner })
+        Ok(Self { target, library, output, filter, manner })
     }
 
     pub fn run(&mut self, checks: &Checks, launch: Launch) -> Outcome {
-        let mut outcome = Outcome { report: new_report(self.command), ..Outcome::default() };
+        let mut outcome = Outcome { report: new_report(&self.target.command), ..Outcome::default() };
+        outcome.report.invocation = Some(crate::spelling::run_command(checks, self.target));
         if let Err(error) = check(self, checks, launch, &mut outcome) {
             outcome.report.failure = Some(format!("{error:#}"));
             outcome.failure_status = Some(error.downcast_ref().map_or(FAILURE_STATUS, Refusal::status));
@@ -146,7 +150,7 @@ fn new_report(command: &[OsString]) -> Report {
 
 /// Runs the command and fills in the report. An error means that it was not checked, or not as was asked.
 fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Outcome) -> Result<()> {
-    let (command, report) = (runner.command, &mut outcome.report);
+    let (command, report) = (&runner.target.command, &mut outcome.report);
     program::check_command(&command[0])?;
     let mut folder = RunFolder::create()?;
     let library = library::unpack(runner.library, folder.path())?;
@@ -165,6 +169,8 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
         let ending = std::thread::scope(|scope| {
             let (_keeps_ticking, until) = std::sync::mpsc::channel();
             scope.spawn(|| folder.count_ticks(until));
+            let (_keeps_watching, until) = std::sync::mpsc::channel();
+            scope.spawn(|| run.forks.watch(until));
             child.wait(&run.watch_list)
         });
         (ending, stragglers::wait(&run.watch_list, &folder, checks.wait_children, || child.is_interrupted()))
@@ -180,6 +186,9 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     (outcome.timed_out, outcome.had_collector) = (timed_out, counters[counter::MANAGED_PROCESSES] > 0);
 
     report.ending = Some(ending);
+    if runner.output.keeps_notes() {
+        report.modules = crate::findings::library::modules_of_errors(report, &run.modules);
+    }
     report.coverage = run.watch_list.coverage(&run.modules, &counters);
     (report.coverage.unfinished_tests, report.coverage.survivors) = (unfinished_tests, survivors);
     report.coverage.foreign_functions = foreign_functions;

@@ -33,6 +33,7 @@ pub enum Work {
     Filled { site: u32, block: Box<seamsan_wire::Block> },
     Test(TestEvent),
     Foreign(Box<seamsan_wire::foreign::Request>),
+    Linkage(seamsan_wire::scene::Linkage),
 }
 
 /// Work for the analyst, whose process waits for the reply.
@@ -122,7 +123,8 @@ impl<'a> Server<'a> {
 
     /// The reply, or the work that the analyst must do to find it.
     fn answer(&self, pid: u32, message: Message) -> Result<Reply, Work> {
-        let Run { settings, modules, watch_list, instrumenter, growth, draws_profile, snapshots, checks } = self.run;
+        let Run { settings, modules, watch_list, instrumenter, growth, draws_profile, snapshots, forks, checks } =
+            self.run;
         fn path(bytes: &[u8]) -> &Path {
             Path::new(OsStr::from_bytes(bytes))
         }
@@ -139,6 +141,7 @@ impl<'a> Server<'a> {
             Message::LeakRules(rules) => return Err(Work::LeakRules(rules)),
             Message::Filled { site, block } => return Err(Work::Filled { site, block }),
             Message::Foreign(request) => return Err(Work::Foreign(request)),
+            Message::Linkage(linkage) => return Err(Work::Linkage(linkage)),
             Message::Test(event) => return Err(Work::Test(event)),
             Message::Modules(paths) => {
                 let opened = paths.iter().map(|bytes| modules.open(path(bytes), settings));
@@ -185,7 +188,8 @@ impl<'a> Server<'a> {
             }
             Message::SnapshotBegun => return Ok(Reply::Bytes(snapshots.begin(pid, growth))),
             Message::Snapshot(snapshot) => return Err(Work::Snapshot(snapshot)),
-            Message::Started { program } => {
+            Message::Started { program, fork } => {
+                forks.started(pid, fork);
                 growth.started(pid);
                 watch_list.started(pid, path(&program));
             }

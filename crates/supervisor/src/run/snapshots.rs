@@ -1,16 +1,14 @@
 //! Has a running process take a snapshot of itself, and waits for the analyst's report of it.
-#![expect(unsafe_code, reason = "nix has no call that sends a value to one thread")]
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use nix::libc;
 use seamsan_platform::arch::{BlockedCall, Harm};
 use seamsan_report::Report;
 use seamsan_wire::memory::SNAPSHOT_REQUEST;
 
-use super::WatchList;
+use super::{WatchList, requests};
 use crate::growth::Growth;
 
 /// A thread in the middle of an allocation does not answer, and is asked again.
@@ -93,19 +91,10 @@ impl Snapshots {
 fn ask(pid: u32) -> Option<Vec<u8>> {
     let describe = |thread: std::fs::DirEntry| {
         let status = std::fs::read_to_string(thread.path().join("status")).ok()?;
-        let mask = |name| u64::from_str_radix(status.lines().find_map(|it| it.strip_prefix(name))?.trim(), 16).ok();
-        let is_ready = (mask("SigCgt:")? & !mask("SigBlk:")?) >> (libc::SIGBUS - 1) & 1 != 0;
         let call = std::fs::read(thread.path().join("syscall")).unwrap_or_default();
         let harm = BlockedCall::parse(&call).map_or(Harm::Possible, BlockedCall::harm);
-        (is_ready && !status.contains("State:\tZ")).then_some((
-            harm,
-            thread.file_name().to_str()?.parse::<i32>().ok()?,
-            call,
-        ))
+        requests::would_be_answered(&status).then_some((harm, thread.file_name().to_str()?.parse().ok()?, call))
     };
     let (_, tid, call) = std::fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten().filter_map(describe).min()?;
-    let mut info = [0i32; 32];
-    (info[0], info[2], info[6]) = (libc::SIGBUS, libc::SI_QUEUE, SNAPSHOT_REQUEST as i32);
-    // SAFETY: the array is laid out as a `siginfo_t`, which the kernel only reads.
-    (unsafe { libc::syscall(libc::SYS_rt_tgsigqueueinfo, pid, tid, libc::SIGBUS, info.as_ptr()) } == 0).then_some(call)
+    requests::send(pid, tid, SNAPSHOT_REQUEST).then_some(call)
 }

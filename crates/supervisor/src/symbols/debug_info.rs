@@ -1,4 +1,4 @@
-//! Finds a function's entry in a module's DWARF. Only the unit that holds the function is read.
+//! Finds a function's or a variable's entry in a module's DWARF. For a function, only its unit is read.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -11,10 +11,10 @@ use gimli::{AttributeValue, DebugInfoOffset, DwAt, DwTag, DwarfSections, Section
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection};
 
+use super::debug_files;
 use crate::elf::{Cache, Elf};
 use crate::mapped::Mapped;
 use crate::modules::ModuleFile;
-use crate::symbols::debug_files;
 
 type Bytes<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
 type Dwarf<'a> = gimli::Dwarf<Bytes<'a>>;
@@ -66,6 +66,8 @@ struct Index {
     is_complete: bool,
     /// For the units that were read, their functions by the start of each piece.
     functions: HashMap<DebugInfoOffset, HashMap<u64, UnitOffset>>,
+    /// By address, once one was asked for.
+    variables: Option<HashMap<u64, (DebugInfoOffset, UnitOffset)>>,
 }
 
 impl DebugInfo {
@@ -85,6 +87,15 @@ impl DebugInfo {
         let unit = Rc::new(dwarf.unit(dwarf.unit_header(start).ok()?).ok()?);
         let functions = self.index.functions.entry(start).or_insert_with(|| functions_in(&dwarf, &unit));
         let entry = unit.entry(*functions.get(&address)?).ok()?;
+        read(Entry { dwarf: &dwarf, others: &RefCell::default(), unit, entry, supplement: dwarf.sup() })
+    }
+
+    /// The same for a variable with a fixed address.
+    pub fn with_variable<T>(&mut self, address: u64, read: impl FnOnce(Entry) -> Option<T>) -> Option<T> {
+        let dwarf = self.sections.borrow_with_sup(self.supplement.as_ref(), Section::bytes);
+        let &(start, offset) = self.index.variables.get_or_insert_with(|| variables_in(&dwarf)).get(&address)?;
+        let unit = Rc::new(dwarf.unit(dwarf.unit_header(start).ok()?).ok()?);
+        let entry = unit.entry(offset).ok()?;
         read(Entry { dwarf: &dwarf, others: &RefCell::default(), unit, entry, supplement: dwarf.sup() })
     }
 }
@@ -141,6 +152,32 @@ fn functions_in(dwarf: &Dwarf, unit: &Unit) -> HashMap<u64, UnitOffset> {
     functions
 }
 
+fn variables_in(dwarf: &Dwarf) -> HashMap<u64, (DebugInfoOffset, UnitOffset)> {
+    let (mut variables, mut headers) = (HashMap::new(), dwarf.units());
+    while let Ok(Some(header)) = headers.next() {
+        let Some((start, unit)) = header.debug_info_offset().zip(dwarf.unit(header).ok()) else { continue };
+        let mut entries = unit.entries();
+        while let Ok(Some(entry)) = entries.next_dfs() {
+            if entry.tag() == gimli::DW_TAG_variable
+                && let Some(address) =
+                    entry.attr_value(gimli::DW_AT_location).and_then(|it| fixed_address(dwarf, &unit, it))
+            {
+                variables.insert(address, (start, entry.offset()));
+            }
+        }
+    }
+    variables
+}
+
+fn fixed_address(dwarf: &Dwarf, unit: &Unit, location: AttributeValue<Bytes>) -> Option<u64> {
+    let mut operations = location.exprloc_value()?.operations(unit.encoding());
+    match (operations.next().ok()??, operations.next().ok()?) {
+        (gimli::Operation::Address { address }, None) => Some(address),
+        (gimli::Operation::AddressIndex { index }, None) => dwarf.address(unit, index).ok(),
+        _ => None,
+    }
+}
+
 /// One entry, from which its references can be followed into any unit.
 #[derive(Clone)]
 pub struct Entry<'a> {
@@ -162,9 +199,9 @@ impl<'a> Entry<'a> {
     }
 
     pub fn number(&self, name: DwAt) -> Option<u64> {
-        let value = self.entry.attr_value(name)?;
+        let value = self.entry.attr(name)?.raw_value();
         // DWARF 2 has a field's offset as an addition.
-        let AttributeValue::Exprloc(expression) = value else { return value.udata_value() };
+        let Some(expression) = value.exprloc_value() else { return value.udata_value() };
         let mut operations = expression.operations(self.unit.encoding());
         match (operations.next().ok()?, operations.next().ok()?) {
             (Some(gimli::Operation::PlusConstant { value }), None) => Some(value),
@@ -180,6 +217,13 @@ impl<'a> Entry<'a> {
     pub fn language(&self) -> Option<gimli::DwLang> {
         let root = self.unit.entry(self.unit.header.root_offset()).ok()?;
         root.attr(gimli::DW_AT_language)?.u16_value().map(gimli::DwLang)
+    }
+
+    /// The compiler of its unit. GCC adds its options.
+    pub fn producer(&self) -> Option<String> {
+        let root = self.unit.entry(self.unit.header.root_offset()).ok()?;
+        let text = self.dwarf.attr_string(&self.unit, root.attr_value(gimli::DW_AT_producer)?).ok()?;
+        Some(text.to_string_lossy().into_owned())
     }
 
     pub fn children(&self) -> Vec<Self> {

@@ -1,8 +1,10 @@
 //! Gives frames their names and lines, and says whose they are.
 
 pub mod debug_files;
+pub mod debug_info;
 pub mod dwarf;
 mod module_symbols;
+pub mod types;
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -62,7 +64,7 @@ impl<'a> Symbolizer<'a> {
     }
 
     /// A stack lacks the hook that it was taken in, and a stripped C library has no names for its string functions.
-    fn callee(&mut self, frame: &seamsan_wire::Frame) -> Option<String> {
+    pub fn callee(&mut self, frame: &seamsan_wire::Frame) -> Option<String> {
         let &seamsan_wire::Frame::Native { module, offset, .. } = frame else { return None };
         let read = || self.modules.get(module)?.inspect(|elf| callee::imported(elf, offset))?;
         self.callees.entry((module, offset)).or_insert_with(read).clone()

@@ -1,4 +1,4 @@
-//! From a function's entry in DWARF to its signature.
+//! From a function's entry in DWARF to its signature, and from a variable's to its type.
 #![expect(non_upper_case_globals, reason = "DWARF's own names")]
 
 use gimli::constants::*;
@@ -20,7 +20,7 @@ pub enum Reach {
 
 /// The signature and the line of the definition. None if the entry does not tell how the function is called.
 pub fn of_function(entry: Entry, reach: Reach) -> Option<(Signature, Option<u32>)> {
-    let language = crate::symbols::dwarf::language_name(entry.language()?);
+    let language = super::dwarf::language_name(entry.language()?);
     // A concrete copy of a function may have lost parameters. Fortran's do not say whether they come by address.
     let function = entry.follow(DW_AT_abstract_origin).unwrap_or(entry);
     let declared = function.follow(DW_AT_specification).unwrap_or_else(|| function.clone());
@@ -37,6 +37,12 @@ pub fn of_function(entry: Entry, reach: Reach) -> Option<(Signature, Option<u32>
     let is_unsure = !declared.has(DW_AT_prototyped) && (is_bare || language == "c" && has_float);
     let line = function.number(DW_AT_decl_line).and_then(|line| line.try_into().ok());
     (!is_unsure).then_some((signature, line))
+}
+
+pub fn of_variable(entry: Entry) -> Option<Value> {
+    let declared = if entry.has(DW_AT_type) { entry } else { entry.follow(DW_AT_specification)? };
+    let mut reader = Reader { depth: 0, entries: 0, is_cxx: false, has_seen_methods: false };
+    Some(reader.value(&declared, Reach::Pointees))
 }
 
 struct Reader {

@@ -5,10 +5,12 @@ pub mod fault;
 mod frame_size;
 mod parameters;
 mod prologue;
+mod same_code;
 
 pub use frame_size::{FrameSize, frame_size};
 pub use parameters::may_read;
 pub use prologue::relocate;
+pub use same_code::is_same_code;
 pub use seamsan_platform::arch::{PAGE, is_canonical};
 
 /// As users know it.

@@ -59,7 +59,22 @@ static VALUE rules(VALUE self) {
     return array;
 }
 
+static VALUE listener;
+
+static VALUE listen(VALUE self, VALUE object, VALUE bug) {
+    if (!RTEST(bug)) rb_gc_register_address(&listener);
+    listener = object;
+    return Qtrue;
+}
+
+static VALUE notify(VALUE self) {
+    volatile VALUE result = rb_funcallv(listener, rb_intern("size"), 0, NULL); /* @access:moved */
+    return result;
+}
+
 void Init_faulty(void) {
+    rb_define_global_function("listen", listen, 2);
+    rb_define_global_function("notify", notify, 0);
     malloc(10); /* What the set-up loses once is no error. */
     rb_define_global_function("rules", rules, 0);
     rb_define_global_function("new_note", new_note, 2);

@@ -30,6 +30,13 @@ def compaction
   Array.new(2000) { |number| "text #{number}" * 100 }.each_slice(2).map(&:first).tap { GC.compact }.size
 end
 
+def moved
+  # The listener lies among litter, so a compaction moves it away or frees it.
+  Thread.new { listen(Array.new(50_000) { [1] }[40_000], BUG) }.join
+  GC.compact
+  notify # @access:moved
+end
+
 def disabled
   rules.sum { |text| text.count("-") }
 end

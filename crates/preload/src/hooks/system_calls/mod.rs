@@ -6,8 +6,8 @@ mod x86_64;
 
 use core::ffi::c_int;
 
-use seamsan_checks::life;
 use seamsan_checks::ranges::Checker;
+use seamsan_checks::{incidents, life};
 use seamsan_platform::arch::HeldCall;
 use seamsan_platform::memory::peek;
 use seamsan_platform::{holding, next, seccomp};
@@ -28,6 +28,9 @@ pub fn is_checked(name: &[u8]) -> bool {
 #[inline(never)]
 pub fn check_call(call: &HeldCall, function: &'static str, arguments: &[Argument]) {
     Call { checker: Checker { function, caller: call.caller() }, values: call.arguments }.check(arguments);
+    if call.arguments[0] as c_int == libc::STDERR_FILENO && function == "write" {
+        incidents::last_words::note_error_output(call.arguments[1], call.arguments[2]);
+    }
 }
 
 holding!(#[unsafe(no_mangle)] pub fn syscall => |call| {

@@ -14,6 +14,7 @@ use super::server::{Job, Work};
 use super::test_log::{TestLog, losses};
 use super::{Manner, Run, settings};
 use crate::declarations::Declarations;
+use crate::explainers::Explainers;
 use crate::findings::{self, Filter};
 use crate::output::{self, Output};
 use crate::symbols::Symbolizer;
@@ -27,6 +28,7 @@ pub struct Analyst<'a> {
     report: &'a mut Report,
     symbolizer: Symbolizer<'a>,
     declarations: Declarations<'a>,
+    explainers: Explainers,
     /// The fingerprint whose repeats each counter holds.
     counted: Vec<String>,
     root_crashed: bool,
@@ -54,7 +56,7 @@ impl<'a> Analyst<'a> {
     ) -> Self {
         let symbolizer = Symbolizer::new(&run.modules, &run.settings);
         let declarations = Declarations::new(&run.modules, &run.settings);
-        let (counted, tests, unshown, filled) = Default::default();
+        let (explainers, counted, tests, unshown, filled) = Default::default();
         let root_crashed = false;
         Self {
             run,
@@ -65,6 +67,7 @@ impl<'a> Analyst<'a> {
             report,
             symbolizer,
             declarations,
+            explainers,
             counted,
             root_crashed,
             tests,
@@ -106,6 +109,12 @@ impl<'a> Analyst<'a> {
                 let (answer, note) = self.declarations.answer(*request, pid, &mut self.symbolizer);
                 note.map(|note| self.record(note, pid));
                 Reply::Foreign(answer)
+            }
+            Work::Linkage(linkage) => {
+                for finding in self.explainers.check(&linkage, &mut self.symbolizer) {
+                    self.record(finding, pid);
+                }
+                Reply::Done
             }
             Work::Test(event) => Reply::Text(self.follow_test(event, pid).unwrap_or_default()),
         }
@@ -187,7 +196,10 @@ impl<'a> Analyst<'a> {
         let must_live = pid == self.root || has_plug_in;
         let mut finding = match self.declarations.explain(incident, pid, &mut self.symbolizer) {
             Some(finding) => finding,
-            None => findings::from_incident(incident, must_live, self.run.checks, &mut self.symbolizer),
+            None => {
+                let failure = findings::from_incident(incident, must_live, self.run.checks, &mut self.symbolizer);
+                self.explainers.explain(failure, incident, &mut self.symbolizer)
+            }
         };
         let test = match incident.cause {
             // Of tests that run side by side, the one that meets damage may be innocent.
