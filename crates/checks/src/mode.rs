@@ -63,6 +63,11 @@ pub fn is_thorough() -> bool {
 }
 
 #[inline(always)]
+pub(crate) fn is_filling() -> bool {
+    IS_FILLING.load(Relaxed)
+}
+
+#[inline(always)]
 pub fn fill() -> Option<&'static Fill> {
     IS_FILLING.load(Relaxed).then(|| run::settings().fill.as_ref())?
 }

@@ -7,6 +7,7 @@ use seamsan_platform::{loader, original};
 use seamsan_wire::{CallProblem, Cause};
 
 use crate::incidents;
+use crate::variables::{self, Holder};
 
 /// The block that a range should lie in and does not.
 #[inline(always)]
@@ -28,6 +29,15 @@ impl Checker {
     pub fn check(self, address: usize, length: usize, write: bool) {
         if let Some(block) = offended_block(address, length, write) {
             self.report(block, address, length, write);
+        } else if !seamsan_heap::layout::BLOCKS.contains(&address) && variables::are_known_to(self.caller) {
+            self.check_variable(Holder::at(address, self.caller), address, length, write);
+        }
+    }
+
+    #[inline(never)]
+    pub fn check_variable(self, holder: Option<Holder>, address: usize, length: usize, write: bool) {
+        if let Some(holder) = holder {
+            holder.check(self.public_name(), address, length, write, self.caller.cursor());
         }
     }
 

@@ -54,6 +54,15 @@ pub mod heap {
     }
 }
 
+/// Checks of the accesses that generated code makes.
+pub mod instrumenting {
+    pub use seamsan_checks::instrumenting::{is_wanted, start_generated};
+
+    pub fn is_instrumented(pc: usize) -> bool {
+        seamsan_process::copies::of_code_at(pc).is_some()
+    }
+}
+
 /// What the leak scan must be told.
 pub mod leaks {
     pub use seamsan_checks::declared::{disable as ignore_new_blocks, enable as stop_ignoring_new_blocks};

@@ -30,6 +30,9 @@ pub trait Plugin: Sync {
         None
     }
 
+    /// A compiler has registered the unwind tables of these functions, which have not run.
+    fn code_registered(&self, _functions: &[core::ops::Range<usize>]) {}
+
     /// The name of a variable, and what `getenv` is to say of it if it is not set.
     fn default_variable(&self) -> Option<(&'static CStr, &'static CStr)> {
         None

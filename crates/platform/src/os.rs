@@ -250,17 +250,17 @@ pub fn read_file(path: &[u8]) -> Result<Vec<u8>, Errno> {
 
 /// False for a pipe, a device or a folder.
 pub fn is_plain_file(path: &[u8]) -> bool {
-    status_of(path).is_some_and(|status| status.st_mode & libc::S_IFMT == libc::S_IFREG)
+    status_of(&terminated(path)).is_some_and(|status| status.st_mode & libc::S_IFMT == libc::S_IFREG)
 }
 
 /// False also where /proc can't be read.
 pub fn has_other_threads() -> bool {
     // A folder has two links, and one for each folder in it.
-    status_of(b"/proc/self/task").is_some_and(|status| status.st_nlink > 3)
+    status_of(b"/proc/self/task\0").is_some_and(|status| status.st_nlink > 3)
 }
 
-fn status_of(path: &[u8]) -> Option<libc::stat> {
-    let name = terminated(path);
+/// The name must be terminated.
+fn status_of(name: &[u8]) -> Option<libc::stat> {
     // SAFETY: zeros are a valid `stat`, which the kernel fills in. The name is terminated.
     unsafe {
         let mut status: libc::stat = core::mem::zeroed();

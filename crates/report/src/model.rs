@@ -161,10 +161,14 @@ pub enum Kind {
     Growth,
     SignatureMismatch,
     LibraryClash,
+    DataRace,
+    StackBufferOverflow,
+    GlobalBufferOverflow,
+    UseAfterReturn,
 }
 
 impl Kind {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 17] = [
         Self::UseAfterFree,
         Self::BufferOverflow,
         Self::BufferUnderflow,
@@ -178,6 +182,10 @@ impl Kind {
         Self::Growth,
         Self::SignatureMismatch,
         Self::LibraryClash,
+        Self::DataRace,
+        Self::StackBufferOverflow,
+        Self::GlobalBufferOverflow,
+        Self::UseAfterReturn,
     ];
 
     pub fn name(self) -> &'static str {
@@ -195,6 +203,10 @@ impl Kind {
             Self::Growth => "growth",
             Self::SignatureMismatch => "signature-mismatch",
             Self::LibraryClash => "library-clash",
+            Self::DataRace => "data-race",
+            Self::StackBufferOverflow => "stack-buffer-overflow",
+            Self::GlobalBufferOverflow => "global-buffer-overflow",
+            Self::UseAfterReturn => "use-after-return",
         }
     }
 }
@@ -335,6 +347,8 @@ pub struct Stacks {
     pub alloc: Vec<Frame>,
     /// The call that caused it, where that is none of the others: the function that left a reference count wrong.
     pub blame: Vec<Frame>,
+    /// In a race, the other thread's access.
+    pub other: Vec<Frame>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -54,6 +54,10 @@ fn rule(kind: Kind) -> Value {
         Kind::Growth => ("The memory from one site keeps growing.", Some(770)),
         Kind::SignatureMismatch => ("A foreign function is declared otherwise than it is defined.", Some(628)),
         Kind::LibraryClash => ("Two libraries can't share a process as they were loaded.", None),
+        Kind::DataRace => ("Two threads used the same bytes at once, and one of them wrote.", Some(362)),
+        Kind::StackBufferOverflow => ("Memory outside a local variable was used.", Some(121)),
+        Kind::GlobalBufferOverflow => ("Memory outside a global variable was used.", Some(119)),
+        Kind::UseAfterReturn => ("A frame was used after its function had returned.", Some(562)),
     };
     let tags: Vec<String> = weakness.iter().map(|number| format!("external/cwe/cwe-{number}")).collect();
     json!({

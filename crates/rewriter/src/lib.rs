@@ -1,28 +1,46 @@
-//! Makes a copy of a module's code that tests each access to the heap.
+//! Makes a copy of machine code with probes before its accesses to memory.
 //!
 //! The module itself keeps its calls, so that return addresses, function pointers and unwind tables stay as they are.
 //! Jumps over each function's entry and each return site lead into the copy. Whatever is not understood is left alone.
+//!
+//! | Step | Gives |
+//! |---|---|
+//! | [`code`], from a file or a compiler | bytes, and where the functions are |
+//! | the processor's decoder | [`instruction`]s with their [`memory`] accesses, which are the same for every processor |
+//! | [`program`] and [`patches`] | what is copied, and the jumps that lead there |
+//! | [`passes`] | the probes of each function |
+//! | the processor's copier, and [`output`] | the copy and its tables |
+//!
+//! Only an outline of each instruction is kept for the whole module. The rest is done one function at a time.
 #![forbid(unsafe_code)]
 
+mod code;
 mod instruction;
 mod liveness;
-mod module;
+mod memory;
+mod output;
+mod passes;
 mod patches;
 mod program;
-mod unwinding;
+mod self_reading;
+#[cfg(test)]
+mod testing;
+mod variables;
 mod x86_64;
 
-use seamsan_wire::image::{Image, Patch, Place};
+use seamsan_wire::image::Image;
 
-use module::Module;
+pub use code::Code;
+pub use output::Storage;
 use program::Program;
+pub use variables::{Anchor, Local, Variables};
 use x86_64 as arch;
 
 /// It differs between any two builds that may make different copies.
 pub const VERSION: &str = env!("REWRITER_VERSION");
 
 /// Why a whole module is left alone.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("its file is not an x86-64 program or library")]
     Unreadable,
@@ -30,63 +48,50 @@ pub enum Refusal {
     NoFunctions,
     #[error("the loader changes its code")]
     TextRelocations,
-    #[error("its code relies on staying where it is")]
+    #[error("its code relies on staying where it is, or as it is")]
     Immovable,
     #[error("it has too much code")]
     TooLarge,
+    #[error("its copy can't be written: {0}")]
+    Unwritable(#[from] std::io::Error),
 }
 
-pub struct Rewritten {
-    /// What a process maps.
-    pub contents: Vec<u8>,
-    pub image: Image,
+/// Which probes a copy gets, besides the checks of the heap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    /// Accesses near each other share no check, so that each shows whether the bytes that it reads were ever set.
+    pub checks_each_access: bool,
+    /// Indexes into locals and globals.
+    pub bounds: bool,
+    /// Every pointer that leads into the stack.
+    pub stack: bool,
+    pub races: bool,
 }
 
-/// How many tests a copy has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Grain {
-    /// Accesses near each other share one, which is enough to tell whether they all lie in a block.
-    Shared,
-    /// Each has its own, and so sees whether the bytes that it reads were ever set.
-    Each,
-}
-
-pub fn rewrite(file: &[u8], grain: Grain) -> Result<Rewritten, Refusal> {
-    let module = Module::read(file)?;
-    let mut program = Program::decode(&module);
+/// The copy goes to the first storage that `open` gives. The others hold its tables for a while.
+pub fn rewrite<S: Storage>(
+    code: &Code,
+    variables: &Variables,
+    options: Options,
+    open: impl FnMut() -> std::io::Result<S>,
+) -> Result<(S, Image), Refusal> {
+    let mut program = Program::survey(code, options)?;
     let plan = patches::plan(&mut program);
-    let copy = arch::emit(&module, &program, &plan, &liveness::before_each(&program), grain);
-
-    let patches = plan.jumps.iter().map(|jump| Patch {
-        at: jump.at,
-        target: if jump.is_short { jump.to } else { copy.offsets[jump.to as usize] },
-        is_short: jump.is_short,
-        replaced: std::array::from_fn(|index| module.text.get(jump.at as usize + index).copied().unwrap_or(0)),
-    });
-    let patches: Vec<_> = patches.flat_map(Patch::to_words).collect();
-    // A jump to a function goes by way of its entry, which a plug-in may divert.
-    let mut translations = copy.offsets;
-    for function in program.functions.iter().filter(|function| plan.is_patched(function.range.start)) {
-        translations[function.range.start as usize] = 0;
+    let mut output = output::Output::new(open)?;
+    let mut layouts = variables::Layouts::new(code, variables, options);
+    let mut copier = arch::Copier::new(code, &program, &plan);
+    for function in program.functions.iter().filter(|it| it.is_copied || options.bounds && !it.is_gap) {
+        let body = arch::decode(code, function.range.clone(), function.has_frame_pointer);
+        let frame = layouts.add(&body);
+        if function.is_copied {
+            let live = liveness::before_each(&body, &program.boundary(code, function));
+            let context = passes::Context { code, program: &program, plan: &plan, function, body: &body, live: &live };
+            copier.add(function, &body, &live, passes::run(&context, frame.as_ref(), options));
+            if copier.is_full() {
+                output.add(copier.take_piece())?;
+            }
+        }
     }
-
-    let mut contents = copy.code;
-    let code = 0..contents.len();
-    let mut append = |words: &[u32]| {
-        contents.resize(contents.len().next_multiple_of(4), 0);
-        let start = contents.len();
-        contents.extend(words.iter().flat_map(|word| word.to_le_bytes()));
-        start..contents.len()
-    };
-    let image = Image {
-        text: module.start..module.start + module.text.len() as u64,
-        code,
-        relocations: append(&copy.relocations),
-        translations: append(&translations),
-        places: append(&copy.places.into_iter().flat_map(Place::to_words).collect::<Vec<_>>()),
-        patches: append(&patches),
-        accesses: program.accesses,
-        checked: plan.checked,
-    };
-    Ok(Rewritten { contents, image })
+    output.add(copier.take_piece())?;
+    output.finish(code, &program, &plan, copier.finish(), layouts)
 }

@@ -1,4 +1,4 @@
-//! Which registers and flags hold a value that is still needed, so that a test must keep them.
+//! Which registers and flags hold a value that is still needed, so that a probe must keep them.
 //!
 //! The calling convention is not trusted with registers: compilers keep values in those that they know a callee to leave
 //! alone. Flags count as dead at a call and a return, unless the module is seen to pass them there.
@@ -6,60 +6,51 @@
 use std::collections::HashSet;
 
 use crate::arch::{FLAGS, REGISTERS};
-use crate::instruction::{Flow, Places};
-use crate::program::{Function, Program};
+use crate::code::Code;
+use crate::instruction::{Body, Flow, Registers};
 
-const EVERYTHING: Places = FLAGS | REGISTERS;
+pub const EVERYTHING: Registers = FLAGS | REGISTERS;
 
 /// The functions that read their caller's flags, and those whose callers read theirs.
 #[derive(Default)]
-struct Passing {
-    takers: HashSet<u32>,
-    givers: HashSet<u32>,
+pub struct FlagPassing {
+    pub takers: HashSet<u32>,
+    pub givers: HashSet<u32>,
 }
 
-/// For each instruction, what is live before it.
-pub fn before_each(program: &Program) -> Vec<Places> {
-    let (mut live, mut passing) = (vec![0; program.instructions.len()], Passing::default());
-    // What is only taken to be live, as at an indirect jump, shows no such passing.
-    program.functions.iter().for_each(|function| solve(program, function, &passing, REGISTERS, &mut live));
-    for (index, instruction) in program.instructions.iter().enumerate() {
-        let has_flags = |index: usize| live.get(index).is_some_and(|live| live & FLAGS != 0);
-        if let Some(target) = instruction.target {
-            passing.takers.extend(program.number_at(target).is_some_and(has_flags).then_some(target));
-            passing.givers.extend((instruction.is_call() && has_flags(index + 1)).then_some(target));
-        }
-    }
-    program.copied().for_each(|function| solve(program, function, &passing, EVERYTHING, &mut live));
-    live
+/// What is live where control leaves a function.
+pub struct Boundary<'a> {
+    pub code: &'a Code<'a>,
+    pub passing: &'a FlagPassing,
+    pub at_indirect_jump: Registers,
+    /// Wherever else control can't be followed.
+    pub unknown: Registers,
 }
 
-/// `unknown` is what is live where control can't be followed.
-fn solve(program: &Program, function: &Function, passing: &Passing, unknown: Places, live: &mut [Places]) {
+pub fn before_each(body: &Body, boundary: &Boundary) -> Vec<Registers> {
+    let Boundary { code, passing, at_indirect_jump, unknown } = *boundary;
     let flags_if = |is_so: bool| if is_so { EVERYTHING } else { REGISTERS };
-    let at_return = flags_if(passing.givers.contains(&function.range.start));
+    let at_return = flags_if(passing.givers.contains(&body.range.start));
     let at_entry = |target: Option<u32>| flags_if(target.is_some_and(|target| passing.takers.contains(&target)));
+    let mut live = vec![0; body.instructions.len()];
     let mut has_changed = true;
     while std::mem::take(&mut has_changed) {
-        for index in function.instructions.clone().rev() {
-            let instruction = &program.instructions[index];
-            let at = |address: u32| match program.number_at(address) {
-                Some(number) if function.instructions.contains(&number) => live[number],
-                _ => unknown,
-            };
+        for (number, instruction) in body.instructions.iter().enumerate().rev() {
+            let target = instruction.target();
             let after = match instruction.flow {
                 Flow::Return => at_return,
-                Flow::Call if at(instruction.end()) & FLAGS != 0 && instruction.end() < function.range.end => unknown,
-                Flow::Call | Flow::IndirectCall => at_entry(instruction.target),
-                Flow::IndirectJump | Flow::Trap | Flow::Unknown => unknown,
-                Flow::Jump if instruction.target.is_none_or(|it| program.function_at(it).range.start == it) => {
-                    at_entry(instruction.target) | at_return
+                Flow::Call if live.get(number + 1).is_some_and(|next| next & FLAGS != 0) => unknown,
+                Flow::Call | Flow::IndirectCall => at_entry(target),
+                Flow::IndirectJump => at_indirect_jump | at_return,
+                Flow::Trap | Flow::Unknown => unknown,
+                Flow::Jump if target.is_none_or(|it| code.function_starting_at(it).is_some()) => {
+                    at_entry(target) | at_return
                 }
-                Flow::Branch if instruction.target.is_none() => unknown,
-                _ => instruction.successors().fold(0, |all, successor| all | at(successor)),
+                _ => body.successors(number).fold(0, |all, successor| all | successor.map_or(unknown, |it| live[it])),
             };
-            let before = live[index] | after & !instruction.overwrites | instruction.reads;
-            has_changed |= std::mem::replace(&mut live[index], before) != before;
+            let before = live[number] | after & !instruction.overwrites | instruction.reads;
+            has_changed |= std::mem::replace(&mut live[number], before) != before;
         }
     }
+    live
 }

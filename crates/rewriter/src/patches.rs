@@ -5,8 +5,10 @@
 
 use std::collections::BTreeSet;
 
+use fixedbitset::FixedBitSet;
+
 use crate::arch::{LONG_JUMP, SHORT_JUMP, SHORT_REACH};
-use crate::instruction::{Access, Flow, Instruction};
+use crate::instruction::{Flow, Outline};
 use crate::program::Program;
 
 pub struct Jump {
@@ -28,6 +30,8 @@ enum Byte {
 
 pub struct Plan {
     pub jumps: Vec<Jump>,
+    /// The bytes to whose copies the jumps lead.
+    pub entries: FixedBitSet,
     bytes: Vec<Byte>,
     /// How many accesses are checked however control comes to them.
     pub checked: u64,
@@ -38,7 +42,7 @@ impl Plan {
         self.bytes[at as usize] == Byte::Patched
     }
 
-    pub fn is_intact(&self, instruction: &Instruction) -> bool {
+    pub fn is_intact(&self, instruction: &Outline) -> bool {
         !self.bytes[instruction.bytes()].contains(&Byte::Patched)
     }
 }
@@ -73,7 +77,7 @@ impl<'a> Planner<'a> {
         program.copied().for_each(|function| planner.is_copied[function.instructions.clone()].fill(true));
         planner.pin_unreached();
         let calls = program.copied().flat_map(|function| &program.instructions[function.instructions.clone()]);
-        let returns = calls.filter(|instruction| instruction.is_call()).map(Instruction::end);
+        let returns = calls.filter(|instruction| instruction.is_call()).map(Outline::end);
         returns.chain(program.entries.iter().copied()).for_each(|at| planner.enter(at));
         planner
     }
@@ -92,7 +96,7 @@ impl<'a> Planner<'a> {
                 pending.extend(program.instructions[number].successors());
             }
         }
-        for function in program.copied().filter(|function| !function.has_indirect_jump) {
+        for function in program.copied().filter(|function| !function.traits.has_indirect_jump) {
             let unreached = function.instructions.clone().filter(|&number| !is_reached[number]);
             if unreached.clone().any(|number| program.instructions[number].flow != Flow::Padding) {
                 unreached.for_each(|number| self.pin(number));
@@ -104,11 +108,11 @@ impl<'a> Planner<'a> {
         let Some(first) = self.copied_at(at).filter(|&number| !self.is_pinned[number]) else { return };
         // Up to the next call or return there is often nothing to check. Staying in place then saves two jumps.
         const FEW: usize = 8;
-        let is_plain = |it: &Instruction| matches!(it.flow, Flow::Next | Flow::Padding) && it.access != Access::Checked;
+        let is_plain = |it: &Outline| it.is_straight() && !it.is_probed;
         let run = self.program.instructions[first..].iter().take(FEW).position(|it| !is_plain(it));
         let last = run.map(|length| first + length).filter(|&last| {
             let last = &self.program.instructions[last];
-            (last.is_call() || last.flow == Flow::Return) && last.access != Access::Checked
+            (last.is_call() || last.flow == Flow::Return) && !last.is_probed
         });
         let last = last.filter(|_| !self.program.function_at(at).lends_room);
         match last.filter(|&last| !self.is_copied[first..=last].contains(&false)) {
@@ -152,7 +156,7 @@ impl<'a> Planner<'a> {
         for [function, gap] in program.functions.array_windows().filter(|[it, gap]| it.is_copied && gap.is_gap) {
             let has_ended = !program.instructions[function.instructions.end - 1].falls_through();
             let is_padding = program.instructions[gap.instructions.clone()].iter().all(|it| it.flow == Flow::Padding);
-            if has_ended && is_padding {
+            if has_ended && is_padding && !gap.instructions.is_empty() {
                 bytes[gap.range.start as usize..gap.range.end as usize].fill(Byte::Dead);
             }
         }
@@ -192,10 +196,11 @@ impl<'a> Planner<'a> {
                 None => cramped.push(at),
             }
         }
-        let is_checked = |&(number, it): &(usize, &Instruction)| {
-            it.access == Access::Checked && self.is_copied[number] && !self.is_pinned[number]
-        };
+        let is_checked =
+            |&(number, it): &(usize, &Outline)| it.is_probed && self.is_copied[number] && !self.is_pinned[number];
         let checked = self.program.instructions.iter().enumerate().filter(is_checked).count() as u64;
-        (Plan { jumps, bytes, checked }, cramped)
+        let mut entries = FixedBitSet::with_capacity(bytes.len());
+        entries.extend(self.entries.iter().map(|&at| at as usize));
+        (Plan { jumps, entries, bytes, checked }, cramped)
     }
 }

@@ -1,10 +1,19 @@
-//! Decodes a module, and decides which of its functions are understood well enough to be copied.
+//! Surveys a module, and decides which of its functions are understood well enough to be copied.
 
 use std::ops::Range;
 
-use crate::arch;
-use crate::instruction::{Access, Decoded, Flow, Instruction};
-use crate::module::Module;
+use fixedbitset::FixedBitSet;
+
+use crate::arch::{self, FLAGS, REGISTERS};
+use crate::code::Code;
+use crate::instruction::{Body, Effect, Flow, Outline};
+use crate::liveness::{self, Boundary, EVERYTHING, FlagPassing};
+use crate::{Options, Refusal, passes, self_reading};
+
+/// The index of instructions has an entry for so many bytes.
+const INDEX_STEP: usize = 32;
+/// Few functions have a table of more cases.
+const MAX_CASES: usize = 1 << 14;
 
 pub struct Function {
     pub range: Range<u32>,
@@ -15,84 +24,203 @@ pub struct Function {
     pub is_gap: bool,
     /// The first of the functions that jump into each other, as a hot part and its cold part do.
     group: usize,
-    /// These three hold for the whole group.
-    pub uses_red_zone: bool,
-    pub has_indirect_jump: bool,
+    pub traits: Traits,
     pub is_copied: bool,
     is_left_alone: bool,
     /// It runs in the copy even where it has nothing to check, so that its bytes can hold a neighbour's jump.
     pub lends_room: bool,
 }
 
+/// They hold for a whole group.
+#[derive(Clone, Copy, Default)]
+pub struct Traits {
+    pub uses_red_zone: bool,
+    pub has_indirect_jump: bool,
+    /// Such a jump may lead to an instruction that reads the flags.
+    pub jumps_with_flags: bool,
+    has_probe: bool,
+}
+
+impl Traits {
+    fn or(self, other: Self) -> Self {
+        Self {
+            uses_red_zone: self.uses_red_zone || other.uses_red_zone,
+            has_indirect_jump: self.has_indirect_jump || other.has_indirect_jump,
+            jumps_with_flags: self.jumps_with_flags || other.jumps_with_flags,
+            has_probe: self.has_probe || other.has_probe,
+        }
+    }
+}
+
 pub struct Program {
     pub text_length: usize,
     /// In order, and with the gaps between them as functions that are not copied.
     pub functions: Vec<Function>,
-    pub instructions: Vec<Instruction>,
-    /// For each byte, one more than the number of the instruction that starts there, or zero.
-    numbers: Vec<u32>,
+    pub instructions: Vec<Outline>,
+    /// For each step of bytes, the number of the first instruction that starts there or later.
+    index: Vec<u32>,
     /// Where control enters other than by a branch or a return.
     pub entries: Vec<u32>,
+    /// The bytes to which a direct branch leads.
+    pub branch_targets: FixedBitSet,
+    /// Those to which control may come from anywhere: the entries, the cases of tables, and where another function jumps.
+    pub open_targets: FixedBitSet,
+    passing: FlagPassing,
     pub accesses: u64,
 }
 
-impl Program {
-    pub fn decode(module: &Module) -> Self {
-        let (mut decoded, mut functions, mut doubts) = (Decoded::default(), Vec::new(), Vec::new());
-        let mut entries = module.symbols.clone();
-        let mut add = |range: Range<u32>, has_frame_pointer, is_gap| {
-            let first = decoded.instructions.len();
-            arch::decode(module, range.clone(), has_frame_pointer, &mut decoded);
-            let own = &decoded.instructions[first..];
-            functions.push(Function {
-                range,
-                instructions: first..first + own.len(),
-                has_frame_pointer,
-                is_gap,
-                group: functions.len(),
-                uses_red_zone: decoded.uses_red_zone,
-                has_indirect_jump: own.iter().any(|it| it.flow == Flow::IndirectJump),
-                is_copied: own.iter().any(|it| it.access == Access::Checked),
-                is_left_alone: false,
-                lends_room: false,
-            });
-        };
-        let mut end = 0;
-        for function in module.functions.iter().map(Some).chain([None]) {
-            let start = function.map_or(module.text.len() as u32, |function| function.range.start);
-            if end < start {
-                add(end..start, false, true);
-                doubts.push(end);
-            }
-            let Some(function) = function else { break };
-            add(function.range.clone(), function.has_frame_pointer, false);
-            end = function.range.end;
-            entries.push(start);
-            match function.landing_pads.as_ref().filter(|pads| pads.iter().all(|pad| function.range.contains(pad))) {
-                Some(pads) => entries.extend(pads),
-                None => doubts.push(start),
-            }
-        }
-        let Decoded { instructions, addresses_taken, data, .. } = decoded;
-        let mut numbers = vec![0; module.text.len()];
-        instructions.iter().zip(1..).for_each(|(instruction, number)| numbers[instruction.at as usize] = number);
-        let accesses = instructions.iter().filter(|it| it.access != Access::None).count() as u64;
-        let mut program = Self { text_length: module.text.len(), functions, instructions, numbers, entries, accesses };
+/// What the survey notes of addresses, until all instructions are known.
+#[derive(Default)]
+struct Findings {
+    /// Addresses in functions that must be left alone.
+    doubts: Vec<u32>,
+    taken: Vec<u32>,
+    /// For each function, the data whose address it takes. That may be a table of cases.
+    tables: Vec<(usize, u64)>,
+    read: Vec<Range<u32>>,
+}
 
-        doubts.extend(program.join_groups());
+impl Program {
+    pub fn survey(code: &Code, options: Options) -> Result<Self, Refusal> {
+        let length = code.text.len();
+        let mut program = Self {
+            text_length: length,
+            functions: Vec::new(),
+            // Growing would copy it. What stays unused costs no memory.
+            instructions: Vec::with_capacity(length / 2),
+            index: Vec::new(),
+            entries: code.symbols.clone(),
+            branch_targets: FixedBitSet::with_capacity(length),
+            open_targets: FixedBitSet::with_capacity(length),
+            passing: FlagPassing::default(),
+            accesses: code.elsewhere.iter().map(|bytes| arch::count_accesses(bytes)).sum(),
+        };
+        let mut findings = Findings { read: code.exposed.clone(), ..Findings::default() };
+        let mut end = 0;
+        for function in &code.functions {
+            program.add_gap(code, end..function.range.start, options, &mut findings)?;
+            let body = arch::decode(code, function.range.clone(), function.has_frame_pointer);
+            program.add(code, &body, options, &mut findings)?;
+            program.entries.push(function.range.start);
+            match function.landing_pads.as_ref().filter(|pads| pads.iter().all(|pad| function.range.contains(pad))) {
+                Some(pads) => program.entries.extend(pads),
+                None => findings.doubts.push(function.range.start),
+            }
+            end = function.range.end;
+        }
+        program.add_gap(code, end..length as u32, options, &mut findings)?;
+        let first_from = |at: usize| program.instructions.partition_point(|it| (it.at as usize) < at) as u32;
+        program.index = (0..length).step_by(INDEX_STEP).map(first_from).collect();
+        program.join_groups(&mut findings.doubts);
+        program.share_traits();
+        program.find_cases(code, &findings.tables);
+        program.share_traits();
+        program.functions.iter_mut().for_each(|function| function.is_copied = function.traits.has_probe);
+        program.settle_doubts(code, findings);
+        Ok(program)
+    }
+
+    /// Only what lies in a section is decoded, and in parts, since a gap can be most of a module.
+    fn add_gap(
+        &mut self,
+        code: &Code,
+        gap: Range<u32>,
+        options: Options,
+        findings: &mut Findings,
+    ) -> Result<(), Refusal> {
+        const PART: u32 = 64 << 10;
+        let mut at = gap.start;
+        while at < gap.end {
+            let section = code.sections.get(code.sections.partition_point(|section| section.end <= at));
+            let body = match section {
+                Some(section) if section.start <= at => arch::decode_about(code, at..section.end.min(gap.end), PART),
+                _ => Body {
+                    range: at..section.map_or(gap.end, |it| it.start.min(gap.end)),
+                    instructions: Vec::new(),
+                    uses_red_zone: false,
+                },
+            };
+            self.add(code, &body, options, findings)?;
+            findings.doubts.push(at);
+            at = body.range.end;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, code: &Code, body: &Body, options: Options, findings: &mut Findings) -> Result<(), Refusal> {
+        // What is only taken to be live, as at an indirect jump, shows no passing of flags.
+        let boundary =
+            Boundary { code, passing: &FlagPassing::default(), at_indirect_jump: REGISTERS, unknown: REGISTERS };
+        let live = liveness::before_each(body, &boundary);
+        let (first, unwound) = (self.instructions.len(), code.function_starting_at(body.range.start));
+        let mut traits = Traits { uses_red_zone: body.uses_red_zone, ..Traits::default() };
+        for (number, instruction) in body.instructions.iter().enumerate() {
+            let mut outline = instruction.outline;
+            outline.is_probed = instruction.accesses().any(|access| passes::may_probe(&access, code, options));
+            outline.needs_flags = live[number] & FLAGS != 0;
+            self.instructions.push(outline);
+            self.accesses += u64::from(outline.is_probed || instruction.is_selective);
+            traits.has_probe |= outline.is_probed;
+            traits.has_indirect_jump |= outline.flow == Flow::IndirectJump;
+            if outline.is_call() && live.get(number + 1).is_some_and(|next| next & FLAGS != 0) {
+                self.passing.givers.extend(outline.target());
+            }
+            let sum = if let Effect::Compute { sum, .. } = instruction.effect { Some(sum) } else { None };
+            let has_address = |address: &crate::memory::Address| address.registers() == 0 || code.is_fixed;
+            let (taken, used) =
+                (sum.filter(has_address), instruction.accesses().map(|it| it.address).filter(has_address));
+            findings.taken.extend(taken.and_then(|sum| code.offset_of(sum.offset as u64)));
+            for address in taken.into_iter().chain(used.clone().filter(|it| it.index.is_some())) {
+                findings.tables.extend(
+                    code.segment_at(address.offset as u64).map(|_| (self.functions.len(), address.offset as u64)),
+                );
+            }
+            findings.doubts.extend(used.filter_map(|address| code.offset_of(address.offset as u64)));
+        }
+        if live.first().is_some_and(|live| live & FLAGS != 0) {
+            self.passing.takers.insert(body.range.start);
+        }
+        if unwound.is_some() {
+            findings.read.extend(self_reading::ranges_read_by(body, code)?);
+        }
+        self.functions.push(Function {
+            range: body.range.clone(),
+            instructions: first..self.instructions.len(),
+            has_frame_pointer: unwound.is_some_and(|function| function.has_frame_pointer),
+            is_gap: unwound.is_none(),
+            group: self.functions.len(),
+            traits,
+            is_copied: false,
+            is_left_alone: false,
+            lends_room: false,
+        });
+        Ok(())
+    }
+
+    fn settle_doubts(&mut self, code: &Code, Findings { mut doubts, taken, read, .. }: Findings) {
         // What is pointed to inside a function may be data. Labels that the module's data lists are for a computed goto.
-        let is_inside = |&at: &u32| program.function_at(at).range.start != at;
-        let is_label = |at: u32| program.function_at(at).has_indirect_jump && program.number_at(at).is_some();
-        doubts.extend(addresses_taken.into_iter().filter(is_inside));
-        doubts.extend(module.pointers.iter().copied().filter(|at| is_inside(at) && !is_label(*at)));
-        doubts.extend(data.iter().chain(&module.objects));
-        doubts.extend(program.entries.iter().filter(|&&at| program.number_at(at).is_none()));
-        program.leave_alone(doubts);
-        program
+        let is_inside = |&at: &u32| self.function_at(at).range.start != at;
+        let is_label = |at: u32| self.function_at(at).traits.has_indirect_jump && self.number_at(at).is_some();
+        doubts.extend(taken.into_iter().filter(is_inside));
+        doubts.extend(code.pointers.iter().copied().filter(|at| is_inside(at) && !is_label(*at)));
+        doubts.extend(&code.objects);
+        doubts.extend(self.entries.iter().filter(|&&at| self.number_at(at).is_none()));
+        for range in read {
+            let functions = self.functions[self.function_number(range.start)..].iter().map(|it| it.range.start);
+            doubts.extend(functions.take_while(|&start| start < range.end));
+        }
+        self.leave_alone(doubts);
+    }
+
+    pub fn boundary<'a>(&'a self, code: &'a Code, function: &Function) -> Boundary<'a> {
+        let at_indirect_jump = if function.traits.jumps_with_flags { EVERYTHING } else { REGISTERS };
+        Boundary { code, passing: &self.passing, at_indirect_jump, unknown: EVERYTHING }
     }
 
     pub fn number_at(&self, at: u32) -> Option<usize> {
-        Some(self.numbers.get(at as usize)?.checked_sub(1)? as usize)
+        let first = *self.index.get(at as usize / INDEX_STEP)? as usize;
+        let further = self.instructions[first..].iter().position(|instruction| instruction.at >= at)?;
+        Some(first + further).filter(|&number| self.instructions[number].at == at)
     }
 
     fn function_number(&self, at: u32) -> usize {
@@ -141,17 +269,21 @@ impl Program {
         number
     }
 
-    /// Returns the addresses of what can't be followed.
-    fn join_groups(&mut self) -> Vec<u32> {
-        let mut doubts = Vec::new();
+    /// Adds the addresses of what can't be followed to the doubts.
+    fn join_groups(&mut self, doubts: &mut Vec<u32>) {
         for number in 0..self.functions.len() {
             for index in self.functions[number].instructions.clone() {
-                let Instruction { at, flow, target, .. } = self.instructions[index];
-                doubts.extend((flow == Flow::Unknown).then_some(at));
-                let Some(target) = target else { continue };
+                let instruction = self.instructions[index];
+                let flow = instruction.flow;
+                doubts.extend((flow == Flow::Unknown).then_some(instruction.at));
+                let Some(target) = instruction.target() else { continue };
                 let is_own = self.functions[number].range.contains(&target);
                 let other = if is_own { number } else { self.function_number(target) };
                 let is_entry = self.functions[other].range.start == target;
+                self.branch_targets.insert(target as usize);
+                if !is_own {
+                    self.open_targets.insert(target as usize);
+                }
                 if self.number_at(target).is_none() || flow == Flow::Call && !is_entry {
                     doubts.push(target);
                 }
@@ -161,16 +293,78 @@ impl Program {
                 }
             }
         }
-        let traits = |function: &Function| [function.uses_red_zone, function.has_indirect_jump, function.is_copied];
-        let mut of_groups = vec![[false; 3]; self.functions.len()];
         for number in 0..self.functions.len() {
-            let group = self.first_of_group(number);
-            self.functions[number].group = group;
-            of_groups[group] = std::array::from_fn(|at| of_groups[group][at] || traits(&self.functions[number])[at]);
+            self.functions[number].group = self.first_of_group(number);
+        }
+    }
+
+    fn share_traits(&mut self) {
+        let mut of_groups = vec![Traits::default(); self.functions.len()];
+        for function in &self.functions {
+            of_groups[function.group] = of_groups[function.group].or(function.traits);
         }
         for function in &mut self.functions {
-            [function.uses_red_zone, function.has_indirect_jump, function.is_copied] = of_groups[function.group];
+            function.traits = of_groups[function.group];
         }
-        doubts
+    }
+
+    /// Reads whatever may be a table of cases for as long as it leads to instructions. To find too many does no harm.
+    fn find_cases(&mut self, code: &Code, tables: &[(usize, u64)]) {
+        let mut cases = code.pointers.clone();
+        for &(_, table) in tables.iter().filter(|&&(function, _)| self.functions[function].traits.has_indirect_jump) {
+            let data = code.data_from(table);
+            let relative =
+                data.as_chunks().0.iter().map(|&entry| table.wrapping_add_signed(i32::from_le_bytes(entry).into()));
+            let absolute = data.as_chunks().0.iter().map(|&entry| u64::from_le_bytes(entry));
+            let case = |address| code.offset_of(address).filter(|&at| self.number_at(at).is_some());
+            cases.extend(relative.map_while(case).take(MAX_CASES).chain(absolute.map_while(case).take(MAX_CASES)));
+        }
+        self.open_targets.extend(self.entries.iter().map(|&at| at as usize));
+        for at in cases {
+            self.open_targets.insert(at as usize);
+            let function = self.function_number(at);
+            self.functions[function].traits.jumps_with_flags |=
+                self.number_at(at).is_some_and(|it| self.instructions[it].needs_flags);
+        }
+        // A table that was not found leads to what nothing else does.
+        for function in self.functions.iter_mut().filter(|function| function.traits.has_indirect_jump) {
+            let is_unreached = |[before, it]: &[Outline; 2]| {
+                (!before.falls_through() || before.flow == Flow::Padding) && !self.branch_targets[it.at as usize]
+            };
+            let mut pairs = self.instructions[function.instructions.clone()].array_windows();
+            let passes_flags = self.passing.givers.contains(&function.range.start);
+            function.traits.jumps_with_flags |=
+                code.segments.is_empty() || passes_flags || pairs.any(|pair| pair[1].needs_flags && is_unreached(pair));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Sample;
+
+    const SWITCH: &str = "lea rdx, [rip + 1f]; movsxd rax, [rdx + rsi * 4]; add rax, rdx; jmp rax
+        .pushsection .rodata; 1: .long 2f - 1b, 3f - 1b; .popsection
+        2: mov eax, [rdi]; 3:";
+
+    fn survey(functions: &[(&str, &str)]) -> Program {
+        Program::survey(&Sample::new(functions).code(), Options::default()).unwrap()
+    }
+
+    #[test]
+    fn a_case_that_is_fallen_into_is_found_and_says_whether_flags_are_kept() {
+        for (case, keeps) in [("mov eax, [rdi + 4]", false), ("adc eax, [rdi + 4]", true)] {
+            let program = survey(&[("switch", &format!("{SWITCH} {case}"))]);
+            assert!(program.open_targets[program.instructions[5].at as usize]);
+            assert_eq!(program.functions[0].traits.jumps_with_flags, keeps);
+        }
+    }
+
+    #[test]
+    fn a_function_with_data_inside_is_left_alone_with_its_cold_part() {
+        let cold = "mov eax, [rdi]; jmp back; 1: .byte 0xC3; lea rax, [rip + 1b]";
+        let program = survey(&[("hot", "jz cold; back: mov eax, [rdi]"), ("cold", cold), ("other", "mov eax, [rdi]")]);
+        assert_eq!(program.copied().count(), 1);
     }
 }

@@ -141,7 +141,10 @@ pub struct Checks {
     /// Check every heap access of this module or package too; `all` takes every one, and `none` not even your own
     #[arg(long, value_name = "NAME")]
     pub instrument: Vec<OsString>,
-    /// Guard every block that memory allows
+    /// Look for data races in instrumented code
+    #[arg(long)]
+    pub races: bool,
+    /// Guard every block that memory allows, and check every pointer into the stack
     #[arg(long)]
     pub thorough: bool,
     /// Guard every block from this call, named by its frame's module and offset, as in libreader.so+0x11a8

@@ -46,6 +46,9 @@ const FAILURE_STATUS: u8 = 125;
 
 /// `library` is the preload library's file.
 pub fn main(library: &[u8]) -> ExitCode {
+    if let Some(status) = instrumenting::worker::run_if_asked() {
+        return status;
+    }
     let result = config::parse_command_line().and_then(|cli| match cli.action {
         Action::Run(arguments) => run::command(&arguments, library),
         Action::Hunt(arguments) => hunt::command(&arguments, library),

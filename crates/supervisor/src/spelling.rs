@@ -14,6 +14,7 @@ pub fn varied_options(checks: &Checks) -> Vec<String> {
     let sites = checks.guard_site.iter().map(|call| quoted(format!("{}+{:#x}", call.module, call.offset)));
     let options = [
         checks.gc_stress.then(|| "--gc-stress".into()),
+        checks.races.then(|| "--races".into()),
         checks.thorough.then(|| "--thorough".into()),
         (checks.guard == GuardSide::Before).then(|| "--guard before".into()),
         (checks.align != MALLOC_ALIGN).then(|| format!("--align {}", checks.align)),

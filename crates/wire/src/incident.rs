@@ -3,6 +3,7 @@
 use alloc::{boxed::Box, string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 
+use crate::image::Label;
 use crate::scene::{Awaited, Scene};
 use crate::{Bytes, ModuleId};
 
@@ -50,6 +51,15 @@ pub enum Cause {
         length: u64,
         write: bool,
     },
+    /// It, or a C library function, is about to touch what lies outside a variable.
+    Variable {
+        function: Option<String>,
+        address: u64,
+        length: u64,
+        write: bool,
+        overrun: Overrun,
+    },
+    Race(Box<Race>),
     /// A redzone or freed block no longer holds what the heap wrote there.
     Damage {
         address: u64,
@@ -71,6 +81,49 @@ pub enum Cause {
         address: u64,
         length: u64,
     },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Overrun {
+    Outside {
+        variable: Label,
+        is_local: bool,
+        offset: i64,
+        evidence: Evidence,
+    },
+    /// A write to a frame's saved registers, its canary or its return address.
+    FrameLink,
+    /// It lies below the stack pointer and its red zone.
+    DeadFrame,
+}
+
+/// Why an access is taken to be meant for a variable. What the program's source says may add to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Evidence {
+    /// It starts inside, or is the next step of a walk out of it.
+    Adjacent,
+    /// Its address is formed as that of earlier ones inside it was.
+    SameBase,
+    /// Its address is formed from the variable's start. So may be that of a neighbour, with an offset folded in.
+    Origin { is_in_neighbour: bool },
+}
+
+/// Two threads were about to touch the same bytes. The incident's is the one that had set the watchpoint, for its write.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Race {
+    pub address: u64,
+    pub length: u64,
+    pub variable: Option<Label>,
+    pub sides: [RaceSide; 2],
+    pub other: Stack,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RaceSide {
+    pub thread: String,
+    pub is_write: bool,
+    pub is_atomic: bool,
+    pub is_update: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

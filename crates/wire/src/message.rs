@@ -4,7 +4,7 @@
 use alloc::{boxed::Box, string::String, vec::Vec};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::image::Image;
+use crate::image::{GeneratedCode, Image};
 use crate::memory::{Census, SiteFacts, Snapshot, Wishes};
 use crate::ownership::Origin;
 use crate::scene::{Linkage, ThreadedFork};
@@ -66,6 +66,8 @@ pub enum Message {
     AllocatorDealtWith(ModuleId),
     /// Asks for a module's instrumented copy. Answered by [`Reply::Image`].
     Instrument(ModuleId),
+    /// Asks for the instrumented copy of code that no file holds. Answered by [`Reply::Copy`].
+    InstrumentGenerated(GeneratedCode),
     /// Whether the copy is in use, or else why not. Answered by [`Reply::Done`].
     Instrumented { module: ModuleId, problem: Option<String> },
     /// Asks for a symbol that the module does not export. Answered by [`Reply::Symbol`].
@@ -111,6 +113,8 @@ pub enum Reply {
     Modules(Vec<ModuleFacts>),
     /// The path of its file, too.
     Image(Option<(Bytes, Image)>),
+    /// The whole file, too.
+    Copy(Option<(Bytes, Image)>),
     /// Whether the program can take the library.
     Preload(bool),
     Verdict(Verdict),

@@ -36,6 +36,9 @@ pub struct Settings {
     /// Every lost block is an error, and not only those with an own frame.
     pub all_leaks: bool,
     pub gc_stress: bool,
+    /// Whether own code is instrumented, and whether all other is.
+    pub instruments_own: bool,
+    pub instruments_all: bool,
     /// The live memory is counted often, and not just now and then.
     pub profiles: bool,
     /// Without it, only the start of each new block is filled, with junk.

@@ -10,6 +10,7 @@ use seamsan_host::memory::{Live, peek, read_array};
 use seamsan_host::modules::{self, Module};
 use seamsan_host::{patch, run, stacks, with_caller};
 
+use super::arrays::{self, ELEMENTS};
 use super::code::Span;
 use super::versions::{BIG_HEADER, CACHE_LINE, MAX_POOLED, POOL_PAGE, SYMBOL_NAME, TAG};
 use super::{field, page_map, per_thread};
@@ -32,7 +33,7 @@ static BIG_OBJECTS: [Family; 2] = [
 static SMALL_OBJECTS: Family = family("a Julia object", Role::General).with_header(LEAD + BIG_HEADER);
 
 fn families() -> impl Iterator<Item = &'static Family> {
-    BUFFERS.iter().chain(&BIG_OBJECTS).chain([&SMALL_OBJECTS])
+    BUFFERS.iter().chain(&BIG_OBJECTS).chain([&SMALL_OBJECTS, &ELEMENTS])
 }
 
 /// The function through which sampled objects get on the collector's list.
@@ -153,6 +154,10 @@ extern "C" fn on_release(address: usize, caller: Caller) {
             unsafe { page_map::leave(address + BIG_HEADER - TAG) };
             LIVE_SMALL_OBJECTS.fetch_sub(1, Relaxed);
             Call::new(&SMALL_OBJECTS, caller).free(block.start);
+        }
+        Some(block) if block.family == ELEMENTS.number() => {
+            arrays::discount(block.size);
+            Call::new(&ELEMENTS, caller).free(address);
         }
         _ if address == 0 => {}
         _ => Call::new(&MALLOC, caller).free(address),

@@ -13,7 +13,7 @@ use seamsan_host::{holding, run};
 use super::blocks::{self, Kind, Request};
 use super::sites::{self, Site};
 use super::versions::{BIG_HEADER, CACHE_LINE, Entry, Layout, MAX_POOLED, TAG};
-use super::{arch, ccalls, page_map, stress};
+use super::{arch, arrays, ccalls, page_map, stress};
 
 const MAX_ENTRIES: usize = 6;
 /// Each version's first entry is its function for big objects.
@@ -38,6 +38,9 @@ pub fn open(module: &Module, layout: &Layout) -> Result<(), &'static str> {
     blocks::BIG_ALLOCATOR.set(detours[BIG].function.clone());
     page_map::start(module);
     sites::start(module);
+    if arrays::start(module, layout.arrays).is_none() {
+        run::unwatched("the bounds of Julia's small arrays went unwatched: its code is not as expected");
+    }
     if run::settings().gc_stress {
         stress::start(module)?;
         ccalls::start(module);

@@ -3,12 +3,14 @@
 
 extern crate alloc;
 
+mod arrays;
 mod blocks;
 mod ccalls;
 mod code;
 mod declarations;
 mod entries;
 mod frames;
+mod instrumenting;
 mod interpreter;
 mod page_map;
 mod per_thread;
@@ -124,6 +126,10 @@ impl Plugin for Julia {
             run::unwatched("Julia's frames and objects went unwatched: its runtime was not recognised");
         }
         code::module_ready(module);
+    }
+
+    fn code_registered(&self, functions: &[core::ops::Range<usize>]) {
+        instrumenting::add(functions);
     }
 
     fn replace_lookup(&self, _name: usize) -> Option<usize> {

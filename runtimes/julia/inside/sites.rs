@@ -84,6 +84,11 @@ impl Site {
         (program_frames > 0).then(|| Self(&SITES[(hash >> (64 - TABLE_BITS)) as usize]))
     }
 
+    /// Whether the runtime is called by compiled code, and for the program.
+    pub fn is_near_program(caller: Caller) -> bool {
+        return_addresses(caller).take(2).any(|address| !RUNTIME.contains(address)) && Self::of(caller).is_some()
+    }
+
     /// Returns how many visits came before.
     pub fn visit(self) -> u32 {
         let before = self.0.visits.load(Relaxed);

@@ -10,29 +10,50 @@ use seamsan_host::heap::{self, Call, Family, Role};
 use seamsan_host::memory::{self, Live, Memory, peek, read_array};
 use seamsan_host::modules::{self, Module};
 use seamsan_host::stacks::Step;
-use seamsan_host::{ManagedFrame, run, with_caller};
+use seamsan_host::{ManagedFrame, instrumenting, run, thread, with_caller};
 
 pub fn is_compiler(module: &Module) -> bool {
     module.file_name().starts_with(b"libllvmlite")
 }
 
-/// The ELF image that holds an address, from the list of GDB's JIT interface.
-fn image_at(address: usize) -> Option<Range<usize>> {
+/// The ELF images in the list of GDB's JIT interface, the newest first.
+fn images() -> impl Iterator<Item = Range<usize>> {
     static DESCRIPTOR: OnceNonZeroUsize = OnceNonZeroUsize::new();
-    let compiler = modules::loaded().find(|module| is_compiler(module))?;
     let name = "__jit_debug_descriptor";
     // conda's llvmlite may use an LLVM library that exports it.
-    let find = || {
-        compiler
-            .private_symbol(name)
-            .map(|symbol| symbol.start)
-            .or_else(|| modules::loaded().find_map(|module| module.export(name)))
+    let find = |compiler: &Module| {
+        let private = compiler.private_symbol(name).map(|symbol| symbol.start);
+        let address = private.or_else(|| modules::loaded().find_map(|module| module.export(name)));
+        address.and_then(core::num::NonZeroUsize::new).unwrap_or(core::num::NonZeroUsize::MIN)
     };
-    let descriptor =
-        DESCRIPTOR.get_or_init(|| find().unwrap_or(1).try_into().unwrap_or(core::num::NonZeroUsize::MIN)).get();
-    let entries = Live.list(peek(descriptor + 16), 0);
-    let images = entries.take(1 << 20).map(|entry| peek(entry + 16)..peek(entry + 16).saturating_add(peek(entry + 24)));
-    images.into_iter().find(|image| has_section_at(image.start, address))
+    let descriptor = modules::loaded().find(|it| is_compiler(it)).map(|it| DESCRIPTOR.get_or_init(|| find(it)).get());
+    let entries = descriptor.into_iter().flat_map(|descriptor| Live.list(peek(descriptor + 16), 0)).take(1 << 20);
+    entries.map(|entry| peek(entry + 16)..peek(entry + 16).saturating_add(peek(entry + 24)))
+}
+
+/// Has the supervisor read an image: at an address, or else as a whole.
+fn ask_about(image: Range<usize>, address: Option<usize>) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; Some(image.len()).filter(|&length| length < run::MAX_MESSAGE / 2)?];
+    memory::read(image.start, &mut bytes).then_some(())?;
+    run::ask("python", seamsan_host::encode(&(address.map(|address| address as u64), bytes)))
+}
+
+/// The snippet calls this when Numba has made new code executable.
+pub extern "C" fn instrument_new_code() {
+    static NEWEST: AtomicUsize = AtomicUsize::new(0);
+    let instrument = |image| {
+        let (files, functions): (Vec<Vec<u8>>, Vec<Range<usize>>) =
+            seamsan_host::decode_slice(&ask_about(image, None)?)?;
+        let is_own = files.iter().any(|file| run::origin_of_source(file) == run::Origin::Own);
+        instrumenting::start_generated("Numba", is_own, functions);
+        Some(())
+    };
+    thread::in_checker(|| {
+        let known = NEWEST.swap(images().next().map_or(0, |image| image.start), Relaxed);
+        for image in images().take_while(|image| image.start != known && instrumenting::is_wanted(true)) {
+            instrument(image);
+        }
+    });
 }
 
 fn has_section_at(image: usize, address: usize) -> bool {
@@ -46,11 +67,8 @@ type FrameSize = (u32, u8);
 
 /// The frames at an address, and the size of its function's frame. The supervisor reads the image.
 fn locate(address: usize) -> Option<(Vec<ManagedFrame>, Option<FrameSize>)> {
-    let image = image_at(address).filter(|image| image.len() < run::MAX_MESSAGE / 2)?;
-    let mut bytes = vec![0; image.len()];
-    memory::read(image.start, &mut bytes).then_some(())?;
-    let request = seamsan_host::encode(&(address as u64, bytes));
-    seamsan_host::decode_slice(&run::ask("python", request)?)
+    let image = images().find(|image| has_section_at(image.start, address))?;
+    seamsan_host::decode_slice(&ask_about(image, Some(address))?)
 }
 
 pub fn describe(address: usize) -> Option<Vec<ManagedFrame>> {

@@ -16,11 +16,9 @@ pub fn before_lookup(interpreter: &Interpreter, symbol: &[u8]) {
     let (package, source, arguments) = match symbol {
         b"PyInit__nrt_python" => {
             numba::register();
-            (
-                "Numba",
-                NUMBA,
-                format!(", {}, {}", numba::allocate_array as *const () as usize, numba::GET_API.as_ptr() as usize),
-            )
+            let functions =
+                [numba::allocate_array as *const (), numba::instrument_new_code as *const ()].map(|it| it as usize);
+            ("Numba", NUMBA, format!(", {}, {}, {}", functions[0], functions[1], numba::GET_API.as_ptr() as usize))
         }
         b"PyInit_onnxruntime_pybind11_state" => ("ONNX Runtime", ONNXRUNTIME, String::new()),
         _ => return,

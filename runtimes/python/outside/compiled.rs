@@ -1,6 +1,7 @@
 //! Reads the ELF image of a function that Numba has compiled. Its sections have their addresses in the process, but
 //! its debug information is not relocated.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use gimli::{EndianSlice, LittleEndian};
@@ -37,18 +38,49 @@ pub fn locate(image: &[u8], address: u64) -> Option<(Vec<ManagedFrame>, Option<F
     Some((frames, section.data_range(start, address - start).ok().flatten().and_then(frame_size)))
 }
 
+/// The source files that an image has lines of, and the functions that may hold their code, in order.
+pub fn contents(image: &[u8]) -> Option<(Vec<Vec<u8>>, Vec<Range<u64>>)> {
+    let file = object::File::parse(image).ok()?;
+    let is_wrapper = |name: &str| name.starts_with("_ZN7cpython") || name.starts_with("NRT_");
+    let symbols =
+        file.symbols().filter(|it| it.kind() == SymbolKind::Text && it.size() > 0 && !it.name().is_ok_and(is_wrapper));
+    let place =
+        |symbol: object::Symbol| Some(start_of(&file, &symbol)?..start_of(&file, &symbol)?.checked_add(symbol.size())?);
+    let mut functions: Vec<_> = symbols.filter_map(place).collect();
+    functions.sort_by_key(|function| function.start);
+    functions.dedup();
+    let files = with_lines(&file, |context| {
+        let lines = functions.iter().filter_map(|it| context.find_location_range(it.start, it.end).ok()).flatten();
+        let mut files: BTreeSet<_> =
+            lines.filter_map(|(_, _, location)| Some(location.file?.as_bytes().to_vec())).collect();
+        // All of a function's lines may be those of Numba's own that it has inlined.
+        for function in &functions {
+            let frames = context.find_frames(function.start).skip_all_loads().map(dwarf::frames).unwrap_or_default();
+            files.extend(frames.into_iter().filter_map(|frame| frame.file).map(String::into_bytes));
+        }
+        Some(files)
+    })?;
+    Some((files.into_iter().collect(), functions))
+}
+
 fn start_of(file: &object::File, symbol: &object::Symbol) -> Option<u64> {
     file.section_by_index(symbol.section_index()?).ok()?.address().checked_add(symbol.address())
 }
 
 fn source_frames(file: &object::File, address: u64) -> Option<Vec<seamsan_report::Frame>> {
+    with_lines(file, |context| context.find_frames(address).skip_all_loads().ok().map(dwarf::frames))
+}
+
+type Lines<'a> = addr2line::Context<EndianSlice<'a, LittleEndian>>;
+
+fn with_lines<T>(file: &object::File, read: impl FnOnce(&Lines) -> Option<T>) -> Option<T> {
     let load = |id: gimli::SectionId| {
         Ok::<_, ()>(file.section_by_name(id.name()).and_then(|section| relocated(file, &section)).unwrap_or_default())
     };
     let sections = gimli::DwarfSections::load(load).ok()?;
     let context =
         addr2line::Context::from_dwarf(sections.borrow(|bytes| EndianSlice::new(bytes, LittleEndian))).ok()?;
-    context.find_frames(address).skip_all_loads().ok().map(dwarf::frames)
+    read(&context)
 }
 
 fn relocated(file: &object::File, section: &object::Section) -> Option<Vec<u8>> {

@@ -59,8 +59,11 @@ impl Runtime for Python {
     }
 
     fn answer(&self, request: &[u8]) -> Option<Vec<u8>> {
-        let (address, image): (u64, Vec<u8>) = seamsan_wire::decode_slice(request)?;
-        compiled::locate(&image, address).map(|answer| seamsan_wire::encode(&answer))
+        let (address, image): (Option<u64>, Vec<u8>) = seamsan_wire::decode_slice(request)?;
+        match address {
+            Some(address) => compiled::locate(&image, address).map(|answer| seamsan_wire::encode(&answer)),
+            None => compiled::contents(&image).map(|answer| seamsan_wire::encode(&answer)),
+        }
     }
 
     fn is_internal(&self, frame: &Frame) -> bool {
@@ -110,6 +113,9 @@ impl Runtime for Python {
             |frame: &Frame| matches!(frame.function.as_deref(), Some("_Py_FatalErrorFunc" | "Py_FatalError"));
         if finding.kind == Kind::InvalidCall && finding.stacks.access.iter().any(is_dying) {
             finding.severity = Severity::Note;
+        }
+        if finding.kind == Kind::DataRace {
+            return draft.hints.extend(why_threads_meet(&finding.stacks.access).map(Into::into));
         }
         let Some(block) = &mut finding.block else { return };
         if let Some((description, kind)) = contents(block, &finding.stacks.alloc) {
@@ -186,6 +192,22 @@ impl Runtime for Python {
         if freer.is_some() && reader.is_none() {
             draft.hints.extend(libraries_involved(stacks));
         }
+    }
+}
+
+fn why_threads_meet(stack: &[Frame]) -> Option<&'static str> {
+    let mut native = stack.iter().take_while(|frame| !is_python(frame));
+    if native.clone().any(|frame| frame.language == "numba") {
+        Some(
+            "the rounds of a prange run at once, and only a plain variable is summed safely, not an element of an array.",
+        )
+    } else if native.any(is_foreign_call) {
+        Some("ctypes and cffi release the GIL for each call, so it does not keep these threads apart.")
+    } else {
+        stack
+            .iter()
+            .any(is_python)
+            .then_some("no GIL keeps these threads apart: it was released, or Python is free-threaded.")
     }
 }
 

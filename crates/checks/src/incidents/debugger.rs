@@ -33,7 +33,9 @@ fn allow_tracer(who: usize) {
 /// # Safety
 /// No frame inside the handler may hold a lock.
 pub unsafe fn show_fault(fault: SignalFrame, stop: bool) -> ! {
-    copies::withdraw(fault.pc());
+    if let Some(copy) = copies::of_code_at(fault.pc()) {
+        copy.withdraw();
+    }
     STOPS_AFTERWARDS.store(stop, Relaxed);
     SHOWING.store(os::tid(), Relaxed);
     // SAFETY: as the caller promised.

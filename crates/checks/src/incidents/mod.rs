@@ -27,7 +27,7 @@ use seamsan_wire::{
     Blame, CallProblem, Cause, ERROR_STATUS, Frame, FreeProblem, Incident, Message, Reply, Stack, counter,
 };
 
-pub(crate) use threads::note_free;
+pub(crate) use threads::{name_of_thread, note_free};
 
 /// Held from a report to its verdict, so that threads which fault together give one report.
 static REPORTING: Lock<()> = Lock::new(());
@@ -35,6 +35,10 @@ static AFTER_ERROR: AtomicBool = AtomicBool::new(false);
 
 /// For each incident that the supervisor has had, one more than the counter for its repeats.
 static KNOWN: Table<256> = Table::new();
+
+pub(crate) fn has_gone_on_after_error() -> bool {
+    AFTER_ERROR.load(Relaxed)
+}
 
 /// Says whether a block only seems to go to the wrong function, which is given by name and by its caller.
 pub type Excuse = fn(&Block, &str, Cursor) -> bool;
@@ -49,8 +53,12 @@ pub fn excuse_mismatches_by(excuse: Excuse) {
 #[derive(Clone, Copy, Hash)]
 enum Sort {
     Access,
-    Damage { is_before: bool },
+    Damage {
+        is_before: bool,
+    },
     Free(FreeProblem),
+    /// With the other thread's instruction.
+    Race(usize),
 }
 
 /// The blocks whose damage was reported as it was done, by a hash.
@@ -103,6 +111,10 @@ pub fn bad_call(function: &str, cursor: Cursor, problem: impl FnOnce() -> CallPr
 /// Returns if the process is to go on.
 pub fn report(block: Option<Block>, cursor: Cursor, signal: Option<SignalFrame>, cause: impl FnOnce() -> Cause) {
     report_as(Sort::Access, block, cursor, signal, cause);
+}
+
+pub(crate) fn report_pair(block: Option<Block>, cursor: Cursor, other: usize, cause: impl FnOnce() -> Cause) {
+    report_as(Sort::Race(other), block, cursor, None, cause);
 }
 
 fn report_as(

@@ -2,9 +2,10 @@
 
 use alloc::vec::Vec;
 
-use seamsan_platform::arch::Cursor;
+use seamsan_platform::arch::{Cursor, Harm, Position};
 use seamsan_platform::memory::peek;
-use seamsan_process::stacks;
+use seamsan_platform::os;
+use seamsan_process::{copies, stacks};
 use seamsan_wire::scene::Scene;
 use seamsan_wire::{Cause, Place, Stack};
 
@@ -14,11 +15,11 @@ use crate::runtimes::RUNTIMES;
 use crate::world::{self, Afterwards};
 
 /// Enough to tell which library a thread is in, and from where.
-const MAX_FRAMES: usize = 32;
+const MAX_FRAMES: usize = 64;
 
 /// For an incident whose thread may yet go on.
 pub fn gather(cause: &Cause) -> Scene {
-    if matches!(cause, Cause::Damage { .. } | Cause::Call { .. }) {
+    if matches!(cause, Cause::Damage { .. } | Cause::Call { .. } | Cause::Variable { .. } | Cause::Race(_)) {
         return Scene::default();
     }
     Scene {
@@ -29,22 +30,27 @@ pub fn gather(cause: &Cause) -> Scene {
     }
 }
 
-/// The same with what costs more, if the process is about to die.
+/// The same with what costs more. Other threads run on, so this must come first.
 pub fn gather_all(cause: &Cause) -> Scene {
-    let Cause::Signal(signal) = cause else { return gather(cause) };
-    if !matches!(signal.place, Place::Unknown | Place::Mapping { .. }) {
-        return gather(cause);
-    }
+    let may_be_race =
+        matches!(cause, Cause::Signal(_) | Cause::Free { .. } | Cause::Access { .. } | Cause::Range { .. });
+    let is_abort = matches!(cause, Cause::Signal(signal) if signal.number == libc::SIGABRT);
+    // A process that goes on must not have another thread's transfer cut short, nor its timeout renewed.
+    let is_crash =
+        matches!(cause, Cause::Signal(signal) if matches!(signal.place, Place::Unknown | Place::Mapping { .. }));
+    let can_stop = || is_crash || os::has_other_threads() && world::harm_of_a_stop() < Harm::CutShort;
     Scene {
-        other_threads: other_threads(),
-        last_words: if signal.number == libc::SIGABRT { last_words::gather() } else { Default::default() },
+        other_threads: if may_be_race && can_stop() { other_threads() } else { Vec::new() },
+        last_words: if is_abort { last_words::gather() } else { Default::default() },
         ..gather(cause)
     }
 }
 
 fn other_threads() -> Vec<Stack> {
     let addresses_of = |thread: &world::StoppedThread| {
-        let frames = stacks::frames(Cursor::interrupted(thread.context, peek));
+        let real = Cursor::interrupted(thread.context, peek);
+        let shown = copies::at(real.pc - 1).and_then(|copy| copy.original(Position { pc: real.pc - 1, sp: real.sp }));
+        let frames = stacks::frames(shown.map_or(real, |Position { pc, sp }| Cursor { pc: pc + 1, sp, ..real }));
         frames.take(MAX_FRAMES).map(|frame| frame.pc).collect::<Vec<_>>()
     };
     let threads = world::stopped(Afterwards::GoOn, |threads| threads.iter().map(addresses_of).collect::<Vec<_>>());

@@ -47,12 +47,19 @@ pub fn describe(block: &Block, here: Path, now: u64) -> Option<Threads> {
 
 fn name(id: ThreadId) -> Option<String> {
     let ThreadId::Other(tid) = id else { return (id == ThreadId::Main).then(|| "the main thread".into()) };
+    Some(name_of_thread(tid))
+}
+
+pub fn name_of_thread(tid: u32) -> String {
+    if tid == os::pid() {
+        return "the main thread".into();
+    }
     let read = |path: &str| os::read_file(path.as_bytes()).ok();
     // A thread starts with its process's name.
     let own =
         read(&format!("/proc/self/task/{tid}/comm")).filter(|name| read("/proc/self/comm").as_ref() != Some(name));
-    Some(match own {
+    match own {
         Some(name) => format!("thread {tid} ({})", String::from_utf8_lossy(&name).trim_end()),
         None => format!("thread {tid}"),
-    })
+    }
 }

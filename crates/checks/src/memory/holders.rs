@@ -7,7 +7,7 @@ use alloc::{vec, vec::Vec};
 use core::ops::Range;
 
 use seamsan_heap::layout::BLOCKS;
-use seamsan_heap::{live_block_at};
+use seamsan_heap::live_block_at;
 use seamsan_platform::arch::{ADDRESS_MASK, stack_pointer};
 use seamsan_platform::memory::peek;
 use seamsan_process::modules;

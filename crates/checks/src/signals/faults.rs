@@ -25,7 +25,7 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: usize) 
     let is_memory_fault = delivery.is_fault() && matches!(signal, libc::SIGSEGV | libc::SIGBUS);
     // SAFETY: the fault is in this library.
     if is_memory_fault && loader::is_own(delivery.pc()) && unsafe { delivery.fail_probe() }
-        || is_memory_fault && copied_code::handle_test(delivery)
+        || is_memory_fault && copied_code::handle_probe(delivery)
         || requests::answer(delivery.0)
         || mask::put_off(delivery.0)
     {

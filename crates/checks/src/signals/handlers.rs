@@ -16,13 +16,19 @@ const SIGNALS: usize = 65;
 pub const SIGCANCEL: c_int = 32;
 
 static HANDLERS: [AtomicUsize; SIGNALS] = [const { AtomicUsize::new(0) }; _];
+static WAS_IN_COPY: [AtomicBool; SIGNALS] = [const { AtomicBool::new(false) }; _];
 
-// Outside a copy no frame of ours stays on the stack.
+// Until a signal has come inside a copy, no frame of ours stays on the stack. From then on any handler may go back there.
 holding!(fn forward => |call| {
     let [signal, info, context, ..] = call.arguments;
     // SAFETY: it is this handler's own.
-    let is_in_copy = SignalFrame::is_genuine(info, context) && copies::at(unsafe { SignalFrame::new(context) }.pc()).is_some();
-    if is_in_copy { forward_from_copy as *const () as usize } else { HANDLERS[signal as u8 as usize % SIGNALS].load(Relaxed) }
+    let is_in_copy = || copies::at(unsafe { SignalFrame::new(context) }.pc()).is_some();
+    let was_in_copy = &WAS_IN_COPY[signal as u8 as usize % SIGNALS];
+    if SignalFrame::is_genuine(info, context) && (was_in_copy.load(Relaxed) || is_in_copy()) {
+        was_in_copy.store(true, Relaxed);
+        return forward_from_copy as *const () as usize;
+    }
+    HANDLERS[signal as u8 as usize % SIGNALS].load(Relaxed)
 });
 
 extern "C" fn forward_from_copy(signal: c_int, info: usize, context: usize) {

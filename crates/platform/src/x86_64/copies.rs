@@ -1,8 +1,8 @@
 //! The library's side of instrumented code: the jumps into a copy, and the call that comes out of one.
 
-use libc::{REG_RDI, REG_RIP, REG_RSI, REG_RSP};
+use libc::{REG_RIP, REG_RSP};
 
-use super::{RED_ZONE, SignalFrame, peek};
+use super::{Cursor, SignalFrame, peek};
 
 /// How far apart a module and its copy may lie.
 pub const JUMP_REACH: usize = i32::MAX as usize;
@@ -33,33 +33,75 @@ pub fn near_jump_at(address: usize) -> Option<(usize, usize)> {
     Some((from, (from + NEAR_JUMP_LENGTH).wrapping_add_signed(i32::from_le_bytes(distance) as isize)))
 }
 
-/// Defines `$name`, to which a copy jumps with an address and a length. It keeps every register, and faults if `$is_fine`
-/// says no. That function must call none outside the library, which might change the upper halves of vectors.
+/// How far below the program's stack pointer a probe's slow path makes its call.
+pub const SLOW_PATH_DEPTH: usize = 256;
+
+/// An access that a probe has held back, as [`access_verifier`] has it on the stack.
+#[repr(C)]
+pub struct HeldAccess {
+    pub length: usize,
+    pub address: usize,
+    fp: usize,
+    pub question: usize,
+    /// One more than the address of the module's instruction.
+    pc: usize,
+    saved: [usize; 2],
+    return_address: usize,
+}
+
+impl HeldAccess {
+    /// Where the program stands.
+    #[inline(always)]
+    pub fn cursor(&self) -> Cursor {
+        Cursor { pc: self.pc, sp: self.caller().sp + SLOW_PATH_DEPTH, fp: self.fp }
+    }
+
+    /// Where the copy goes on.
+    #[inline(always)]
+    pub fn caller(&self) -> Position {
+        Position { pc: self.return_address, sp: &raw const self.return_address as usize + size_of::<usize>() }
+    }
+}
+
+/// Defines `$name`, to which a copy jumps with an access. It keeps every register, and faults unless one of two functions
+/// of a [`HeldAccess`] says that all is fine. To an unwinder, its caller is the module's own instruction.
+///
+/// `$at_once` must use no vector register and little stack, since a coroutine's may be tiny. `$closely` must call
+/// nothing outside the library, which might change the upper halves of vectors.
 #[macro_export]
 macro_rules! access_verifier {
-    ($visibility:vis fn $name:ident => $is_fine:path) => {
+    ($visibility:vis fn $name:ident => $at_once:path, $closely:path) => {
         #[unsafe(naked)]
         $visibility unsafe extern "C" fn $name() {
             core::arch::naked_asm!(
-                "push rbp; mov rbp, rsp",
-                "push rax; push rcx; push rdx; push rsi; push rdi; push r8; push r9; push r10; push r11",
-                "sub rsp, 256; and rsp, -16",
+                ".cfi_startproc; .cfi_def_cfa_offset {depth} + 40; .cfi_offset rip, -({depth} + 32)",
+                "push rbp; .cfi_adjust_cfa_offset 8; .cfi_offset rbp, -({depth} + 48)",
+                "mov rbp, rsp; .cfi_def_cfa_register rbp",
+                "push rdi; push rsi; push rax; push rcx; push rdx; push r8; push r9; push r10; push r11",
+                "and rsp, -16",
+                "lea rdi, [rbp - 16]; call {at_once}",
+                "test al, al; jnz 2f",
+                "sub rsp, 256",
                 ".irp number,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
                 "movaps [rsp + 16 * \\number], xmm\\number",
                 ".endr",
-                "call {}",
+                "lea rdi, [rbp - 16]; call {closely}",
                 "test al, al",
                 ".irp number,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
                 "movaps xmm\\number, [rsp + 16 * \\number]",
                 ".endr",
-                "lea rsp, [rbp - 72]",
-                "pop r11; pop r10; pop r9; pop r8; pop rdi; pop rsi; pop rdx; pop rcx; pop rax; pop rbp",
-                "jnz 2f",
+                "2: lea rsp, [rbp - 72]",
+                "pop r11; pop r10; pop r9; pop r8; pop rdx; pop rcx; pop rax",
+                "mov rbp, [rbp]; .cfi_def_cfa rsp, {depth} + 64; .cfi_restore rbp",
+                "jnz 3f",
                 "hlt",
-                "2: pop rsi; pop rdi",
-                "lea rsp, [rsp + 128]",
+                "3: mov rsi, [rsp + 40]; mov rdi, [rsp + 48]",
+                "lea rsp, [rsp + 56]; .cfi_def_cfa_offset {depth} + 8",
                 "ret",
-                sym $is_fine,
+                ".cfi_endproc",
+                depth = const $crate::arch::SLOW_PATH_DEPTH,
+                at_once = sym $at_once,
+                closely = sym $closely,
             )
         }
     };
@@ -70,16 +112,6 @@ macro_rules! access_verifier {
 pub struct Position {
     pub pc: usize,
     pub sp: usize,
-}
-
-/// An access for which [`access_verifier`] has faulted.
-pub struct RefusedAccess {
-    pub address: usize,
-    pub length: usize,
-    /// Where the copy goes on.
-    pub caller: Position,
-    /// Where the verifier does.
-    pub next: Position,
 }
 
 impl SignalFrame {
@@ -97,15 +129,10 @@ impl SignalFrame {
         }
     }
 
-    /// For a fault in this library's code.
-    pub fn refused_access(self) -> Option<RefusedAccess> {
+    /// For a fault in this library's code: the access for which [`access_verifier`] has made it, and where that goes on.
+    pub fn refused_access(&self) -> Option<(&HeldAccess, Position)> {
         let Position { pc, sp } = self.position();
-        let return_place = sp + 2 * size_of::<usize>() + RED_ZONE;
-        (peek(pc) as u8 == HALT).then(|| RefusedAccess {
-            address: self.register(REG_RDI),
-            length: self.register(REG_RSI),
-            caller: Position { pc: peek(return_place), sp: return_place + size_of::<usize>() },
-            next: Position { pc: pc + 1, sp },
-        })
+        // SAFETY: the verifier halts with the stack pointer at the access, and stands there while this frame is handled.
+        (peek(pc) as u8 == HALT).then(|| (unsafe { &*(sp as *const HeldAccess) }, Position { pc: pc + 1, sp }))
     }
 }

@@ -26,6 +26,37 @@ macro_rules! with_caller {
     (@pass 4) => { "mov r8, rsp; mov r9, rbp" };
 }
 
+/// Defines `$name`, a variadic function with `$named` integers before the dots. It calls `$target` with those, a `va_list`
+/// of the rest, and a [`Caller`].
+#[macro_export]
+macro_rules! variadic {
+    ($(#[$attribute:meta])* $visibility:vis fn $name:ident($named:literal) => $target:path) => {
+        $(#[$attribute])*
+        #[unsafe(naked)]
+        $visibility unsafe extern "C" fn $name() {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "sub rsp, 216; .cfi_adjust_cfa_offset 216",
+                "mov [rsp + 32], rdi; mov [rsp + 40], rsi; mov [rsp + 48], rdx",
+                "mov [rsp + 56], rcx; mov [rsp + 64], r8; mov [rsp + 72], r9",
+                ".irp number,0,1,2,3,4,5,6,7",
+                "movups [rsp + 80 + 16 * \\number], xmm\\number",
+                ".endr",
+                "mov dword ptr [rsp], 8 * {named}; mov dword ptr [rsp + 4], 48",
+                "lea rax, [rsp + 224]; mov [rsp + 8], rax",
+                "lea rdi, [rsp + 32]; mov [rsp + 16], rdi",
+                "mov rsi, rsp; lea rdx, [rsp + 216]; mov rcx, rbp",
+                "call {target}",
+                "add rsp, 216; .cfi_adjust_cfa_offset -216",
+                "ret",
+                ".cfi_endproc",
+                named = const $named,
+                target = sym $target,
+            )
+        }
+    };
+}
+
 /// A call that is held before it starts: its arguments, which may be changed, and what lies above them on the stack.
 #[repr(C)]
 pub struct HeldCall {

@@ -33,16 +33,33 @@ pub unsafe fn set_thread_word(word: usize) {
     }
 }
 
+/// From a thread's control block to its countdown, a word that instrumented code and the library share. It starts as zero.
+pub fn countdown_offset() -> isize {
+    block_offset() + 24
+}
+
+pub fn countdown() -> &'static core::sync::atomic::AtomicIsize {
+    // SAFETY: the word lies in this thread's block of the library's variables, and nothing else has it.
+    unsafe {
+        core::sync::atomic::AtomicIsize::from_ptr(thread_pointer().wrapping_add_signed(countdown_offset()) as *mut isize)
+    }
+}
+
 /// False until the loader has relocated this library.
 #[inline(always)]
 pub fn has_thread_word() -> bool {
-    let offset: usize;
+    block_offset() != 0
+}
+
+#[inline(always)]
+fn block_offset() -> isize {
+    let offset: isize;
     // SAFETY: the word is this library's own.
     unsafe {
         core::arch::asm!("mov {}, [rip + seamsan_thread@GOTTPOFF]", out(reg) offset,
                          options(nostack, readonly, preserves_flags));
     }
-    offset != 0
+    offset
 }
 
 /// The address of this thread's control block, which a child of `vfork` shares.

@@ -4,7 +4,7 @@ use core::ffi::c_int;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
-use seamsan_checks::{mappings, thread};
+use seamsan_checks::{instrumenting, mappings, thread};
 use seamsan_heap::layout::{PAGE, page_ceil};
 use seamsan_platform::arch::{ADDRESS_LIMIT, Caller, HeldCall};
 use seamsan_platform::next;
@@ -12,7 +12,7 @@ use seamsan_process::modules::{self, Whose};
 use seamsan_process::{run, stacks};
 use seamsan_wire::Message;
 
-use super::exporting::{export_around, export_with_caller};
+use super::exporting::{export_around, export_before, export_with_caller};
 use crate::plugins::PLUGINS;
 
 const FAILED: usize = usize::MAX;
@@ -30,6 +30,14 @@ extern "C" fn on_munmap(start: usize, length: usize, caller: Caller) -> usize {
     let is_done = start.is_multiple_of(PAGE) && !range.is_empty() && mappings::unmap(caller, range);
     // SAFETY: the program's own call is passed on.
     if is_done { 0 } else { unsafe { next.call([start, length]) } }
+}
+
+export_before! {
+    mprotect => |call, _| {
+        if call.arguments[2] as c_int & libc::PROT_WRITE != 0 {
+            instrumenting::before_writing_code(pages(call.arguments[0], call.arguments[1]));
+        }
+    };
 }
 
 export_around! {

@@ -6,6 +6,7 @@ mod cxx;
 mod exec;
 pub mod exit;
 mod exporting;
+mod formatting;
 mod launch;
 mod leak_sanitizer;
 mod loader;

@@ -4,10 +4,13 @@ use core::hint::cold_path;
 
 use seamsan_checks::allocator::is_ours;
 use seamsan_checks::ranges::{Checker, overlap};
+use seamsan_checks::variables;
 use seamsan_heap::is_range_fine;
 use seamsan_platform::arch::{Caller, HeldCall, call_address};
 use seamsan_platform::loader::{self, next::Next};
 use seamsan_platform::{next, original};
+
+use seamsan_process::copies;
 
 use super::exporting::{export_before, export_with_caller};
 
@@ -38,11 +41,17 @@ macro_rules! copies {
                     checker.check_apart(to, from, length);
                 }
                 // SAFETY: the program's own call is passed on.
-                unsafe { call_address(next, [to, from, length]) }
+                let result = unsafe { call_address(next, [to, from, length]) };
+                if $reads && !is_ours(from) && variables::are_known_to(caller) && copies::of_code_at(from).is_some() {
+                    // SAFETY: the call has just written these bytes. A copy of code must not have the jumps of a patch.
+                    copies::undo_patches_in(unsafe { core::slice::from_raw_parts_mut(to as *mut u8, length) }, from);
+                }
+                result
             }
             static NEXT: Next = Next::new(stringify!($name));
             let are_fine = (!$reads || is_range_fine(from, length)) && is_range_fine(to, length);
-            if are_fine && !($apart && overlap(to, from, length)) && let Some(next) = NEXT.known() {
+            let may_be_variable = || !(is_ours(to) && (!$reads || is_ours(from))) && variables::are_known_to(caller);
+            if are_fine && !(copies::has_variables() && may_be_variable()) && !($apart && overlap(to, from, length)) && let Some(next) = NEXT.known() {
                 // SAFETY: as above.
                 return unsafe { call_address(next, [to, from, length]) };
             }

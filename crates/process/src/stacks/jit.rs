@@ -1,6 +1,6 @@
 //! The unwind tables that JIT compilers register for their code.
 
-use alloc::collections::BTreeMap;
+use alloc::{collections::BTreeMap, vec::Vec};
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -36,18 +36,24 @@ unsafe fn section<'a>(range: Range<usize>) -> Section<'a> {
     Section::new(unsafe { core::slice::from_raw_parts(range.start as *const u8, range.len()) }, range.start)
 }
 
+/// Returns its functions, in order.
+///
 /// # Safety
 /// A section must start at the address, and stay there until it is deregistered.
-pub unsafe fn register(start: usize) {
-    let Some(mut functions) = FUNCTIONS.lock() else { return };
+pub unsafe fn register(start: usize) -> Vec<Range<usize>> {
+    let mut added = Vec::new();
+    let Some(mut functions) = FUNCTIONS.lock() else { return added };
     ANY.store(true, Relaxed);
     let range = extent(start);
     // SAFETY: as the caller promised.
     unsafe { section(range.clone()) }.for_each_entry(|entry| {
         let function =
             Function { end: entry.end_address() as usize, section: range.clone(), entry_offset: entry.offset() };
+        added.push(entry.initial_address() as usize..function.end);
         functions.insert(entry.initial_address() as usize, function);
     });
+    added.sort_by_key(|function| function.start);
+    added
 }
 
 /// # Safety

@@ -21,7 +21,7 @@ use crate::tables;
 pub use describe::{describe, describe_address};
 pub use last_token::LastToken;
 pub use recorder::{InProgress, Recorder};
-pub use rules::{caller_of, frames, function_at, step_at, whose_code_at};
+pub use rules::{caller_of, frames, function_at, known_caller_of, step_at, whose_code_at};
 pub use site::{
     OWN_LINES, Origin, RUNNER_TOKEN, SET_UP_TOKEN, Site, authors_of, inner_site, return_addresses_of,
     seek_own_native_frames, site_of, token_of_lines,

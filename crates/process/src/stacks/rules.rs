@@ -47,6 +47,12 @@ pub fn caller_of(frame: Cursor) -> Option<Cursor> {
     rule_at(frame.pc).caller_of(frame, Live)
 }
 
+/// As [`caller_of`], but it calls nothing outside the library. None if the frame's rule is not at hand.
+#[inline(always)]
+pub fn known_caller_of(frame: Cursor) -> Option<Option<Cursor>> {
+    RECENT.get(frame.pc).map(|rule| rule.caller_of(frame, Live))
+}
+
 /// A frame and its callers.
 pub fn frames(start: Cursor) -> impl Iterator<Item = Cursor> {
     seamsan_stacks::frames(start, Live, rule_at)

@@ -22,6 +22,7 @@ pub(crate) enum Role {
     Free,
     Alloc,
     Blame,
+    Other,
 }
 
 /// One of a finding's stacks.
@@ -35,7 +36,7 @@ pub(crate) struct Stack<'a> {
 }
 
 impl Role {
-    pub const ALL: [Self; 5] = [Self::Access, Self::Detected, Self::Free, Self::Alloc, Self::Blame];
+    pub const ALL: [Self; 6] = [Self::Access, Self::Detected, Self::Free, Self::Alloc, Self::Blame, Self::Other];
 
     /// The stack's name in JSON and in suppressions.
     pub fn name(self) -> &'static str {
@@ -45,6 +46,7 @@ impl Role {
             Self::Free => "free",
             Self::Alloc => "alloc",
             Self::Blame => "blame",
+            Self::Other => "other",
         }
     }
 }
@@ -57,6 +59,7 @@ impl Finding {
             Role::Free => &self.stacks.free,
             Role::Alloc => &self.stacks.alloc,
             Role::Blame => &self.stacks.blame,
+            Role::Other => &self.stacks.other,
         }
     }
 
@@ -72,6 +75,7 @@ impl Finding {
         let verbs = [
             (Role::Blame, "miscounted"),
             (Role::Access, self.access_verb()),
+            (Role::Other, "the other thread was"),
             (Role::Free, free),
             (Role::Alloc, alloc),
             (Role::Detected, detected),

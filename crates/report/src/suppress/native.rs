@@ -63,7 +63,7 @@ fn parse_kind(name: &str, line: Line) -> Result<Kind, Mistake> {
 }
 
 fn parse_frame(line: Line) -> Result<(Option<Role>, FramePattern), Mistake> {
-    let no_stack = || line.expected("`access:`, `detected:`, `free:`, `alloc:`, `blame:` or `any:`");
+    let no_stack = || line.expected("`access:`, `detected:`, `free:`, `alloc:`, `other:`, `blame:` or `any:`");
     let (stack, frame) = line.text.split_once(':').ok_or_else(no_stack)?;
     let role = match stack.trim() {
         "any" => None,

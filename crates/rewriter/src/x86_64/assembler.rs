@@ -1,14 +1,16 @@
 //! Writes the copy's code, and notes what each part of it stands for.
 
 use iced_x86::{Code, Encoder, IcedError, Instruction as Machine, MemoryOperand, Register};
-use seamsan_wire::image::{Constant, Place};
+use seamsan_wire::image::{Constant, Place, Relocation};
+
+use super::effects::named;
+use crate::memory::Address;
 
 /// What a function may keep below the stack pointer, where no signal's frame reaches.
-pub const RED_ZONE: u8 = 128;
+pub const RED_ZONE: u16 = 128;
 
 pub const JUMP: &[u8] = &[0xE9];
 pub const CALL: &[u8] = &[0xE8];
-pub const NO_OPERATION: u8 = 0x90;
 pub const TRAP: u8 = 0xCC;
 
 /// As the instructions encode them.
@@ -18,11 +20,14 @@ pub enum Condition {
     NotBelow = 3,
     Equal = 4,
     NotEqual = 5,
+    Negative = 8,
 }
 
 pub struct Assembler {
+    /// How much code was taken away before this.
+    start: usize,
     pub code: Vec<u8>,
-    pub relocations: Vec<u32>,
+    pub relocations: Vec<Relocation>,
     pub places: Vec<Place>,
     encoder: Encoder,
 }
@@ -34,8 +39,27 @@ pub struct Forward {
     width: usize,
 }
 
+impl Forward {
+    /// For a long one: the place of its word, and what that must hold.
+    pub fn fix(self, target: u32) -> (u32, u32) {
+        ((self.end - self.width) as u32, target.wrapping_sub(self.end as u32))
+    }
+}
+
 pub fn constant(constant: Constant) -> MemoryOperand {
-    MemoryOperand::with_base_displ(Register::RIP, constant.offset() as i64)
+    in_copy(constant.offset() as isize)
+}
+
+pub fn in_copy(offset: isize) -> MemoryOperand {
+    MemoryOperand::with_base_displ(Register::RIP, offset as i64)
+}
+
+/// For a stack pointer that has gone down. One with no register counts from the instruction.
+pub fn operand(address: Address, lowered: u16) -> MemoryOperand {
+    let base = if address.registers() == 0 { Register::RIP } else { named(address.base) };
+    let offset = address.offset + if base == Register::RSP { lowered.into() } else { 0 };
+    let size = if address.base.is_none() { 8 } else { (offset != 0).into() };
+    MemoryOperand::with_base_index_scale_displ_size(base, named(address.index), address.scale.into(), offset, size)
 }
 
 pub fn at(base: Register, displacement: i64) -> MemoryOperand {
@@ -50,15 +74,24 @@ pub fn spill_slot(number: i64) -> MemoryOperand {
 impl Assembler {
     pub fn new() -> Self {
         let code = vec![0; Constant::COUNT * 8];
-        Self { code, relocations: Vec::new(), places: Vec::new(), encoder: Encoder::new(64) }
+        Self { start: 0, code, relocations: Vec::new(), places: Vec::new(), encoder: Encoder::new(64) }
     }
 
     pub fn here(&self) -> u32 {
-        self.code.len() as u32
+        (self.start + self.code.len()) as u32
+    }
+
+    pub fn align(&mut self, multiple: usize) {
+        self.code.resize((self.here() as usize).next_multiple_of(multiple) - self.start, TRAP);
+    }
+
+    pub fn take_code(&mut self) -> Vec<u8> {
+        self.start += self.code.len();
+        std::mem::take(&mut self.code)
     }
 
     /// What follows stands for the instruction at `original`.
-    pub fn stand_for(&mut self, original: u32, lowered: u8) {
+    pub fn stand_for(&mut self, original: u32, lowered: u16) {
         self.begin(Place { original, lowered, ..Place::default() });
     }
 
@@ -75,7 +108,7 @@ impl Assembler {
     }
 
     pub fn add(&mut self, instruction: Result<Machine, IcedError>) {
-        let encoded = instruction.and_then(|instruction| self.encoder.encode(&instruction, self.code.len() as u64));
+        let encoded = instruction.and_then(|instruction| self.encoder.encode(&instruction, self.here().into()));
         encoded.expect("the operands come from instructions that were decoded");
         let mut buffer = self.encoder.take_buffer();
         self.code.append(&mut buffer);
@@ -116,7 +149,7 @@ impl Assembler {
     fn forward(&mut self, opcode: &[u8], width: usize) -> Forward {
         self.code.extend(opcode);
         self.code.resize(self.code.len() + width, 0);
-        Forward { end: self.code.len(), width }
+        Forward { end: self.here() as usize, width }
     }
 
     pub fn long(&mut self, opcode: &[u8]) -> Forward {
@@ -137,8 +170,8 @@ impl Assembler {
 
     pub fn aim(&mut self, Forward { end, width }: Forward, target: u32) {
         let distance = target.wrapping_sub(end as u32);
-        assert!(width > 1 || distance <= i8::MAX as u32, "a short jump stays within one test");
-        self.code[end - width..end].copy_from_slice(&distance.to_le_bytes()[..width]);
+        assert!(width > 1 || distance <= i8::MAX as u32, "a short jump stays within one probe");
+        self.code[end - self.start - width..end - self.start].copy_from_slice(&distance.to_le_bytes()[..width]);
     }
 
     pub fn land(&mut self, forward: Forward) {
@@ -147,7 +180,7 @@ impl Assembler {
 
     /// The target is an address as the module's symbols count.
     pub fn aim_at_module(&mut self, forward: Forward, target: u64) {
-        self.relocations.push((forward.end - forward.width) as u32);
+        self.relocations.push(Relocation::Module((forward.end - forward.width) as u32));
         self.aim(forward, target as u32);
     }
 
@@ -155,7 +188,7 @@ impl Assembler {
     pub fn relocate(&mut self, position: usize, target: u64) {
         let distance = (target as u32).wrapping_sub(self.here());
         self.code[position..position + 4].copy_from_slice(&distance.to_le_bytes());
-        self.relocations.push(position as u32);
+        self.relocations.push(Relocation::Module((self.start + position) as u32));
     }
 
     /// Adds an instruction whose last operand may count from its address, and lies in the module if so.

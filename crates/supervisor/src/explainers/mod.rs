@@ -69,7 +69,8 @@ pub struct Explainers {
 impl Explainers {
     /// `failure` is what the incident looks like by itself.
     pub fn explain(&mut self, failure: Finding, incident: &Incident, symbolizer: &mut Symbolizer) -> Finding {
-        if matches!(incident.cause, Cause::Call { .. } | Cause::Damage { .. }) {
+        if matches!(incident.cause, Cause::Call { .. } | Cause::Damage { .. } | Cause::Variable { .. } | Cause::Race(_))
+        {
             return failure;
         }
         let facts = Gatherer { twins: &mut self.twins, symbolizer }.of_failure(failure, incident);

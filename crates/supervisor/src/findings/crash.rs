@@ -16,7 +16,7 @@ const NULL_PAGES: u64 = 64 << 10;
 const STACK_REACH: u64 = 256 << 10;
 const FPE_INTDIV: i32 = 1;
 const STACK_OVERRUN: &str = "look for a write past the end of an array on the stack, in this function or in one that it gave \
-    the array to. seamsan watches only the heap, so it did not see that write.";
+    the array to. --thorough checks each write of your own code through a pointer into the stack.";
 
 pub fn crash_signal_name(signal: i32) -> Option<&'static str> {
     let is_crash = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT].contains(&signal);

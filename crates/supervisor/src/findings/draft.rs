@@ -35,6 +35,8 @@ pub(super) enum Event {
         deed: String,
         signal: &'static str,
     },
+    /// What the actor did.
+    Deed(String),
     /// No code is known to have done it.
     Death {
         how: String,
@@ -111,6 +113,7 @@ impl Draft {
             Event::Damage => access::damage_sentence(&self),
             Event::BadFree(call) => bad_free::sentence(&self, call),
             Event::Fault { deed, signal } => Some(format!("{} {deed} ({signal})", self.actor)),
+            Event::Deed(deed) => Some(format!("{} {deed}", self.actor)),
             Event::Death { how, signal } => Some(format!("{how} ({signal})")),
             Event::Leak => self.finding.leak_sentence(),
             Event::Unset(how) => unset::sentence(&self, how),

@@ -11,8 +11,11 @@ mod filter;
 mod leak_words;
 mod leaks;
 pub mod library;
+mod races;
+mod statements;
 mod threads;
 pub mod unset;
+mod variables;
 
 use seamsan_report::{Block, BlockKind, Finding, Frame, Kind, Stacks, is_string_routine, public_name};
 use seamsan_wire::{CallProblem, Cause, Incident, Place};
@@ -32,8 +35,13 @@ pub use leaks::{LeakRules, from_leaks};
 /// The languages of frames that are always machine code made at run time. `native` is that of an unknown compiler.
 const JIT_LANGUAGES: [&str; 3] = ["native", "julia", "numba"];
 
-/// A process that `must_live` is no child that a death test has started.
-pub fn from_incident(incident: &Incident, must_live: bool, checks: &Checks, symbolizer: &mut Symbolizer) -> Finding {
+/// A process that `must_live` is no child that a death test has started. None if a probe has only met correct code.
+pub fn from_incident(
+    incident: &Incident,
+    must_live: bool,
+    checks: &Checks,
+    symbolizer: &mut Symbolizer,
+) -> Option<Finding> {
     let block = match &incident.cause {
         Cause::Signal(seamsan_wire::Signal { place: Place::ClosedFile(mapping), .. }) => Some(&**mapping),
         _ => incident.block.as_ref(),
@@ -41,7 +49,9 @@ pub fn from_incident(incident: &Incident, must_live: bool, checks: &Checks, symb
     let mut resolve = |frames: &[seamsan_wire::Frame]| symbolizer.stack(frames, Detail::Full);
     let mut here = resolve(&incident.stack.frames);
     if let (
-        Cause::Range { function, .. } | Cause::Call { function, problem: CallProblem::Overlap { .. } },
+        Cause::Range { function, .. }
+        | Cause::Variable { function: Some(function), .. }
+        | Cause::Call { function, problem: CallProblem::Overlap { .. } },
         Some(caller),
     ) = (&incident.cause, here.iter_mut().find(|it| !it.inlined))
     {
@@ -59,6 +69,9 @@ pub fn from_incident(incident: &Incident, must_live: bool, checks: &Checks, symb
     }
     if let Cause::Call { problem: CallProblem::Rule { made: Some(made), .. }, .. } = &incident.cause {
         stacks.alloc = resolve(&made.frames);
+    }
+    if let Cause::Race(race) = &incident.cause {
+        stacks.other = resolve(&race.other.frames);
     }
     *(if matches!(incident.cause, Cause::Damage { .. }) { &mut stacks.detected } else { &mut stacks.access }) = here;
 
@@ -79,6 +92,11 @@ pub fn from_incident(incident: &Incident, must_live: bool, checks: &Checks, symb
         (Cause::Signal(signal), Some(_)) if matches!(signal.place, Place::Junk) => unset::draft(unset::Use::Followed),
         (Cause::Unset { address, length }, Some(block)) => unset::from_read(*address, *length, block),
         (Cause::Call { function, problem }, _) => bad_call::draft(function, problem, &incident.stack, symbolizer),
+        (Cause::Variable { function, address, length, write, overrun }, _) => {
+            actor = function.clone().map_or(actor, Actor::Function);
+            variables::draft(overrun, variables::access(*address, *length, *write), &stacks.access)?
+        }
+        (Cause::Race(race), _) => races::draft(race, block, &stacks)?,
         (Cause::Signal(signal), _) if matches!(signal.place, Place::Forgotten) => access::from_forgotten(signal),
         (Cause::Signal(signal), _) => crash::from_signal(signal, &stacks.access, must_live, checks),
         (Cause::Range { function, address, length, write }, Some(block)) => {
@@ -110,7 +128,7 @@ pub fn from_incident(incident: &Incident, must_live: bool, checks: &Checks, symb
     (draft.actor, draft.finding.stacks, draft.finding.block) = (actor, stacks, block.map(block_of));
     draft.finding.possible_consequence = incident.after_error;
     advice::name_the_library(&mut draft);
-    if is_too_short && !checks.thorough {
+    if is_too_short && !checks.thorough && draft.finding.kind != Kind::DataRace {
         let hint = "this block came from a busy site, so its stacks are short. --thorough records them whole.";
         draft.hints.push(hint.into());
     }
@@ -121,8 +139,9 @@ pub fn from_incident(incident: &Incident, must_live: bool, checks: &Checks, symb
     {
         (finding.message, finding.help) = (format!("{}: {}", finding.message, it.sentence), vec![it.cure]);
     }
-    finding.help.extend(incident.threads.as_ref().map(|it| threads::sentence(it, &incident.cause)));
-    finding
+    let threads = incident.threads.as_ref().filter(|_| finding.kind != Kind::DataRace);
+    finding.help.extend(threads.map(|it| threads::sentence(it, &incident.cause)));
+    Some(finding)
 }
 
 /// Whether code that no file holds may have touched a block.

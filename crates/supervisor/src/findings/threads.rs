@@ -14,7 +14,7 @@ pub fn sentence(threads: &Threads, cause: &Cause) -> String {
     let is_across = threads.free.as_ref().zip(here).is_some_and(|(free, here)| free != here);
     let race = threads.microseconds_since_free.filter(|&gap| is_across && gap <= RACE_MICROSECONDS).map(|gap| {
         format!(
-            " The free came only {} µs before the use, which points to a race: look for a missing lock or reference.",
+            " The free came only {} µs before the use, which points to a race between them: look for a missing lock or reference.",
             grouped(gap)
         )
     });

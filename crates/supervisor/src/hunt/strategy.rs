@@ -101,7 +101,8 @@ impl Precision {
             (Kind::Leak | Kind::Growth, _) => Self::Leak,
             (Kind::Crash, _) => Self::Crash,
             (Kind::InvalidFree | Kind::InvalidCall, None)
-            | (Kind::UninitialisedRead | Kind::SignatureMismatch | Kind::LibraryClash, _) => Self::Pinned,
+            | (Kind::UninitialisedRead | Kind::SignatureMismatch | Kind::LibraryClash | Kind::DataRace, _)
+            | (Kind::StackBufferOverflow | Kind::GlobalBufferOverflow | Kind::UseAfterReturn, _) => Self::Pinned,
             // A runtime's reference, which has no block.
             (Kind::UseAfterFree, None) if finding.access.is_none() => Self::Pinned,
             (_, Some(block)) if saw_access && block.guarded => Self::Pinned,

@@ -6,14 +6,15 @@
 //! is now, says which copy was found sound for it, and what that one's file was like then.
 
 use std::fs::{self, File, FileTimes};
-use std::io::Write;
+use std::io::{Seek, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use seamsan_rewriter::{Grain, Rewritten};
+use seamsan_rewriter::Options;
 use seamsan_wire::image::Image;
+use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use crate::mapped::Mapped;
@@ -24,8 +25,18 @@ const MAX_BYTES: u64 = 4 << 30;
 
 const STAMPED_BYTES: u64 = 256 << 10;
 
-pub fn name_of(module: &[u8], grain: Grain) -> String {
-    format!("{:032x}-{}-{grain:?}.copy", xxh3_128(module), seamsan_rewriter::VERSION)
+pub fn name_of(module: &[u8], options: Options) -> String {
+    format!("{:032x}-{}-{}.copy", xxh3_128(module), seamsan_rewriter::VERSION, spelling(options))
+}
+
+pub fn spelling(Options { checks_each_access, bounds, stack, races }: Options) -> String {
+    let words = [(true, "heap"), (checks_each_access, "each"), (bounds, "bounds"), (stack, "stack"), (races, "races")];
+    words.into_iter().filter_map(|(is_on, word)| is_on.then_some(word)).collect::<Vec<_>>().join("+")
+}
+
+pub fn parse(spelling: &str) -> Options {
+    let has = |word| spelling.split('+').any(|part| part == word);
+    Options { checks_each_access: has("each"), bounds: has("bounds"), stack: has("stack"), races: has("races") }
 }
 
 /// None if the file is missing or damaged.
@@ -46,10 +57,10 @@ pub struct Stamp(PathBuf);
 
 impl Stamp {
     /// None for a module that is quickly hashed.
-    pub fn of(module: &File, grain: Grain, folder: &Path) -> Option<Self> {
+    pub fn of(module: &File, options: Options, folder: &Path) -> Option<Self> {
         let it = module.metadata().ok().filter(|it| it.len() >= STAMPED_BYTES)?;
         let (version, changed) = (seamsan_rewriter::VERSION, (it.ctime(), it.ctime_nsec()));
-        let name = xxh3_128(format!("{version} {grain:?} {changed:?} {:?}", identity(it)).as_bytes());
+        let name = xxh3_128(format!("{version} {options:?} {changed:?} {:?}", identity(it)).as_bytes());
         Some(Self(folder.join(format!("{name:032x}.stamp"))))
     }
 
@@ -70,17 +81,16 @@ impl Stamp {
     }
 }
 
-pub fn write(path: &Path, Rewritten { contents, image }: &Rewritten) -> Result<()> {
-    let folder = path.parent().context("it has no folder")?;
+/// The draft holds a copy.
+pub fn finish(mut draft: NamedTempFile, image: &Image, path: &Path) -> Result<()> {
     let (image, mut checksum) = (seamsan_wire::encode(image), Xxh3::new());
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    for part in [contents, &image, &(image.len() as u32).to_le_bytes()[..]] {
-        checksum.update(part);
-        draft.write_all(part)?;
-    }
+    draft.write_all(&image)?;
+    draft.write_all(&(image.len() as u32).to_le_bytes())?;
+    draft.rewind()?;
+    std::io::copy(&mut draft, &mut checksum)?;
     draft.write_all(&checksum.digest128().to_le_bytes())?;
     draft.persist(path)?;
-    make_room(folder);
+    make_room(path.parent().context("it has no folder")?);
     Ok(())
 }
 

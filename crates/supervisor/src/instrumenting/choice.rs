@@ -43,13 +43,16 @@ impl Choice {
         self.names.iter().filter(move |(_, name)| covers(name)).map(|(given, _)| given.as_os_str())
     }
 
-    pub fn takes(&self, module: &ModuleFile, modules: &Modules, settings: &Settings) -> bool {
-        let is_own_source = |path: &Path| modules.origin_of_source(&path.join("file"), settings) == Origin::Own;
-        let is_built_from_own = || module.inspect(|elf| names_source(elf, is_own_source)) == Some(true);
-        let is_own = || module.origin == Origin::Own || module.origin == Origin::Local && is_built_from_own();
+    pub fn takes(&self, module: &ModuleFile, is_own: impl FnOnce() -> bool) -> bool {
         module.path.is_absolute()
             && (self.takes_all || self.names_of(module).next().is_some() || self.takes_own && is_own())
     }
+}
+
+pub fn is_own(module: &ModuleFile, modules: &Modules, settings: &Settings) -> bool {
+    let is_own_source = |path: &Path| modules.origin_of_source(&path.join("file"), settings) == Origin::Own;
+    let is_built_from_own = || module.inspect(|elf| names_source(elf, is_own_source)) == Some(true);
+    module.origin == Origin::Own || module.origin == Origin::Local && is_built_from_own()
 }
 
 /// Whether the debug information has such a folder or file among its strings.

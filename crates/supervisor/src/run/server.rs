@@ -150,8 +150,15 @@ impl<'a> Server<'a> {
                 return Ok(Reply::Modules(opened.map(facts).collect()));
             }
             Message::Instrument(module) => {
-                let copy = instrumenter.copy_of(module, modules);
+                let copy = instrumenter.copy_of(module, modules, settings);
                 return Ok(Reply::Image(copy.map(|(path, image)| (path.as_os_str().as_bytes().into(), image))));
+            }
+            Message::InstrumentGenerated(code) => {
+                let say = |problem| {
+                    watch_list
+                        .unwatched(format!("code that {} compiled was not instrumented: {problem}", code.compiler))
+                };
+                return Ok(Reply::Copy(instrumenter.copy_of_generated(&code).map_err(say).unwrap_or_default()));
             }
             Message::Instrumented { module, problem } => instrumenter.note(module, problem),
             Message::Exec { program, replaces, hindrance } => {

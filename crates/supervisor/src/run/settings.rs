@@ -88,6 +88,8 @@ pub fn for_run(command: &[OsString], checks: &Checks, library: &Path, expects_fa
         check_leaks: checks.leaks != Leaks::Off,
         all_leaks: checks.leaks == Leaks::All,
         gc_stress: checks.gc_stress,
+        instruments_own: checks.instruments_own() || checks.instruments_all(),
+        instruments_all: checks.instruments_all(),
         profiles: checks.growth,
         fill: checks.fill.clone().map(|fill| match fill.pattern {
             Pattern::Noise(0) => Fill { pattern: Pattern::Noise(checks.seed), ..fill },

@@ -90,7 +90,18 @@ impl DebugInfo {
         read(Entry { dwarf: &dwarf, others: &RefCell::default(), unit, entry, supplement: dwarf.sup() })
     }
 
-    /// The same for a variable with a fixed address.
+    /// Shows `read` the root of each unit.
+    pub fn for_each_unit(&self, mut read: impl FnMut(Entry)) {
+        let dwarf = self.sections.borrow_with_sup(self.supplement.as_ref(), Section::bytes);
+        let mut headers = dwarf.units();
+        while let Ok(Some(header)) = headers.next() {
+            let Ok(unit) = dwarf.unit(header).map(Rc::new) else { continue };
+            let Ok(entry) = unit.entry(unit.header.root_offset()) else { continue };
+            read(Entry { dwarf: &dwarf, others: &RefCell::default(), unit, entry, supplement: dwarf.sup() });
+        }
+    }
+
+    /// The same as `with_function` for a variable with a fixed address.
     pub fn with_variable<T>(&mut self, address: u64, read: impl FnOnce(Entry) -> Option<T>) -> Option<T> {
         let dwarf = self.sections.borrow_with_sup(self.supplement.as_ref(), Section::bytes);
         let &(start, offset) = self.index.variables.get_or_insert_with(|| variables_in(&dwarf)).get(&address)?;
@@ -170,12 +181,31 @@ fn variables_in(dwarf: &Dwarf) -> HashMap<u64, (DebugInfoOffset, UnitOffset)> {
 }
 
 fn fixed_address(dwarf: &Dwarf, unit: &Unit, location: AttributeValue<Bytes>) -> Option<u64> {
+    if let Location::Address(address) = simple_location(dwarf, unit, location)? { Some(address) } else { None }
+}
+
+/// A place that one operation gives.
+pub enum Location {
+    Address(u64),
+    FromFrameBase(i64),
+    Register(gimli::Register),
+    FromRegister(gimli::Register, i64),
+    FrameTop,
+}
+
+fn simple_location(dwarf: &Dwarf, unit: &Unit, location: AttributeValue<Bytes>) -> Option<Location> {
+    use gimli::Operation;
     let mut operations = location.exprloc_value()?.operations(unit.encoding());
-    match (operations.next().ok()??, operations.next().ok()?) {
-        (gimli::Operation::Address { address }, None) => Some(address),
-        (gimli::Operation::AddressIndex { index }, None) => dwarf.address(unit, index).ok(),
-        _ => None,
-    }
+    let operation = operations.next().ok()?.filter(|_| matches!(operations.next(), Ok(None)))?;
+    Some(match operation {
+        Operation::Address { address } => Location::Address(address),
+        Operation::AddressIndex { index } => Location::Address(dwarf.address(unit, index).ok()?),
+        Operation::FrameOffset { offset } => Location::FromFrameBase(offset),
+        Operation::Register { register } => Location::Register(register),
+        Operation::RegisterOffset { register, offset, .. } => Location::FromRegister(register, offset),
+        Operation::CallFrameCFA => Location::FrameTop,
+        _ => return None,
+    })
 }
 
 /// One entry, from which its references can be followed into any unit.
@@ -207,6 +237,41 @@ impl<'a> Entry<'a> {
             (Some(gimli::Operation::PlusConstant { value }), None) => Some(value),
             _ => None,
         }
+    }
+
+    pub fn signed_number(&self, name: DwAt) -> Option<i64> {
+        match self.entry.attr(name)?.raw_value() {
+            AttributeValue::Sdata(number) => Some(number),
+            value => value.udata_value().map(|number| number as i64),
+        }
+    }
+
+    pub fn location(&self, name: DwAt) -> Option<Location> {
+        simple_location(self.dwarf, &self.unit, self.entry.attr_value(name)?)
+    }
+
+    /// The code that it covers.
+    pub fn ranges(&self) -> Vec<Range<u64>> {
+        let Ok(mut ranges) = self.dwarf.die_ranges(&self.unit, &self.entry) else { return Vec::new() };
+        std::iter::from_fn(|| ranges.next().ok()?)
+            .filter(|&range| is_kept(range))
+            .map(|range| range.begin..range.end)
+            .collect()
+    }
+
+    /// The file and the line of its declaration.
+    pub fn declared(&self) -> Option<(String, u32)> {
+        let header = self.unit.line_program.as_ref()?.header();
+        let file = header.file(self.number(gimli::DW_AT_decl_file)?)?;
+        let text =
+            |value| self.dwarf.attr_string(&self.unit, value).ok().map(|text| text.to_string_lossy().into_owned());
+        let parts = [
+            self.unit.comp_dir.map(|it| it.to_string_lossy().into_owned()),
+            file.directory(header).and_then(text),
+            text(file.path_name()),
+        ];
+        let path = super::dwarf::tidy(&parts.into_iter().flatten().collect::<std::path::PathBuf>());
+        Some((path.to_string_lossy().into_owned(), self.number(gimli::DW_AT_decl_line)?.try_into().ok()?))
     }
 
     pub fn name(&self) -> Option<String> {

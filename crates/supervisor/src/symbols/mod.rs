@@ -5,6 +5,7 @@ pub mod debug_info;
 pub mod dwarf;
 mod module_symbols;
 pub mod types;
+pub mod variables;
 
 use std::collections::HashMap;
 use std::ffi::OsStr;

@@ -16,3 +16,12 @@ pub use seamsan_platform::arch::{PAGE, is_canonical};
 /// As users know it.
 pub const NAME: &str = "x86-64";
 pub const ELF_MACHINE: object::elf::Machine = object::elf::EM_X86_64;
+
+/// What a local counts from, if debug information has it so.
+pub fn anchor(register: gimli::Register) -> Option<seamsan_rewriter::Anchor> {
+    match register {
+        gimli::X86_64::RSP => Some(seamsan_rewriter::Anchor::StackPointer),
+        gimli::X86_64::RBP => Some(seamsan_rewriter::Anchor::FramePointer),
+        _ => None,
+    }
+}

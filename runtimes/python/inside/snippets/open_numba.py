@@ -1,4 +1,4 @@
-"""Runs inside the watched program. Gives Numba's code line tables and its arrays exact bounds."""
+"""Runs inside the watched program. Gives Numba's code line tables and checks, and its arrays exact bounds."""
 
 from __future__ import annotations
 
@@ -8,17 +8,31 @@ import sys
 from typing import Any
 
 
-def open_pools(allocate_array: int, get_api_slot: int) -> bool:
-    runtime, debuginfo, caching = (
-        sys.modules.get(f"numba.core.{name}") for name in ("runtime._nrt_python", "debuginfo", "caching")
+def open_pools(allocate_array: int, instrument_new_code: int, get_api_slot: int) -> bool:
+    runtime, debuginfo, caching, codegen = (
+        sys.modules.get(f"numba.core.{name}") for name in ("runtime._nrt_python", "debuginfo", "caching", "codegen")
     )
     if hasattr(runtime, "c_helpers"):
         use_exact_arrays(runtime, allocate_array, get_api_slot)
-    if not (hasattr(debuginfo, "DIBuilder") and hasattr(caching, "FunctionCache")):
+    if not (hasattr(debuginfo, "DIBuilder") and hasattr(caching, "FunctionCache") and hasattr(codegen, "JITCPUCodegen")):
         return False
     use_private_cache(caching)
     emit_line_tables(debuginfo)
+    instrument_before_use(codegen, instrument_new_code)
     return True
+
+
+def instrument_before_use(codegen: Any, instrument_new_code: int) -> None:
+    import ctypes
+
+    instrument = ctypes.PYFUNCTYPE(None)(instrument_new_code)
+    finalize = codegen.JITCodeLibrary._finalize_specific
+
+    def finalize_and_instrument(self: Any) -> None:
+        finalize(self)
+        instrument()
+
+    codegen.JITCodeLibrary._finalize_specific = finalize_and_instrument
 
 
 def use_exact_arrays(runtime: Any, allocate_array: int, get_api_slot: int) -> None:

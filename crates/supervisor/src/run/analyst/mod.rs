@@ -194,13 +194,14 @@ impl<'a> Analyst<'a> {
         let has_plug_in = self.tests.has_plug_in(pid);
         // Only a test's child may be meant to die, and not a process that runs the tests.
         let must_live = pid == self.root || has_plug_in;
-        let mut finding = match self.declarations.explain(incident, pid, &mut self.symbolizer) {
-            Some(finding) => finding,
-            None => {
-                let failure = findings::from_incident(incident, must_live, self.run.checks, &mut self.symbolizer);
-                self.explainers.explain(failure, incident, &mut self.symbolizer)
-            }
+        let explained = self.declarations.explain(incident, pid, &mut self.symbolizer).or_else(|| {
+            let failure = findings::from_incident(incident, must_live, self.run.checks, &mut self.symbolizer)?;
+            Some(self.explainers.explain(failure, incident, &mut self.symbolizer))
+        });
+        let Some(mut finding) = explained else {
+            return Verdict { stop: false, is_error: false, hold: false, repeats: None };
         };
+        self.admit_instrumenting(&mut finding);
         let test = match incident.cause {
             // Of tests that run side by side, the one that meets damage may be innocent.
             Cause::Damage { .. } if has_plug_in => self.tests.current_test(pid, &None, &finding.stacks.alloc),
@@ -217,6 +218,16 @@ impl<'a> Analyst<'a> {
         }
         let stop = is_error && !is_crash && !self.run.checks.keep_going && !has_plug_in;
         Verdict { stop, is_error, hold, repeats: self.repeat_counter(fingerprint) }
+    }
+
+    fn admit_instrumenting(&self, finding: &mut Finding) {
+        let has_copy = |module: &str| self.run.instrumenter.has_instrumented(Path::new(module), &self.run.modules);
+        let innermost = finding.stacks.access.iter().find(|frame| !frame.internal);
+        if finding.kind == Kind::Crash && innermost.is_some_and(|frame| frame.module.as_deref().is_some_and(has_copy)) {
+            finding
+                .help
+                .push("if it does not crash without seamsan, try --instrument none, and please report that.".into());
+        }
     }
 
     fn repeat_counter(&mut self, fingerprint: String) -> Option<u32> {

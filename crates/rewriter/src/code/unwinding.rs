@@ -1,36 +1,29 @@
 //! Finds functions and their landing pads in the unwind tables, which stripping leaves in place.
 
-use std::ops::Range;
-
 use gimli::{
-    BaseAddresses, CallFrameInstruction, CieOrFde, DwEhPe, EhFrame, EndianSlice, LittleEndian, Reader, UnwindSection,
+    BaseAddresses, CallFrameInstruction, CfaRule, CieOrFde, DwEhPe, EhFrame, EndianSlice, LittleEndian, Reader,
+    RegisterRule, UnwindContext, UnwindSection, UnwindTableRow,
 };
-use object::{Object, ObjectSection, ObjectSegment};
+use object::{Object, ObjectSection};
 
-use crate::arch;
-use crate::module::{File, Module};
+use super::elf::File;
+use super::{Code, Unwound};
+use crate::{Options, arch};
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
-pub struct Unwound {
-    pub range: Range<u32>,
-    pub has_frame_pointer: bool,
-    /// Where exceptions enter it. None if that is not known.
-    pub landing_pads: Option<Vec<u32>>,
-}
-
 /// In order. None if there is none.
-pub fn functions(file: &File, module: &Module) -> Option<Vec<Unwound>> {
+pub fn functions(file: &File, code: &Code, options: Options) -> Option<Vec<Unwound>> {
     let section = file.section_by_name(".eh_frame")?;
     let table = EhFrame::new(section.data().ok()?, LittleEndian);
     let bases = BaseAddresses::default().set_eh_frame(section.address());
     let (mut entries, mut functions) = (table.entries(&bases), Vec::new());
+    let mut context = UnwindContext::new();
     while let Ok(Some(entry)) = entries.next() {
         let CieOrFde::Fde(partial) = entry else { continue };
         let Ok(entry) = partial.parse(EhFrame::cie_from_offset) else { continue };
         let last = entry.len().checked_sub(1).and_then(|length| entry.initial_address().checked_add(length));
-        let Some((start, last)) =
-            module.offset_of(entry.initial_address()).zip(last.and_then(|it| module.offset_of(it)))
+        let Some((start, last)) = code.offset_of(entry.initial_address()).zip(last.and_then(|it| code.offset_of(it)))
         else {
             continue;
         };
@@ -38,14 +31,24 @@ pub fn functions(file: &File, module: &Module) -> Option<Vec<Unwound>> {
         while let Ok(Some(step)) = steps.next() {
             use CallFrameInstruction::{DefCfa, DefCfaExpression, DefCfaRegister};
             has_frame_pointer |= matches!(step, DefCfaExpression { .. })
-                || matches!(step, DefCfa { register, .. } | DefCfaRegister { register } if register == arch::FRAME_POINTER);
+                || matches!(step, DefCfa { register, .. } | DefCfaRegister { register } if arch::unwound(register) == Some(arch::FRAME_POINTER));
         }
         let landing_pads = match entry.lsda().map(|pointer| pointer.direct()) {
             _ if entry.is_signal_trampoline() => None,
             None | Some(Ok(0)) => Some(Vec::new()),
-            Some(address) => address.ok().and_then(|address| landing_pads(bytes_from(file, address)?, start).ok()),
+            Some(address) => address
+                .ok()
+                .and_then(|address| landing_pads(Bytes::new(code.data_from(address), LittleEndian), start).ok()),
         };
-        functions.push(Unwound { range: start..last + 1, has_frame_pointer, landing_pads });
+        let mut function = Unwound { range: start..last + 1, has_frame_pointer, landing_pads, ..Unwound::default() };
+        if options.bounds
+            && let Ok(mut rows) = entry.rows(&table, &bases, &mut context)
+        {
+            while let Ok(Some(row)) = rows.next_row() {
+                function.add_row(row.start_address().wrapping_sub(code.start) as u32, row);
+            }
+        }
+        functions.push(function);
     }
     functions.sort_unstable_by_key(|function| function.range.start);
     // Of two that overlap, neither can be trusted.
@@ -59,12 +62,21 @@ pub fn functions(file: &File, module: &Module) -> Option<Vec<Unwound>> {
     (!functions.is_empty()).then_some(functions)
 }
 
-fn bytes_from<'a>(file: &File<'a>, address: u64) -> Option<Bytes<'a>> {
-    let rest = file.segments().find_map(|segment| {
-        let rest = segment.data().ok()?.get(address.checked_sub(segment.address())? as usize..)?;
-        (!rest.is_empty()).then_some(rest)
-    });
-    rest.map(|rest| Bytes::new(rest, LittleEndian))
+impl Unwound {
+    fn add_row(&mut self, at: u32, row: &UnwindTableRow<usize>) {
+        let top = match *row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => arch::unwound(register).zip(offset.try_into().ok()),
+            CfaRule::Expression(_) => None,
+        };
+        if self.tops.last().is_none_or(|&(_, last)| last != top) {
+            self.tops.push((at, top));
+        }
+        for (_, rule) in row.registers() {
+            if let &RegisterRule::Offset(offset) = rule {
+                self.saved = self.saved.min(offset as i32);
+            }
+        }
+    }
 }
 
 /// Reads the table of call sites that GCC, Clang and rustc write for each function that catches or cleans up.
