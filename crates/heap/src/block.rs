@@ -32,7 +32,7 @@ impl Marks {
     }
 }
 
-/// The caller's number for a pair of allocating and freeing functions. Below [`FAMILIES`].
+/// The caller's number for a pair of allocating and freeing functions. Below [`FAMILIES`] less one.
 pub type Family = u8;
 pub const FAMILIES: usize = 1 << FAMILY_BITS;
 pub(crate) const FAMILY_BITS: u32 = 5;

@@ -52,7 +52,7 @@ pub fn is_range_fine(address: usize, length: usize) -> bool {
 
 #[inline(never)]
 fn check_range_closely(address: usize, length: usize) -> Result<(), Block> {
-    match find(address) {
+    match find(address).or_else(|| pooled::nearest_block(address)) {
         Some(block) if length > 0 && !block.holds(address, length) => Err(block),
         _ => Ok(()),
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use seamsan_heap::pooled::{self, Cache, Rest, Trouble};
+use seamsan_heap::pooled::{self, Cache, Quarantine, Trouble};
 use seamsan_heap::{Birth, Block, Damage, FAMILIES, MAX_EPOCH, MAX_STACK, Marks, check_range, find, guarded, inspect};
 use seamsan_platform::memory::{Live, Memory};
 use seamsan_platform::sys;
@@ -80,7 +80,7 @@ fn free(cache: Option<&mut Cache>, block: &Block) {
     if block.guarded {
         assert!(guarded::free(block, 99));
     } else {
-        pooled::free(cache, pooled::live_slot(block.start).unwrap(), 99, Rest::Short);
+        pooled::free(cache, pooled::live_slot(block.start).unwrap(), 99, Quarantine::Short);
     }
 }
 
@@ -208,14 +208,14 @@ fn a_record_holds_the_extremes_of_each_field() {
         let start = pooled::allocate(None, size, 16, birth, |_| ()).unwrap().start;
         let live = live_block(start, size, birth, false);
         assert_eq!(find(start), Some(live));
-        assert!(!pooled::try_free(cache, start, family ^ 1, free_stack, pooled::Rest::Short));
-        assert!(!pooled::try_free(cache, start + 16, family, free_stack, pooled::Rest::Short));
-        if !pooled::try_free(cache, start, family, free_stack, pooled::Rest::Short) {
+        assert!(!pooled::try_free(cache, start, family ^ 1, free_stack, Quarantine::Short));
+        assert!(!pooled::try_free(cache, start + 16, family, free_stack, Quarantine::Short));
+        if !pooled::try_free(cache, start, family, free_stack, Quarantine::Short) {
             assert!(size > 1016);
-            pooled::free(None, pooled::live_slot(start).unwrap(), free_stack, Rest::Short);
+            pooled::free(None, pooled::live_slot(start).unwrap(), free_stack, Quarantine::Short);
         }
         assert_eq!(find(start), Some(Block { free_stack: Some(free_stack), epoch: 0, ..live }));
-        assert!(!pooled::try_free(cache, start, family, free_stack, pooled::Rest::Short));
+        assert!(!pooled::try_free(cache, start, family, free_stack, Quarantine::Short));
     });
 }
 
@@ -293,7 +293,7 @@ fn a_list_is_walked_without_following_its_null_pointer() {
 }
 
 #[test]
-fn a_freed_slot_rests_while_its_thread_frees_16_kib_of_its_size() {
+fn a_freed_slot_is_kept_while_its_thread_frees_16_kib_of_its_size() {
     run(30, 1..2000usize, |size| {
         let (cache, birth) = (&mut Cache::default(), Birth { family: 0, stack: 1, epoch: 0 });
         let mut starts = Vec::new();
@@ -303,7 +303,7 @@ fn a_freed_slot_rests_while_its_thread_frees_16_kib_of_its_size() {
                 None => allocate(Some(cache), size, 16, false, 1).start,
             };
             let block = find(start).unwrap();
-            if !pooled::try_free(cache, start, block.family, 99, pooled::Rest::Short) {
+            if !pooled::try_free(cache, start, block.family, 99, Quarantine::Short) {
                 free(Some(cache), &block);
             }
             starts.push(start);
@@ -316,20 +316,32 @@ fn a_freed_slot_rests_while_its_thread_frees_16_kib_of_its_size() {
 }
 
 #[test]
-fn a_slot_that_is_given_no_rest_is_used_next_and_poisoned_meanwhile() {
-    run(30, 1..1000usize, |size| {
+fn the_long_quarantine_holds_a_slot_for_its_budget_and_then_lets_it_go() {
+    run(4, 100..5000usize, |size| {
         let cache = &mut Cache::default();
-        let mut allocate_and_free = |rest| {
-            let block = allocate(Some(cache), size, 16, false, 1);
-            let is_quick = pooled::try_free(cache, block.start, block.family, 99, rest);
-            if !is_quick {
-                free(Some(cache), &block);
-            }
-            is_quick.then_some(block.start)
+        let mut allocate_and_free = || {
+            let start = allocate(Some(cache), size, 16, false, 1).start;
+            pooled::free(Some(cache), pooled::live_slot(start).unwrap(), 99, Quarantine::Long);
+            start
         };
-        (0..1000).for_each(|_| _ = allocate_and_free(pooled::Rest::Short));
-        let start = allocate_and_free(pooled::Rest::None).unwrap();
-        assert!(seamsan_heap::check_range(start, 1).is_err());
-        assert_eq!(allocate_and_free(pooled::Rest::Short), Some(start));
+        let first = allocate_and_free();
+        let later = (0..4 * pooled::QUARANTINE_BUDGET / size).position(|_| allocate_and_free() == first);
+        assert!(later.is_some_and(|later| later > pooled::QUARANTINE_BUDGET / size / 2), "{later:?}");
+    });
+}
+
+#[test]
+fn a_slot_that_was_trimmed_or_never_used_is_no_valid_range() {
+    run(1, Just(()), |()| {
+        let cache = &mut Cache::default();
+        let blocks: Vec<_> = (0..10_000).map(|_| allocate(Some(cache), 7000, 16, false, 1)).collect();
+        let (stale, last) = (blocks[5000], blocks.iter().max_by_key(|block| block.start).unwrap());
+        assert!(check_range(last.start + 7200, 8).is_err());
+        blocks.iter().for_each(|block| free(Some(cache), block));
+        let others: Vec<_> = (0..20_000).map(|_| allocate(Some(cache), 14_000, 16, false, 1)).collect();
+        assert_eq!(seamsan_platform::memory::peek(stale.start), 0, "its pages went back");
+        let known = check_range(stale.start, 8).unwrap_err();
+        assert_eq!((known.alloc_stack, known.free_stack, inspect(&known)), (stale.alloc_stack, Some(99), None));
+        others.iter().for_each(|block| free(Some(cache), block));
     });
 }

@@ -46,7 +46,7 @@ pub enum Choice {
 #[derive(Default)]
 pub struct FreeChoice {
     pub whole_stack: bool,
-    pub long_rest: bool,
+    pub long_quarantine: bool,
 }
 
 pub struct Policy {
@@ -151,7 +151,7 @@ impl Policy {
         }
         let now = self.now();
         let whole_stack = self.is_whole(tier, site.visit(tier), now);
-        FreeChoice { whole_stack, long_rest: site.visits() < tier.terms().whole || site.pay(now, REST_PRICE) }
+        FreeChoice { whole_stack, long_quarantine: site.visits() < tier.terms().whole || site.pay(now, REST_PRICE) }
     }
 
     fn is_whole(&self, tier: Tier, visit: u32, now: u64) -> bool {

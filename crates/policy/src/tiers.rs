@@ -13,7 +13,7 @@ pub enum Role {
 }
 
 /// What the usual case must know of a site's blocks.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
 pub enum Class {
     /// Once such a site is busy, it stays so.
     Routine,

@@ -2,12 +2,12 @@
 
 use core::hint::cold_path;
 
-use seamsan_heap::pooled::{self, Rest, Slot, Tagged};
+use seamsan_heap::pooled::{self, Quarantine, Slot, Tagged};
 use seamsan_heap::{Block, guarded, junk};
 use seamsan_platform::arch::{Caller, held};
 use seamsan_policy::{Class, FreeChoice};
 use seamsan_process::runtimes;
-use seamsan_process::stacks::{self, Classed, Path, RUNNER_TOKEN, SET_UP_TOKEN, Site};
+use seamsan_process::stacks::{self, Classed, Path, RUNNER_TOKEN, Site};
 use seamsan_wire::{Cause, FreeProblem};
 
 use super::Call;
@@ -54,15 +54,20 @@ impl Call {
         }
     }
 
+    /// A long one costs misses of the processor's cache, so a busy site gets it only if instrumented code may hold the block.
+    #[inline(always)]
+    fn quarantine_for(self, class: Class) -> Quarantine {
+        let meets_own_code = if self.is_object { class >= Class::Own } else { class != Class::Routine };
+        if pooled::shadow::is_on() && meets_own_code { Quarantine::Long } else { Quarantine::Short }
+    }
+
     /// The usual case: a busy site frees a small pooled block that is in order.
     #[inline(always)]
     fn try_free(self, address: usize, site: Classed) -> bool {
-        // An import and a test runner free a flood of objects, and take 4% less time if those skip the quarantine.
-        let has_no_lines = self.is_object && matches!(self.token, SET_UP_TOKEN | RUNNER_TOKEN);
-        let rest = if has_no_lines && site.class() == Class::Routine { Rest::None } else { Rest::Short };
+        let quarantine = self.quarantine_for(site.class());
         let freed = self.thread.try_in_pool(
             #[inline(always)]
-            |cache| pooled::try_free(cache, address, self.family.number(), site.path().id(), rest).then_some(()),
+            |cache| pooled::try_free(cache, address, self.family.number(), site.path().id(), quarantine).then_some(()),
         );
         held(address);
         freed.inspect(|()| touch(address, site.class())).is_some()
@@ -98,10 +103,10 @@ impl Call {
         }
         let choose = || sampling::choose_for_free(site.path, self.family.role, slot.block_size());
         let (choice, class) = site.busy.map_or_else(choose, |class| (FreeChoice::default(), class));
-        let rest = if choice.long_rest { Rest::Long } else { Rest::Short };
+        let quarantine = if choice.long_quarantine { Quarantine::Long } else { self.quarantine_for(class) };
         let whole =
             choice.whole_stack.then(|| slot.block()).flatten().map(|block| self.whole_free_stack(site.path, &block));
-        self.thread.in_pool(|cache| pooled::free(cache, slot, whole.unwrap_or(site.path).id(), rest));
+        self.thread.in_pool(|cache| pooled::free(cache, slot, whole.unwrap_or(site.path).id(), quarantine));
         touch(slot.start(), class);
     }
 

@@ -1,8 +1,9 @@
 //! One thread's share of the pool.
 //!
-//! The slots that it frees queue in a ring, which is the quarantine. A thread that frees about as much as it allocates
+//! The slots that it frees queue in a ring, which is the short quarantine. A thread that frees about as much as it allocates
 //! gets the oldest of them back, which are still in the processor's cache. What it frees beyond that is shared.
 
+use super::quarantine::Claim;
 use super::shared::{self, Run};
 use super::slot::{GROUP, Slot};
 use crate::classes::{CLASSES, RINGS_LENGTH, TABLE_SIZE};
@@ -30,12 +31,13 @@ pub struct Cache {
     supplies: [Supply; TABLE_SIZE],
     /// Zero until the thread first meets the shared slots.
     shard: usize,
+    claim: Claim,
     rings: [u32; RINGS_LENGTH],
 }
 
 impl Default for Cache {
     fn default() -> Self {
-        Self { supplies: [Supply::default(); _], shard: 0, rings: [0; _] }
+        Self { supplies: [Supply::default(); _], shard: 0, claim: Claim::default(), rings: [0; _] }
     }
 }
 
@@ -54,7 +56,7 @@ impl Cache {
 
     /// The slot that has been in the ring for longest, if it has served its quarantine.
     #[inline(always)]
-    pub(super) fn oldest_rested(&mut self, class: usize) -> Option<u32> {
+    pub(super) fn oldest_released(&mut self, class: usize) -> Option<u32> {
         if self.queued(class) <= CLASSES[class].quarantine {
             return None;
         }
@@ -81,7 +83,7 @@ impl Cache {
     }
 
     pub(super) fn take(&mut self, class: usize) -> Option<Slot> {
-        if let Some(slot) = self.oldest_rested(class).map(|index| Slot::new(class, index)) {
+        if let Some(slot) = self.oldest_released(class).map(|index| Slot::new(class, index)) {
             self.take_oldest(slot);
             return Some(slot);
         }
@@ -120,16 +122,25 @@ impl Cache {
         self.supplies[slot.class()].entered = entered.wrapping_add(1);
     }
 
-    /// There must be room.
     #[inline(always)]
-    pub(super) fn put_first(&mut self, slot: Slot) {
-        let left = self.supplies[slot.class()].left.wrapping_sub(1);
-        *self.ring_entry(slot.class(), left) = slot.index();
-        self.supplies[slot.class()].left = left;
+    pub(super) fn queue_with_room(&mut self, slot: Slot) {
+        if !self.has_room(slot) {
+            self.make_room(slot.class());
+        }
+        self.queue(slot);
+    }
+
+    #[inline(never)]
+    pub(super) fn queue_for_long(&mut self, slot: Slot) {
+        for released in self.claim.admit(slot) {
+            released.prefetch();
+            self.queue_with_room(released);
+        }
     }
 
     /// Shares the slots that have served their quarantine, with one write for all neighbours.
-    pub(super) fn make_room(&mut self, class: usize) {
+    #[inline(never)]
+    fn make_room(&mut self, class: usize) {
         let (shard, left) = (self.shard(), self.supplies[class].left);
         let count = self.queued(class).saturating_sub(CLASSES[class].quarantine);
         let (mut group, mut bits) = (0, 0);

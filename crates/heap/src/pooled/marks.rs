@@ -7,7 +7,7 @@ use seamsan_platform::memory;
 
 use super::{REDZONE, Slot, keeps_contents, tagging};
 use crate::block::{CANARY, CANARY_WORD};
-use crate::classes::{CLASSES, MAX_POISONED, class_of};
+use crate::classes::{CLASSES, MAX_POISONED};
 use crate::layout::POOLED;
 use crate::{Block, Damage};
 
@@ -90,7 +90,7 @@ fn tail_words(slot: Slot, size: usize) -> [usize; 2] {
 pub(super) fn write_tail(slot: Slot, size: usize) {
     // SAFETY: a slot has room for a redzone behind its block.
     unsafe { slot.store(slot.start() + size, CANARY_WORD) };
-    // The smallest slot has room for a third word, and `looks_live` counts on it.
+    // The smallest slot has room for a third word, in which a check's last byte may fall.
     [8, 16].into_iter().for_each(|further| slot.write_canary(size + further));
 }
 
@@ -146,23 +146,6 @@ pub(super) fn repair_redzones(slot: Slot) -> Option<Damage> {
         write_tail(slot, slot.block_size());
     }
     Some(damage)
-}
-
-/// A test that spares a look at the record, which is seldom in the processor's cache. In a slot that is poisoned whole,
-/// the canary covers what follows the block. It reads single bytes, which need not wait for the stores around them.
-#[inline(always)]
-pub(super) fn looks_live(slot: Slot, address: usize, length: usize) -> bool {
-    /// The byte of a word in which the poison of all such slots is the same, and differs from junk.
-    const TELLING: usize = 5;
-    const POISON: u8 = (POISON_BITS | POOLED.start).to_le_bytes()[TELLING];
-    let room = (slot.end() - REDZONE).saturating_sub(address);
-    // SAFETY: both bytes lie in the slot, which is mapped.
-    let byte_at = |address: usize| unsafe { *(address as *const u8) };
-    slot.class() <= class_of(MAX_POISONED)
-        && length.wrapping_sub(1) < room
-        && !keeps_contents()
-        && byte_at(slot.start() + TELLING) != POISON
-        && byte_at(address + length - 1) != CANARY
 }
 
 fn poisoned_words(slot: Slot) -> impl Iterator<Item = usize> {

@@ -1,4 +1,4 @@
-//! The fast tier: slots of fixed sizes, with redzones, poison and a short quarantine.
+//! The fast tier: slots of fixed sizes, with redzones, poison and a quarantine.
 //!
 //! Each class has a range of addresses of its own, so an address yields its slot by arithmetic. Records lie apart from
 //! the slots, where no overflow reaches them. A block starts its slot; the slot's last eight bytes always hold the
@@ -7,8 +7,8 @@
 mod cache;
 mod marking;
 mod marks;
+mod quarantine;
 mod record;
-mod resting;
 pub mod shadow;
 mod shared;
 mod slot;
@@ -27,6 +27,7 @@ use crate::{Allocation, Birth, Block, Damage, Family, StackId};
 pub use cache::Cache;
 use marking::{Marking, with_marking};
 pub use marks::poisoned_block;
+pub use quarantine::BUDGET as QUARANTINE_BUDGET;
 use record::Record;
 pub use slot::Slot;
 pub(crate) use slot::{drain_touched, touch};
@@ -116,7 +117,7 @@ fn allocate_small(cache: &mut Cache, size: usize, record: Record, marking: Marki
     let is_in_order = |slot, is_unused| {
         (is_unused || marks::is_intact_as(slot, marking.keeps)) && marks::is_far_edge_clear(slot, is_unused)
     };
-    if let Some(index) = cache.oldest_rested(class) {
+    if let Some(index) = cache.oldest_released(class) {
         let slot = Slot::small(class, index);
         is_in_order(slot, false).then_some(())?;
         cache.take_oldest(slot);
@@ -173,17 +174,15 @@ pub fn check_redzones(slot: Slot) -> Option<Damage> {
 
 /// How long a freed slot stays out of use.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Rest {
-    /// It is the next to be used, while it is still in the processor's first cache. Only [`try_free`] does that.
-    None,
+pub enum Quarantine {
     /// Until its thread has freed a few more of its size, so that it is still in the processor's cache.
     Short,
-    /// Until thousands of others have been given a long rest.
+    /// Until [`QUARANTINE_BUDGET`] more bytes have been put there.
     Long,
 }
 
 /// Frees a live block.
-pub fn free(cache: Option<&mut Cache>, slot: Slot, stack: StackId, rest: Rest) {
+pub fn free(cache: Option<&mut Cache>, slot: Slot, stack: StackId, quarantine: Quarantine) {
     if shadow::is_on() {
         shadow::mark(slot, 0, slot.block_size(), 0);
     }
@@ -191,12 +190,11 @@ pub fn free(cache: Option<&mut Cache>, slot: Slot, stack: StackId, rest: Rest) {
     if slot.size() > MAX_RESIDENT_SLOT {
         drop_inner_pages(slot);
     }
-    let Some(slot) = (if rest == Rest::Long { resting::exchange(slot) } else { Some(slot) }) else { return };
-    let Some(cache) = cache else { return shared::give_one(slot) };
-    if !cache.has_room(slot) {
-        cache.make_room(slot.class());
+    match (cache, quarantine) {
+        (None, _) => shared::give_one(slot),
+        (Some(cache), Quarantine::Short) => cache.queue_with_room(slot),
+        (Some(cache), Quarantine::Long) => cache.queue_for_long(slot),
     }
-    cache.queue(slot);
 }
 
 /// Whether a small block of this size starts at an address, or did.
@@ -214,27 +212,33 @@ pub fn birth_of_small_block(address: usize) -> Option<StackId> {
 /// The usual case of [`check_redzones`] and [`free`]: a small block of this family starts at the address, and is live
 /// and in order. In any other case it changes nothing.
 #[inline(always)]
-pub fn try_free(cache: &mut Cache, address: usize, family: Family, stack: StackId, rest: Rest) -> bool {
-    with_marking!(free_small(cache: &mut Cache, address: usize, family: Family, stack: StackId, rest: Rest) -> bool)
+pub fn try_free(cache: &mut Cache, address: usize, family: Family, stack: StackId, quarantine: Quarantine) -> bool {
+    with_marking!(free_small(cache: &mut Cache, address: usize, family: Family, stack: StackId, quarantine: Quarantine) -> bool)
 }
 
 #[inline(always)]
-fn free_small(cache: &mut Cache, address: usize, family: Family, stack: StackId, rest: Rest, marking: Marking) -> bool {
+fn free_small(
+    cache: &mut Cache,
+    address: usize,
+    family: Family,
+    stack: StackId,
+    quarantine: Quarantine,
+    marking: Marking,
+) -> bool {
     let Some(slot) = Slot::small_starting_at(address) else { return false };
     let record = slot.record();
     if !(record.is_live_in(family) && marks::are_redzones_intact(slot, record.small_size()) && cache.has_room(slot)) {
         cold_path();
         return false;
     }
-    if rest == Rest::None {
-        cache.put_first(slot)
-    } else {
-        cache.queue(slot)
-    }
     if marking.has_shadow {
         shadow::mark_small(slot, 0);
     }
     vacate(slot, record.freed(stack), marking.keeps);
+    match quarantine {
+        Quarantine::Short => cache.queue(slot),
+        Quarantine::Long => cache.queue_for_long(slot),
+    }
     true
 }
 
@@ -271,7 +275,7 @@ pub fn resize(slot: Slot, size: usize, birth: Birth) -> bool {
 /// A quick test that is true for a range inside one live block.
 #[inline(always)]
 pub(crate) fn holds(address: usize, length: usize) -> bool {
-    Slot::at(address).is_some_and(|slot| marks::looks_live(slot, address, length) || slot.holds(address, length))
+    Slot::at(address).is_some_and(|slot| slot.holds(address, length))
 }
 
 /// How many of a live block's bytes lie at and behind an address in it.
@@ -295,6 +299,15 @@ pub(crate) fn find(address: usize) -> Option<Block> {
     }
 }
 
+/// For an address in a slot that was never used: the block from which a pointer has most likely strayed.
+pub(crate) fn nearest_block(address: usize) -> Option<Block> {
+    let slot = Slot::at(address)?;
+    let around =
+        (1..=slot::GROUP as usize).map(|count| count * slot.size()).flat_map(|it| [address - it, address + it]);
+    let blocks = around.filter_map(Slot::at).filter(|it| it.class() == slot.class()).filter_map(Slot::block);
+    blocks.min_by_key(|block| (!block.is_live(), block.distance(address)))
+}
+
 pub(crate) fn for_each_block(visit: &mut impl FnMut(Block)) {
     shared::all_slots().filter_map(Slot::block).for_each(visit);
 }
@@ -316,13 +329,13 @@ pub(crate) fn count_live(limit: usize, visit: &mut impl FnMut(&Block, u64)) -> u
 }
 
 pub(crate) fn inspect(block: &Block) -> Option<Damage> {
-    let slot = Slot::at(block.start)?;
+    let slot = Slot::at(block.start).filter(|slot| !slot.is_unused())?;
     if block.is_live() { marks::redzone_damage(slot) } else { marks::poison_damage(slot) }
 }
 
 pub(crate) fn mend(block: &Block) {
     match Slot::at(block.start) {
-        Some(slot) if slot.block() != Some(*block) => {}
+        Some(slot) if slot.block() != Some(*block) || slot.is_unused() => {}
         Some(slot) if block.is_live() => _ = marks::repair_redzones(slot),
         Some(slot) => marks::poison(slot, block.size, keeps_contents()),
         None => {}

@@ -3,10 +3,12 @@
 
 use crate::block::{FAMILY_BITS, STACK_BITS};
 use crate::classes::MAX_SMALL_SLOT;
-use crate::{Birth, Family, MAX_STACK, StackId};
+use crate::{Birth, FAMILIES, Family, MAX_STACK, StackId};
 
 const FAMILY_SHIFT: u32 = MAX_SMALL_SLOT.ilog2();
 const LIVE: u64 = 1 << (FAMILY_SHIFT + FAMILY_BITS);
+/// The last number, which is no family's.
+const TRIMMED: u64 = (FAMILIES as u64 - 1) << FAMILY_SHIFT;
 const BIRTH_SHIFT: u32 = FAMILY_SHIFT + FAMILY_BITS + 1;
 const TOP_SHIFT: u32 = BIRTH_SHIFT + STACK_BITS;
 const _: () = assert!(TOP_SHIFT + STACK_BITS == u64::BITS);
@@ -32,6 +34,17 @@ impl Record {
     #[inline(always)]
     pub fn freed(self, stack: StackId) -> Self {
         Self(self.with_epoch(stack).0 & !LIVE)
+    }
+
+    /// For a freed block whose slot is zeros again. It loses only its family.
+    pub fn trimmed(self) -> Self {
+        Self(self.0 | TRIMMED)
+    }
+
+    /// Whether the slot holds nothing but zeros.
+    #[inline(always)]
+    pub fn is_blank(self) -> bool {
+        self == Self::UNUSED || self.0 & TRIMMED == TRIMMED
     }
 
     #[inline(always)]

@@ -8,13 +8,13 @@ use super::{Marking, REDZONE, Slot, marking, shared};
 use crate::Region;
 use crate::block::CANARY;
 use crate::classes::{CLASSES, TABLE_SIZE};
-use crate::layout::{PAGE, POOLED, SHADOW, page_ceil, page_floor};
+use crate::layout::{PAGE, POOLED, SHADOW, page_floor};
 
 pub const SHIFT: u32 = 3;
 /// What is added to a shifted address to find its shadow.
 pub const OFFSET: usize = SHADOW.start - (POOLED.start >> SHIFT);
-/// A test that starts in a slot may read the shadow of so many bytes.
-pub const MAX_TESTED: usize = 256;
+/// A check that starts in a slot may read the shadow of so many bytes.
+pub const MAX_CHECKED: usize = 256;
 /// Slots with up to this many bytes of shadow are marked without a call.
 const SHORT: usize = 32;
 
@@ -28,17 +28,11 @@ pub fn is_on() -> bool {
 /// From now on the shadow is kept. A block that another thread frees meanwhile may go unmarked.
 pub fn start() {
     if marking::start_shadow() {
-        for (slot, block) in shared::all_slots().filter_map(|slot| Some((slot, slot.block()?))) {
-            mark(slot, 0, block.size, if block.is_live() { block.size } else { 0 });
+        for slot in shared::all_slots() {
+            let (size, is_live) = slot.block().map_or((0, false), |block| (block.size, block.is_live()));
+            mark(slot, 0, size, if is_live { size } else { 0 });
         }
     }
-}
-
-/// The mapped pages that hold the shadow of nothing but these bytes of a class.
-pub(super) fn pages_of(class: usize, bytes: Range<usize>) -> Range<usize> {
-    let mapped_end = page_floor(of(CLASSES[class].slots)) + REGIONS[class].mapped();
-    let start = page_ceil(of(bytes.start));
-    start..page_floor(of(bytes.end)).min(mapped_end).max(start)
 }
 
 fn of(address: usize) -> usize {
@@ -49,7 +43,7 @@ fn of(address: usize) -> usize {
 #[inline(always)]
 fn mapped(slot: Slot) -> Option<Range<usize>> {
     let (first, shadow) = (page_floor(of(CLASSES[slot.class()].slots)), of(slot.start())..of(slot.end()));
-    REGIONS[slot.class()].ensure(first, shadow.end + (MAX_TESTED >> SHIFT) - first, false).then_some(shadow)
+    REGIONS[slot.class()].ensure(first, shadow.end + (MAX_CHECKED >> SHIFT) - first, false).then_some(shadow)
 }
 
 /// The slot's first `live` bytes are a block's.

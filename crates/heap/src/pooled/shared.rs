@@ -8,7 +8,7 @@ use core::sync::atomic::{
 };
 
 use super::slot::{self, GROUP, Slot};
-use super::trimming;
+use super::{shadow, trimming};
 use crate::classes::{self, CLASSES, TABLE_SIZE};
 
 pub const SHARDS: usize = 8;
@@ -124,6 +124,9 @@ fn carve(class: usize) -> Option<Run> {
     let first = |last: u32| (last + 1).next_multiple_of(count);
     let grow = |last: u32| slot::map(class, (first(last) + count + 1) as usize).then_some(first(last) + count - 1);
     let last = CARVED[class].fetch_update(AcqRel, Acquire, grow).ok()?;
+    if shadow::is_on() {
+        (first(last)..=first(last) + count).for_each(|index| shadow::mark(Slot::new(class, index), 0, 0, 0));
+    }
     trimming::grown(class, count as usize * CLASSES[class].slot as usize);
     Some(Run { bits: u64::MAX >> (GROUP - count), base: first(last) })
 }

@@ -215,7 +215,7 @@ impl Slot {
 
     #[inline(always)]
     pub(super) fn is_unused(self) -> bool {
-        self.record() == Record::UNUSED
+        self.record().is_blank()
     }
 
     #[inline(always)]

@@ -1,4 +1,5 @@
 //! Gives the kernel back the pages of long stretches of free slots, so that what one class frees can serve another.
+//! Their records and their shadow stay, so a stale access is still known as one.
 
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -9,10 +10,9 @@ use core::sync::atomic::{
 
 use seamsan_platform::{os, sys};
 
-use super::record::Record;
 use super::shared::{self, Run};
 use super::slot::{GROUP, Slot};
-use super::{MAX_RESIDENT_SLOT, REDZONE, marks, shadow};
+use super::{MAX_RESIDENT_SLOT, REDZONE, marks};
 use crate::classes::{self, CLASSES};
 use crate::layout::{page_ceil, page_floor};
 
@@ -20,7 +20,7 @@ use crate::layout::{page_ceil, page_floor};
 const STRETCH_BYTES: usize = 128 << 10;
 /// The pool is trimmed whenever it has grown by a quarter, and by this much.
 const MIN_GROWTH: usize = 16 << 20;
-/// Each unmapped stretch costs the process up to four mappings with its shadow, of about 65,000.
+/// Each unmapped stretch costs the process up to two mappings, of about 65,000.
 const MAX_UNMAPPED: usize = 8192;
 
 /// The bytes of all slots that may hold pages.
@@ -58,15 +58,11 @@ impl Stretch {
         page_ceil(self.bytes().start)..page_floor(self.bytes().end)
     }
 
-    fn with_shadow(self) -> [Range<usize>; 2] {
-        [shadow::pages_of(self.class, self.bytes()), self.pages()]
-    }
-
     /// The caller must hold all its slots. One that was written to stays, as evidence.
-    fn forget_blocks(self) -> bool {
+    fn mark_as_trimmed(self) -> bool {
         let is_clean = self.slots().all(|slot| slot.is_unused() || !slot.is_live() && marks::is_poison_intact(slot));
         if is_clean {
-            self.slots().for_each(|slot| slot.set_record(Record::UNUSED));
+            self.slots().filter(|slot| !slot.is_unused()).for_each(|slot| slot.set_record(slot.record().trimmed()));
         }
         is_clean
     }
@@ -81,7 +77,6 @@ fn release(stretches: &[Stretch], unmaps: bool) {
         let clear = |range: Range<usize>| core::ptr::write_bytes(range.start as *mut u8, 0, range.len());
         clear(bytes.start..pages.start);
         clear(pages.end..bytes.end);
-        let _ = sys::advise(shadow::pages_of(stretches[0].class, bytes), libc::MADV_DONTNEED);
         // Locked pages refuse the advice.
         if sys::advise(pages.clone(), libc::MADV_DONTNEED).is_err() {
             clear(pages);
@@ -91,7 +86,7 @@ fn release(stretches: &[Stretch], unmaps: bool) {
         if unmaps && UNMAPPED.load(Relaxed) < MAX_UNMAPPED {
             UNMAPPED.fetch_add(1, Relaxed);
             // SAFETY: as above.
-            stretch.with_shadow().into_iter().for_each(|pages| unsafe { sys::unmap(pages) });
+            unsafe { sys::unmap(stretch.pages()) };
         }
         HELD.fetch_sub(stretch.bytes().len(), Relaxed);
         shared::stack_released(stretch.class, stretch.first_group);
@@ -102,10 +97,7 @@ fn release(stretches: &[Stretch], unmaps: bool) {
 pub(super) fn reclaim(shard: usize, class: usize) -> Option<()> {
     let stretch = Stretch { class, first_group: shared::unstack_released(class)? };
     if UNMAPPED.load(Relaxed) > 0 {
-        let [shadow, pages] = stretch.with_shadow();
-        // SAFETY: this is the shadow of slots that are not in use, for which zeros are right.
-        let has_shadow = shadow.is_empty() || unsafe { sys::map_over(shadow, sys::READ_WRITE) }.is_ok();
-        match if has_shadow { sys::map_at(pages, sys::READ_WRITE, libc::MAP_NORESERVE) } else { Err(libc::ENOMEM) } {
+        match sys::map_at(stretch.pages(), sys::READ_WRITE, libc::MAP_NORESERVE) {
             Ok(()) => _ = UNMAPPED.fetch_sub(1, Relaxed),
             Err(libc::EEXIST) => {}
             Err(_) => {
@@ -148,7 +140,9 @@ fn trim(class: usize, unmaps: bool) {
     let (length, mut free) = (groups_per_stretch(class), Vec::new());
     for runs in runs.chunk_by(|(a, _), (b, _)| a.group() / length == b.group() / length) {
         let stretch = Stretch { class, first_group: runs[0].0.group() / length * length };
-        if runs.len() == length as usize && runs.iter().all(|(run, _)| run.is_whole_group()) && stretch.forget_blocks()
+        if runs.len() == length as usize
+            && runs.iter().all(|(run, _)| run.is_whole_group())
+            && stretch.mark_as_trimmed()
         {
             free.push(stretch);
         } else {
