@@ -5,7 +5,7 @@
 //! | `allocator`, `ranges`, `incidents`, `signals`, `thread` and what they use | anywhere, as the layers below |
 //! | `memory` | inside `malloc`, but not the checker |
 //! | `leaks`, `endings` | not while the pool is changed or in the checker, since they stop the other threads |
-//! | `test_runs` | in the program's own calls; `hint` and `restart_tests` anywhere |
+//! | `test_runs` | in the program's own calls; `hint`, `restart_tests` and `show_errors` anywhere |
 #![no_std]
 
 extern crate alloc;

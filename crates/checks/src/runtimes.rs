@@ -67,6 +67,11 @@ pub trait Runtime: Frames {
     /// Gives pointers that the scan would not find in the program's memory. Other threads are stopped.
     fn leak_roots(&self, _keep: &mut dyn FnMut(usize)) {}
 
+    /// Reads a word as one of the runtime's numbers, in which a program may keep an address from one test to the next.
+    fn number_reader(&self) -> Option<fn(usize) -> usize> {
+        None
+    }
+
     /// A collected heap that the scan must skip, since it holds garbage and `leak_roots` gives its live pointers.
     fn unscanned_range(&self) -> Option<Range<usize>> {
         None

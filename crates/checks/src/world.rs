@@ -91,7 +91,9 @@ fn blocked_call(tid: u32) -> Option<BlockedCall> {
 
 pub fn harm_of_a_stop() -> Harm {
     let others = list_threads().unwrap_or_default().into_iter().filter(|&tid| tid != os::tid());
-    others.map(|tid| blocked_call(tid).map_or(Harm::Possible, BlockedCall::harm)).max().unwrap_or(Harm::None)
+    let harms = others.map(|tid| (blocked_call(tid).map_or(Harm::Possible, BlockedCall::harm), tid));
+    let felt = harms.filter(|&(harm, tid)| harm != Harm::None && !never_runs_again(tid));
+    felt.map(|(harm, _)| harm).max().unwrap_or(Harm::None)
 }
 
 /// Returns whether no thread is in the middle of a transfer any more.

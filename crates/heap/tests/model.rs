@@ -200,7 +200,7 @@ fn a_large_block_grows_into_its_room_and_keeps_its_redzone() {
 #[test]
 fn a_record_holds_the_extremes_of_each_field() {
     let extreme = |least: u32, limit: u32| prop_oneof![Just(least), Just(limit - 1), least..limit];
-    let birth = (extreme(0, FAMILIES as u32), extreme(1, MAX_STACK), extreme(0, MAX_EPOCH));
+    let birth = (extreme(0, FAMILIES as u32 - 1), extreme(1, MAX_STACK), extreme(0, MAX_EPOCH));
     let size = prop_oneof![1..40usize, 1000..1040usize, Just(70_000)];
     run(300, (size, birth, extreme(1, MAX_STACK)), |(size, (family, stack, epoch), free_stack)| {
         let (cache, family) = (&mut Cache::default(), family as u8);

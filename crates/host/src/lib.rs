@@ -13,6 +13,7 @@ pub mod lines;
 pub mod patch;
 mod plugin;
 pub mod stress;
+pub mod test_runs;
 
 pub use plugin::{Activation, Plugin};
 pub use seamsan_checks::runtimes::{Culprit, PointerCounts, Runtime, Surplus};
@@ -216,12 +217,6 @@ pub mod stacks {
 }
 
 pub use seamsan_process::tables;
-
-/// For a runtime that follows a test runner.
-pub mod test_runs {
-    pub use seamsan_checks::leaks::{check_after_last_test, check_after_test};
-    pub use seamsan_checks::test_runs::{begin, end, take_errors};
-}
 
 /// The calling thread.
 pub mod thread {

@@ -17,6 +17,7 @@ pub const PLUGINS: &[&dyn Plugin] = &[
     &seamsan_r::R,
     &seamsan_node::Node,
     &seamsan_ruby::Ruby,
+    &seamsan_native::Native,
     &seamsan_others::Others,
     &seamsan_onnxruntime::OnnxRuntime,
     &seamsan_arrow::Arrow,

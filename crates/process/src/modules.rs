@@ -105,9 +105,17 @@ impl Module {
     /// The functions in the module's file whose names end in one of these, exported or not.
     pub fn functions_ending_in(&self, endings: &[&str]) -> Vec<(String, Range<usize>)> {
         let endings = endings.iter().map(|&ending| ending.into()).collect();
-        let Some(Reply::Functions(found)) = run::ask(&Message::Functions { module: self.id, endings }) else {
-            return Vec::new();
-        };
+        self.functions(&Message::Functions { module: self.id, endings })
+    }
+
+    /// The same for those whose names hold one of these.
+    pub fn functions_containing(&self, parts: &[&str]) -> Vec<(String, Range<usize>)> {
+        let parts = parts.iter().map(|&part| part.into()).collect();
+        self.functions(&Message::FunctionsContaining { module: self.id, parts })
+    }
+
+    fn functions(&self, question: &Message) -> Vec<(String, Range<usize>)> {
+        let Some(Reply::Functions(found)) = run::ask(question) else { return Vec::new() };
         let place = |range: Range<u64>| self.bias + range.start as usize..self.bias + range.end as usize;
         found.into_iter().map(|(name, range)| (name, place(range))).collect()
     }

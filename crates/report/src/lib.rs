@@ -16,6 +16,7 @@ mod source;
 mod stack;
 mod suppress;
 pub mod text;
+mod valgrind_log;
 mod valgrind_xml;
 mod wording;
 
@@ -30,5 +31,6 @@ pub use sarif::sarif;
 pub use source::Sources;
 pub use stack::{file_name, is_string_routine, own_line, public_name};
 pub use suppress::{Rule, SuppressionError, Suppressions, rule_for};
+pub use valgrind_log::valgrind_log;
 pub use valgrind_xml::valgrind_xml;
 pub use wording::{counted, grouped, outline_name, shorten, size};

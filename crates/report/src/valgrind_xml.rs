@@ -139,7 +139,7 @@ impl Xml {
     }
 }
 
-fn memcheck_kind(finding: &Finding) -> &'static str {
+pub(crate) fn memcheck_kind(finding: &Finding) -> &'static str {
     match (finding.kind, finding.access.as_ref().map(|access| access.operation)) {
         (Kind::Leak, _) => "Leak_DefinitelyLost",
         (Kind::Growth, _) => "Leak_StillReachable",

@@ -215,6 +215,9 @@ pub struct OutputOptions {
     /// Also write the report as Valgrind's XML
     #[arg(long, value_name = "FILE")]
     pub xml: Option<PathBuf>,
+    /// Also write the report as text, with the lines of Valgrind's that CTest counts
+    #[arg(long, value_name = "FILE")]
+    pub log_file: Option<PathBuf>,
     /// Also write the report as one HTML page
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,

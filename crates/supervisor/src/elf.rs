@@ -87,8 +87,16 @@ impl<'a> Elf<'a> {
     }
 
     pub fn functions_ending_in(&self, endings: &[String]) -> Vec<(String, Range<u64>)> {
-        let has_ending = |symbol: &Symbol| endings.iter().any(|ending| symbol.name.ends_with(ending.as_bytes()));
-        let functions = self.symbols().filter(|symbol| symbol.is_defined && symbol.is_function).filter(has_ending);
+        self.functions(|name| endings.iter().any(|ending| name.ends_with(ending.as_bytes())))
+    }
+
+    pub fn functions_containing(&self, parts: &[String]) -> Vec<(String, Range<u64>)> {
+        let finders: Vec<_> = parts.iter().map(memchr::memmem::Finder::new).collect();
+        self.functions(|name| finders.iter().any(|finder| finder.find(name).is_some()))
+    }
+
+    fn functions(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Vec<(String, Range<u64>)> {
+        let functions = self.symbols().filter(|it| it.is_defined && it.is_function && is_wanted(it.name));
         functions.map(|symbol| (String::from_utf8_lossy(symbol.name).into_owned(), symbol.addresses)).collect()
     }
 

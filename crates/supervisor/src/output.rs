@@ -36,10 +36,11 @@ pub fn say(sentence: &str) {
 impl Output {
     /// Fails if a file could not be written, so that no run is wasted.
     pub fn prepare(options: &OutputOptions) -> Result<Self> {
-        let formats: [(_, Format); 5] = [
+        let formats: [(_, Format); 6] = [
             (&options.json, |report| Report::to_json(report).into()),
             (&options.sarif, |report| seamsan_report::sarif(report).into()),
             (&options.xml, |report| seamsan_report::valgrind_xml(report).into()),
+            (&options.log_file, |report| seamsan_report::valgrind_log(report).into()),
             (&options.html, |report| seamsan_report::html(report).into()),
             (&options.pprof, seamsan_report::pprof),
         ];

@@ -74,6 +74,8 @@ pub enum Message {
     Symbol { module: ModuleId, name: String },
     /// Asks for the functions whose names end in one of these. Answered by [`Reply::Functions`].
     Functions { module: ModuleId, endings: Vec<String> },
+    /// The same for those whose names hold one of these.
+    FunctionsContaining { module: ModuleId, parts: Vec<String> },
     /// Asks which files below a `site-packages` are the project's own. Answered by [`Reply::Files`].
     OwnFiles(Bytes),
     /// A request to a runtime's half in the supervisor. Answered by [`Reply::Bytes`].

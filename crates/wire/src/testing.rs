@@ -1,4 +1,4 @@
-//! What a test runner's plug-in tells the supervisor.
+//! What a test runner's adapter tells the supervisor.
 
 use alloc::{string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
@@ -7,10 +7,13 @@ use crate::{Bytes, LostBlocks, TestHint};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum TestEvent {
+    /// Asks whether a running test has started the process. Answered by that test's name.
+    OuterTest(TestHint),
     /// The process has a plug-in. Those of one `session` can take each other's errors. Answered by the name of the
     /// process's [`journal`] in the run's `folder`.
     Joined {
         session: String,
+        role: RunnerRole,
         folder: Bytes,
         epoch: u32,
     },
@@ -30,6 +33,8 @@ pub enum TestEvent {
         name: String,
         epoch: u32,
     },
+    /// The next scan is for the verdict on the test that began in this epoch. Other tests' blocks are left for later.
+    Judges(u32),
     /// Blocks that this test or earlier ones have allocated, and that are lost.
     Lost(Vec<LostBlocks>),
     /// Asks for a test's errors since the last time.
@@ -42,10 +47,23 @@ pub enum TestEvent {
         how: String,
         outer: TestHint,
     },
+    /// Any process is about to end. Answered by what it is to print, if its status must show an error.
+    Ending {
+        is_success: bool,
+    },
 }
 
-/// The start of the name of a session whose runner may hide what it is told, as Gradle does. Its errors are printed too.
-pub const QUIET_SESSION: &str = "process ";
+/// What a process that runs tests is to the run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RunnerRole {
+    /// It shows the user every error that it takes, also one that comes after its test, as pytest's plug-in does.
+    #[default]
+    Reporter,
+    /// It works for a build tool, which may hide its errors, and takes a status other than zero for a crash.
+    Worker,
+    /// A test program. Its output may be hidden too, it may be meant to die, and its status is its verdict.
+    Program,
+}
 
 /// A file that a process maps, so that a test without errors costs no message. The process adds encoded events to a
 /// ring, and the supervisor reads them before it answers any message.

@@ -18,6 +18,7 @@ mod query;
 mod sites;
 mod statements;
 mod stress;
+mod test_sets;
 mod types;
 mod versions;
 mod x86_64;
@@ -94,6 +95,7 @@ fn recognise(module: &'static Module) -> Option<()> {
         Some(_) if core.has_started() => Err("it was already running"),
         Some(layout) => {
             interpreter::start(module, layout);
+            test_sets::start(module);
             entries::open(module, layout)
         }
     };

@@ -97,6 +97,10 @@ fn on_opened(call: &mut HeldCall) {
         // SAFETY: each hook is made for the function with its name.
         thread::in_checker(|| unsafe { hooks::hook_imports(addon, engine.module, hook_for) });
         thread::in_checker(|| super::koffi::follow(addon));
+        if hooks::imports_from(addon, engine.module) {
+            // SAFETY: Node is about to call the add-on, which may run JavaScript.
+            unsafe { super::test_runner::follow() };
+        }
     }
 }
 

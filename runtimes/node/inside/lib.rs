@@ -10,6 +10,7 @@ mod calls;
 mod koffi;
 mod napi;
 mod shutdown;
+mod test_runner;
 mod v8;
 mod x86_64;
 
@@ -100,6 +101,10 @@ impl Frames for Node {
 impl Runtime for Node {
     fn name_if_shut_down(&self) -> Option<&'static str> {
         shutdown::has_ended().then_some("Node")
+    }
+
+    fn number_reader(&self) -> Option<fn(usize) -> usize> {
+        Some(|word| f64::from_bits(word as u64) as usize)
     }
 
     /// Node does not free all that it has allocated, and V8's heap is gone by the time of the scan.

@@ -1,5 +1,7 @@
 //! The part of V8's C++ interface that is used. A `Local` is one word, and the `this` of its object's methods.
 
+mod callbacks;
+
 use alloc::{boxed::Box, format, string::String, vec::Vec};
 use core::ops::Range;
 

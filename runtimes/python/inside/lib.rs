@@ -20,6 +20,7 @@ mod pymalloc;
 mod references;
 mod shutdown;
 mod snippets;
+mod unittest;
 mod walker;
 
 use alloc::{string::String, vec::Vec};

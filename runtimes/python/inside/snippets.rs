@@ -1,6 +1,7 @@
 //! Pools that only Python code can open. The code is run when its package's extension module is about to start.
 
 use alloc::{format, string::String};
+use core::ffi::CStr;
 
 use seamsan_host::{memory, os, run};
 
@@ -39,8 +40,13 @@ extern "C" fn note_failure(package: usize) {
 
 /// Runs the sources in a namespace of their own.
 fn execute(interpreter: &Interpreter, sources: [&str; 3]) -> bool {
+    execute_as(interpreter, c"<seamsan>", &sources, None)
+}
+
+/// The same under any file name, and with an object in that namespace.
+pub fn execute_as(interpreter: &Interpreter, file: &CStr, sources: &[&str], given: Option<(&CStr, usize)>) -> bool {
     const FILE_INPUT: usize = 257;
-    // SAFETY: the importer holds the GIL while it looks up a module's entry point, which the first call confirms.
+    // SAFETY: the first call confirms that the thread holds the GIL.
     // Each function gets what the C API asks for, and every new reference is dropped.
     unsafe {
         if interpreter.call("PyGILState_Check", []).is_none_or(|held| held as i32 == 0) {
@@ -50,11 +56,11 @@ fn execute(interpreter: &Interpreter, sources: [&str; 3]) -> bool {
         let Some(names) = object(interpreter.call("PyDict_New", [])) else { return false };
         let builtins = interpreter.call("PyEval_GetBuiltins", []).unwrap_or(0);
         interpreter.call("PyDict_SetItemString", [names, c"__builtins__".as_ptr() as usize, builtins]);
-        let succeeded = sources.into_iter().all(|source| {
+        given.map(|(name, object)| interpreter.call("PyDict_SetItemString", [names, name.as_ptr() as usize, object]));
+        let succeeded = sources.iter().all(|source| {
             let source = os::terminated(source.as_bytes());
             let code = object(
-                interpreter
-                    .call("Py_CompileString", [source.as_ptr() as usize, c"<seamsan>".as_ptr() as usize, FILE_INPUT]),
+                interpreter.call("Py_CompileString", [source.as_ptr() as usize, file.as_ptr() as usize, FILE_INPUT]),
             );
             let result = code.and_then(|code| object(interpreter.call("PyEval_EvalCode", [code, names, names])));
             code.into_iter().chain(result).for_each(|object| _ = interpreter.call("Py_DecRef", [object]));

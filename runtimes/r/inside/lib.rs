@@ -9,6 +9,7 @@ mod interpreter;
 mod nodes;
 mod places;
 mod stress;
+mod testthat;
 mod vectors;
 #[path = "../words.rs"]
 mod words;
@@ -42,6 +43,11 @@ impl Plugin for R {
             vectors::open_for(interpreter, module);
             stress::watch(interpreter, module);
         }
+    }
+
+    fn replace_lookup(&self, name: usize) -> Option<usize> {
+        testthat::before_lookup(name);
+        None
     }
 }
 
@@ -105,6 +111,10 @@ impl Frames for R {
 }
 
 impl Runtime for R {
+    fn number_reader(&self) -> Option<fn(usize) -> usize> {
+        Some(|word| f64::from_bits(word as u64) as usize)
+    }
+
     /// No program can help what R loses of its own.
     fn keeps_alive(&self, block: &Block) -> bool {
         let is_in_r = |pc: usize| interpreter::get().is_some_and(|interpreter| interpreter.module.range.contains(&pc));

@@ -56,6 +56,7 @@ unsafe fn read<const N: usize>(interpreter: &Interpreter) -> Vec<Frame> {
         }
         // SAFETY: it has a line.
         let (label, file) = unsafe { interpreter.names_of(frame) }?;
+        super::minitest::notice(&file);
         lines::number("ruby", &label, Some(&file), Some(line)).map(Frame::Line)
     };
     frames.into_iter().zip(lines).take(count).filter_map(convert).collect()

@@ -8,6 +8,7 @@ mod fiddle;
 mod frames;
 mod interpreter;
 mod leaks;
+mod minitest;
 mod receivers;
 mod stress;
 mod threads;
@@ -112,6 +113,10 @@ impl Frames for Ruby {
 impl Runtime for Ruby {
     fn name_if_shut_down(&self) -> Option<&'static str> {
         frames::has_ended().then_some("Ruby")
+    }
+
+    fn number_reader(&self) -> Option<fn(usize) -> usize> {
+        Some(|word| word >> 1)
     }
 
     fn keeps_alive(&self, block: &Block) -> bool {

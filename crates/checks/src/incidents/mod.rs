@@ -160,7 +160,9 @@ fn send(sort: Sort, block: Option<Block>, cursor: Cursor, signal: Option<SignalF
         if verdict.stop && !is_debugged && !(life::owns_memory() && workers::spare()) {
             // A child of `vfork` must not leave its parent with the lock held.
             must_exit = true;
-            return if life::owns_memory() { os::exit(ERROR_STATUS) } else { None };
+            life::owns_memory().then_some(())?;
+            test_runs::programs::show_errors(false);
+            os::exit(ERROR_STATUS);
         }
         AFTER_ERROR.fetch_or(verdict.is_error, Relaxed);
         if let Some((known, repeats)) = known.zip(verdict.repeats) {

@@ -20,7 +20,7 @@ use crate::world::{self, Afterwards};
 const FIRST_SCANS_MICROSECONDS: u64 = 300_000;
 const TIME_PER_SCAN_TIME: u64 = 20;
 /// So many blocks from one site are an error if they are lost, also where a library allocated them.
-const KEEPS_LOSING: u64 = 4;
+pub(super) const KEEPS_LOSING: u64 = 4;
 
 static FIRST_TEST: AtomicU32 = AtomicU32::new(u32::MAX);
 /// The first epoch that no scan has judged.

@@ -46,6 +46,8 @@ struct Marker {
     reached_bytes: u64,
     /// What lies behind each lost block that a search has started from, if anything does.
     behind: BTreeMap<usize, u64>,
+    /// None in the last scan, after which no number can become a pointer again.
+    number_reader: Option<fn(usize) -> usize>,
 }
 
 impl Marker {
@@ -53,6 +55,8 @@ impl Marker {
     fn consider(&mut self, word: usize) {
         if BLOCKS.contains(&(word & ADDRESS_MASK)) {
             self.reach(word & ADDRESS_MASK);
+        } else if let Some(number) = self.number_reader.map(|read| read(word)).filter(|it| BLOCKS.contains(it)) {
+            self.reach(number);
         }
     }
 
@@ -93,7 +97,8 @@ impl Marker {
             // The high bits that all blocks share decide. Only if a word has them does the subtraction set the top bit.
             const SHARED: usize = ADDRESS_MASK & usize::MAX << ((BLOCKS.start ^ (BLOCKS.end - 1)).ilog2() + 1);
             let may_point = |word: &[u8; 8]| ((usize::from_ne_bytes(*word) ^ BLOCKS.start) & SHARED).wrapping_sub(1);
-            if bytes.as_chunks().0.iter().fold(0, |any, word| any | may_point(word)) >> 63 != 0 {
+            let has_pointer = bytes.as_chunks().0.iter().fold(0, |any, word| any | may_point(word)) >> 63 != 0;
+            if has_pointer || self.number_reader.is_some() {
                 self.scan_words(start..start + bytes.len());
             }
         }
@@ -180,7 +185,8 @@ pub fn find_lost(
     first_epoch: Epoch,
     is_last: bool,
 ) -> Result<Vec<Lost>, &'static str> {
-    let (mut marker, mut pages) = (Marker::default(), PageMap::open());
+    let number_reader = RUNTIMES.all().filter(|_| !is_last).find_map(|runtime| runtime.number_reader());
+    let (mut marker, mut pages) = (Marker { number_reader, ..Marker::default() }, PageMap::open());
     let roots = marker.mark_from_roots(caller, threads, &mut pages)?;
 
     let mut unreached = Vec::new();

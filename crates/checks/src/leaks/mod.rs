@@ -1,6 +1,7 @@
 //! The checks at the end of a process or a test: a sweep for damage that no free would find, and a scan for lost blocks.
 
 mod after_test;
+mod before_verdict;
 mod counting;
 mod damage;
 mod marking;
@@ -23,6 +24,7 @@ use crate::{epoch, incidents, life, linkage, signals, test_runs, thread};
 use seamsan_wire::{LostBlocks, Message};
 
 pub use after_test::{check_after_last_test, check_after_test};
+pub use before_verdict::check_before_verdict;
 use marking::Lost;
 use roots::Caller;
 pub use shutdown::keep_reachable_blocks;

@@ -79,6 +79,7 @@ fn crash(delivery: Delivery) {
     let block = seamsan_heap::find(delivery.address()).or_else(|| super::cut_pointers::block_of(delivery));
     delivery.report(block, || delivery.place());
     test_runs::restart_tests(|| alloc::format!("died of signal {}", delivery.info().si_signo));
+    test_runs::programs::show_errors(false);
 }
 
 /// Crash reporters such as Python's faulthandler raise a signal again from their handler, without its address.

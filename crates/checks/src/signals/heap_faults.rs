@@ -42,6 +42,7 @@ pub fn survive(delivery: Delivery) -> bool {
 
 fn stop() -> ! {
     test_runs::restart_tests(|| "was stopped at an error that it could not survive".into());
+    test_runs::programs::show_errors(false);
     os::exit(seamsan_wire::ERROR_STATUS)
 }
 

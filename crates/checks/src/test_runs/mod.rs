@@ -1,14 +1,16 @@
 //! Which tests are running, and their errors. Each thread can run a test of its own.
 
 mod journal;
+pub mod programs;
 mod restart;
 
 use alloc::{format, string::String, vec::Vec};
 
+use seamsan_heap::Epoch;
 use seamsan_platform::lock::{Guard, Lock};
 use seamsan_platform::{environment, os};
 use seamsan_process::run;
-use seamsan_wire::{Message, QUIET_SESSION, Reply, TEST_VARIABLE, TestEvent, TestHint};
+use seamsan_wire::{Message, Reply, RunnerRole, TEST_VARIABLE, TestEvent, TestHint};
 
 use crate::{epoch, mode, sampling, thread};
 use journal::Journal;
@@ -19,21 +21,38 @@ pub use restart::{restart_tests, restart_with};
 struct Session {
     /// The process that has joined. A forked child has not.
     pid: u32,
+    role: Option<RunnerRole>,
     journal: Option<Journal>,
-    /// Each with the thread that began it.
-    running: Vec<(u32, String)>,
+    /// Each with its thread, if it has one to itself.
+    running: Vec<(Option<u32>, String)>,
     restart: Option<restart::Command>,
 }
 
-static SESSION: Lock<Session> = Lock::new(Session { pid: 0, journal: None, running: Vec::new(), restart: None });
+static SESSION: Lock<Session> =
+    Lock::new(Session { pid: 0, role: None, journal: None, running: Vec::new(), restart: None });
 
 impl Session {
-    fn join(&mut self, session: String) -> bool {
+    fn join(&mut self, session: String, role: RunnerRole) -> bool {
         mode::expect_session();
-        let joined = TestEvent::Joined { session, folder: run::folder().into(), epoch: epoch::current() };
+        let joined = TestEvent::Joined { session, role, folder: run::folder().into(), epoch: epoch::current() };
         let Some(file_name) = ask(joined) else { return false };
-        *self = Self { pid: os::pid(), journal: Journal::open(&file_name), ..Self::default() };
+        *self = Self { pid: os::pid(), role: Some(role), journal: Journal::open(&file_name), ..Self::default() };
         true
+    }
+
+    fn join_alone(&mut self, role: RunnerRole) -> bool {
+        self.join(format!("process {}", os::pid()), role)
+    }
+
+    /// Returns the test's first epoch, if the supervisor was told.
+    fn begin(&mut self, name: &str, parent: Option<&str>, thread: Option<u32>) -> Option<Epoch> {
+        mode::expect_tests();
+        sampling::POLICY.begin_test();
+        self.running.push((thread, name.into()));
+        let epoch = epoch::next();
+        let is_told = self.tell(TestEvent::Began { name: name.into(), epoch })
+            && parent.is_none_or(|parent| self.tell(TestEvent::PartOf(parent.into())));
+        is_told.then_some(epoch)
     }
 
     fn is_joined(&self) -> bool {
@@ -49,7 +68,7 @@ impl Session {
 
     /// The calling thread's innermost test.
     fn own_test(&self) -> Option<String> {
-        let me = os::tid();
+        let me = Some(os::tid());
         self.running.iter().rfind(|(thread, _)| *thread == me).map(|(_, name)| name.clone())
     }
 
@@ -89,25 +108,24 @@ pub fn hint() -> TestHint {
 /// From now on the process goes on after an error. The processes that give the same name can take each other's errors.
 /// Returns whether the supervisor could be reached.
 pub fn join(name: String) -> bool {
-    with_session(|session| Some(session.join(name))) == Some(true)
+    with_session(|session| Some(session.join(name, RunnerRole::Reporter))) == Some(true)
 }
 
 /// Begins a test on the calling thread, perhaps as a part of a running one. A process that has joined no session gets
 /// one of its own. Returns whether the supervisor could be reached.
 pub fn begin(name: &str, parent: Option<&str>) -> bool {
+    let begin = |session: &mut Session| {
+        (session.is_joined() || session.join_alone(RunnerRole::Worker)).then_some(())?;
+        session.begin(name, parent, Some(os::tid()))
+    };
+    !has_room_for_test() || with_session(begin).is_some()
+}
+
+fn has_room_for_test() -> bool {
     if !epoch::has_more() {
         run::unwatched("errors were not told apart by test after a process's first two million");
-        return true;
     }
-    let begin = |session: &mut Session| {
-        (session.is_joined() || session.join(format!("{QUIET_SESSION}{}", os::pid()))).then_some(())?;
-        mode::expect_tests();
-        sampling::POLICY.begin_test();
-        session.running.push((os::tid(), name.into()));
-        let is_told = session.tell(TestEvent::Began { name: name.into(), epoch: epoch::next() });
-        Some(is_told && parent.is_none_or(|parent| session.tell(TestEvent::PartOf(parent.into()))))
-    };
-    with_session(begin) == Some(true)
+    epoch::has_more()
 }
 
 pub fn end(name: &str) {

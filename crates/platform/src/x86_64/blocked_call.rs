@@ -13,6 +13,8 @@ const SYSCALL_BYTES: usize = 2;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Harm {
     None,
+    /// Its sleep would start afresh.
+    LongerSleep,
     /// Its timeout would start afresh; or it is running, and may be entering any call.
     Possible,
     /// A transfer that is partly done would return early.
@@ -77,7 +79,8 @@ impl BlockedCall {
             SYS_read | SYS_readv | SYS_accept | SYS_accept4 | SYS_wait4 | SYS_waitid | SYS_pause => Harm::None,
             SYS_select | SYS_pselect6 | SYS_ppoll | SYS_rt_sigsuspend => Harm::None,
             SYS_futex => unless(argument(1) & FUTEX_CMD_MASK != FUTEX_WAIT || self.registers[3] == 0, Harm::Possible),
-            SYS_clock_nanosleep => unless(argument(1) & TIMER_ABSTIME != 0, Harm::Possible),
+            SYS_nanosleep => Harm::LongerSleep,
+            SYS_clock_nanosleep => unless(argument(1) & TIMER_ABSTIME != 0, Harm::LongerSleep),
             SYS_poll => unless(argument(2) < 0, Harm::Possible),
             SYS_epoll_wait | SYS_epoll_pwait => unless(argument(3) < 0, Harm::Possible),
             SYS_rt_sigtimedwait => unless(self.registers[2] == 0, Harm::Possible),

@@ -87,7 +87,9 @@ fn check(status: c_int, live_stack: usize, cursor: Cursor, abrupt: bool) {
         }
         leaks::check_at_exit(live_stack, cursor, abrupt);
         test_runs::restart_tests(|| alloc::format!("exited with status {status}"));
-        if status == 0 && workers::was_spared() && life::owns_memory() {
+        let can_ask = life::owns_memory() && !start::thread().is_in_checker() && !start::thread().is_in_pool();
+        let has_failed_test = can_ask && test_runs::programs::show_errors(status == 0);
+        if status == 0 && (has_failed_test || workers::was_spared() && life::owns_memory()) {
             leave(ERROR_STATUS);
         }
     });

@@ -1,5 +1,6 @@
 //! Settings files. Each setting becomes the option of its name, placed before those of the command line.
 
+mod memcheck;
 mod near_misses;
 
 use std::any::TypeId;
@@ -24,7 +25,7 @@ struct File {
 }
 
 pub fn parse_command_line() -> Result<Cli> {
-    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let mut words = memcheck::translate(std::env::args_os().collect());
     let cli = Cli::try_parse_from(&words)?;
     let (action, options) = match &cli.action {
         Action::Run(arguments) => ("run", &arguments.target.config),

@@ -115,7 +115,9 @@ fn module_name(frame: &Frame) -> &[u8] {
 fn is_wrapper(frame: &Frame, own: &Frame) -> bool {
     let is_standard_library =
         |file: &str| file.starts_with("/rustc/") || file.contains("/include/c++/") || file.contains("/rustlib/src/");
+    // Rust's comes compiled, and not all of it has lines.
+    let is_rusts = frame.function.as_deref().is_some_and(|name| name.trim_start_matches('<').starts_with("alloc::"));
     is_system_library(module_name(frame))
-        || frame.module == own.module && frame.file.as_deref().is_some_and(is_standard_library)
+        || frame.module == own.module && frame.file.as_deref().map_or(is_rusts, is_standard_library)
         || runtimes::ALL.iter().any(|runtime| runtime.is_wrapper(frame))
 }

@@ -176,6 +176,10 @@ impl<'a> Server<'a> {
                 let find = |elf: &crate::elf::Elf| elf.functions_ending_in(&endings);
                 return Ok(Reply::Functions(modules.get(module).and_then(|it| it.inspect(find)).unwrap_or_default()));
             }
+            Message::FunctionsContaining { module, parts } => {
+                let find = |elf: &crate::elf::Elf| elf.functions_containing(&parts);
+                return Ok(Reply::Functions(modules.get(module).and_then(|it| it.inspect(find)).unwrap_or_default()));
+            }
             Message::OwnFiles(folder) => {
                 return Ok(Reply::Files(modules.project(settings).files_in(path(&folder)).iter().cloned().collect()));
             }

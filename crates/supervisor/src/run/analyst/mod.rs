@@ -122,13 +122,18 @@ impl<'a> Analyst<'a> {
 
     fn follow_test(&mut self, event: TestEvent, pid: u32) -> Option<String> {
         match event {
-            TestEvent::Joined { session, folder, epoch } => {
-                return Some(self.tests.join(pid, session, Path::new(OsStr::from_bytes(&folder)), epoch));
+            TestEvent::OuterTest(hint) => return self.tests.outer_test(pid, &hint),
+            TestEvent::Ending { is_success } => {
+                return self.tests.last_words(pid, is_success, |finding| self.output.plain_text(finding));
+            }
+            TestEvent::Joined { session, role, folder, epoch } => {
+                return Some(self.tests.join(pid, session, role, Path::new(OsStr::from_bytes(&folder)), epoch));
             }
             TestEvent::Lost(mut lost) => {
                 losses::lend_whole_stacks(&mut lost);
                 // A note may yet grow into an error. The scan at exit reports those that do not.
                 let mut leaks = self.leaks(&lost, false, false);
+                leaks.retain(|(finding, lost)| self.tests.is_due(pid, lost.epoch, &finding.stacks.alloc));
                 let losses = self.tests.losses(pid)?;
                 leaks.retain(|(finding, lost)| finding.is_error() && !losses.is_charged(lost));
                 leaks.iter().for_each(|(_, lost)| losses.charge(lost));
@@ -193,7 +198,7 @@ impl<'a> Analyst<'a> {
     pub fn judge(&mut self, incident: &Incident, pid: u32) -> Verdict {
         let has_plug_in = self.tests.has_plug_in(pid);
         // Only a test's child may be meant to die, and not a process that runs the tests.
-        let must_live = pid == self.root || has_plug_in;
+        let must_live = pid == self.root || self.tests.must_live(pid);
         let explained = self.declarations.explain(incident, pid, &mut self.symbolizer).or_else(|| {
             let failure = findings::from_incident(incident, must_live, self.run.checks, &mut self.symbolizer)?;
             Some(self.explainers.explain(failure, incident, &mut self.symbolizer))
@@ -244,6 +249,7 @@ impl<'a> Analyst<'a> {
         finding.process = Some(self.run.watch_list.process(pid));
         finding.set_fingerprint();
         self.filter.apply(&mut finding);
+        self.tests.charge_to_processes(&mut finding, pid);
         let (is_error, is_news) = (finding.is_error(), self.report.add(finding.clone()));
         let fails_test = is_error && self.tests.fail_tests(pid, &finding);
         match self.manner {

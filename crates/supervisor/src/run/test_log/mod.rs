@@ -1,32 +1,42 @@
 //! Which tests each process runs and has run, and which errors those tests have yet to be told of.
 
+mod family;
 mod journal;
 pub mod losses;
+mod names;
+mod process_tests;
+mod statuses;
+mod stripped;
 
 use std::collections::{BTreeMap, HashMap};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
 use seamsan_report::{Finding, Frame, Report, Severity, Suppressed, Suppressor};
-use seamsan_wire::{QUIET_SESSION, TEST_VARIABLE, TestEvent, TestHint};
+use seamsan_wire::{RunnerRole, TEST_VARIABLE, TestEvent, TestHint};
 
+use family::Identity;
 use journal::Journal;
 use losses::Losses;
+use names::is_named_in;
 
 #[derive(Default)]
 pub struct TestLog {
-    /// The processes that have a plug-in.
+    /// The processes that have an adapter.
     runners: BTreeMap<u32, Runner>,
     /// The reason for each test and kind.
     waivers: HashMap<(String, String), String>,
     /// By session and test.
     failures: HashMap<String, BTreeMap<String, Failure>>,
     unfinished: Vec<String>,
+    /// The processes whose status must show an error, each with those that it is to print as it ends.
+    debts: HashMap<Identity, Report>,
 }
 
 #[derive(Default)]
 struct Runner {
     session: String,
+    role: RunnerRole,
     journal: Option<Journal>,
     /// The name of each test that has begun.
     names: Vec<String>,
@@ -37,6 +47,8 @@ struct Runner {
     /// What `running` was from each epoch on.
     history: BTreeMap<u32, Vec<usize>>,
     losses: Losses,
+    /// The test whose verdict the next scan is for, if that is to judge no other.
+    judged: Option<usize>,
 }
 
 /// What a test has yet to be told of.
@@ -67,20 +79,9 @@ impl Runner {
     }
 }
 
-/// Java names a method's lambda `Class.lambda$method$3`.
-fn is_named_in(function: &str, test: &str) -> bool {
-    let is_telling = |word: &&str| *word != "lambda" && !word.bytes().all(|byte| byte.is_ascii_digit());
-    let mut parts = words(function).filter(is_telling).peekable();
-    parts.peek().is_some() && parts.all(|part| words(test).any(|word| word == part))
-}
-
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|letter: char| !letter.is_alphanumeric() && letter != '_')
-}
-
 impl TestLog {
     /// Returns the name of the process's journal, which is empty if it must do without.
-    pub fn join(&mut self, pid: u32, session: String, folder: &Path, epoch: u32) -> String {
+    pub fn join(&mut self, pid: u32, session: String, role: RunnerRole, folder: &Path, epoch: u32) -> String {
         let runner = self.runners.entry(pid).or_default();
         self.unfinished.extend(runner.running_tests().cloned());
         // After `exec`, epochs and sites are counted afresh.
@@ -88,6 +89,7 @@ impl TestLog {
             *runner = Runner::default();
         }
         (runner.running, runner.journal) = (Vec::new(), Journal::create(folder).ok());
+        (runner.role, runner.judged) = (role, None);
         runner.session.clone_from(&session);
         let file_name = runner.journal.as_ref().map(Journal::file_name);
         self.announce(&session);
@@ -127,6 +129,7 @@ impl TestLog {
             TestEvent::Waives { kind, reason } => {
                 self.waivers.extend(runner.running_tests().last().map(|test| ((test.clone(), kind), reason)));
             }
+            TestEvent::Judges(epoch) => runner.judged = runner.history.get(&epoch).and_then(|it| it.last().copied()),
             _ => {}
         }
     }
@@ -144,9 +147,14 @@ impl TestLog {
         self.runners.contains_key(&pid)
     }
 
+    /// Whether the process's abort is an error, even if it is deliberate.
+    pub fn must_live(&self, pid: u32) -> bool {
+        self.runners.get(&pid).is_some_and(|runner| runner.role != RunnerRole::Program)
+    }
+
     /// Whether the user sees the errors that the process takes.
     pub fn shows_errors(&self, pid: u32) -> bool {
-        self.runners.get(&pid).is_some_and(|runner| !runner.session.starts_with(QUIET_SESSION))
+        self.runners.get(&pid).is_some_and(|runner| runner.role == RunnerRole::Reporter)
     }
 
     pub fn losses(&mut self, pid: u32) -> Option<&mut Losses> {
@@ -168,6 +176,13 @@ impl TestLog {
     pub fn test_in_epoch(&self, pid: u32, epoch: u32, hint: &TestHint, stack: &[Frame]) -> Option<String> {
         let Some(runner) = self.runners.get(&pid) else { return hinted_test(hint) };
         runner.choose(runner.history.range(..=epoch).next_back()?.1, stack)
+    }
+
+    /// Whether a block that a scan between tests has found lost is to be reported now. A test that still runs may have
+    /// left its address with the kernel, and one that has passed is as well served by the scan at exit.
+    pub fn is_due(&self, pid: u32, epoch: u32, stack: &[Frame]) -> bool {
+        let judged = self.runners.get(&pid).and_then(|runner| runner.names.get(runner.judged?));
+        judged.is_none_or(|judged| self.test_in_epoch(pid, epoch, &None, stack).as_ref() == Some(judged))
     }
 
     /// Names the test in the finding, which becomes a note if the test has waived its kind.
@@ -206,6 +221,7 @@ impl TestLog {
     pub fn take_failure(&mut self, pid: u32, test: &str) -> Option<Failure> {
         let session = self.runners.get(&pid)?.session.clone();
         let failure = self.failures.get_mut(&session)?.remove(test);
+        failure.iter().for_each(|failure| self.note_printed(pid, &failure.errors));
         self.announce(&session);
         failure
     }
