@@ -1,5 +1,7 @@
 //! How each interface to C writes its declarations. This file is a module of the supervisor.
 
+#[path = "dotnet/outside/dialect.rs"]
+mod dotnet;
 #[path = "julia/outside/dialect.rs"]
 mod julia;
 #[path = "jvm/outside/dialects.rs"]
@@ -24,5 +26,6 @@ pub fn of(interface: Interface) -> &'static Dialect {
         Interface::Ccall => &julia::CCALL,
         Interface::Fiddle => &ruby::FIDDLE,
         Interface::Koffi => &node::KOFFI,
+        Interface::PInvoke => &dotnet::P_INVOKE,
     }
 }

@@ -124,10 +124,7 @@ impl Entry {
             Callers::AllButDirect => arch::bypass_for_direct_calls_in(&module.range, original),
         };
         code.extend(stub(original, function, hook));
-        let stub = room_near(module, code.len())?;
-        // SAFETY: as above.
-        unsafe { memory::write_some(stub, &code) };
-        Some(Self { place, stub })
+        Some(Self { place, stub: add_code_near(module, &code)? })
     }
 
     /// # Safety
@@ -136,6 +133,14 @@ impl Entry {
         // SAFETY: as the caller promised.
         unsafe { overwrite(module, self.place, &arch::near_jump(self.place, self.stub, false)) }
     }
+}
+
+/// Keeps a few instructions where a module's calls reach them, and returns their address. They must run anywhere.
+pub fn add_code_near(module: &Module, code: &[u8]) -> Option<usize> {
+    let room = room_near(module, code.len())?;
+    // SAFETY: the room is new, and large enough.
+    unsafe { memory::write_some(room, code) };
+    Some(room)
 }
 
 /// Writable and executable bytes that a module's jumps reach.

@@ -102,6 +102,7 @@ pub mod os {
 pub mod run {
     use alloc::vec::Vec;
 
+    pub use seamsan_checks::incidents::last_words::note_error_output;
     pub use seamsan_checks::workers::become_worker;
     pub use seamsan_process::run::{note_named, origin_of_source, settings, unwatched};
     use seamsan_process::stacks;

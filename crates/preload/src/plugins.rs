@@ -18,6 +18,8 @@ pub const PLUGINS: &[&dyn Plugin] = &[
     &seamsan_node::Node,
     &seamsan_ruby::Ruby,
     &seamsan_native::Native,
+    &seamsan_go::Go,
+    &seamsan_dotnet::DotNet,
     &seamsan_others::Others,
     &seamsan_onnxruntime::OnnxRuntime,
     &seamsan_arrow::Arrow,

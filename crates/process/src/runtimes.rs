@@ -56,9 +56,19 @@ pub trait Frames: Sync {
         None
     }
 
+    /// The same for code that the runtime has made.
+    fn generated_code_at(&self, _address: usize) -> Option<Code> {
+        None
+    }
+
     /// The frames of a thread that seems to wait for the calling one, which has none of its own. Innermost first.
     fn waiting_frames(&self) -> Vec<ManagedFrame> {
         Vec::new()
+    }
+
+    /// How to unwind from a runtime's code in a module that has no unwind table for it.
+    fn step_without_table(&self, _address: usize) -> Option<Step> {
+        None
     }
 
     /// How to unwind from code that lies in no module and has no unwind table.

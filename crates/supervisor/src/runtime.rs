@@ -1,9 +1,12 @@
 //! What a language runtime provides in the supervisor. Each one lives in its folder under `runtimes/`.
 
+use std::ffi::OsString;
+
 use seamsan_report::{Finding, Frame, Stacks};
 
 use crate::cli::Checks;
-use crate::explainers::facts::AbiMismatch;
+use crate::elf::Elf;
+use crate::explainers::facts::{AbiMismatch, Facts};
 use crate::findings::Draft;
 use crate::modules::Modules;
 
@@ -14,6 +17,16 @@ pub struct Excuse {
     pub source: &'static str,
 }
 
+/// A build tool that starts the programs which are to be checked. It need not take the library itself.
+pub struct Launcher {
+    /// Changes its arguments, if it is the command.
+    pub adjust: fn(&mut Vec<OsString>),
+    /// What goes unwatched under it.
+    pub gap: &'static str,
+    /// What does besides, if another program has started it.
+    pub gap_as_child: &'static str,
+}
+
 pub trait Runtime: Sync {
     /// The name under which its half in the process sends requests.
     fn name(&self) -> &'static str;
@@ -21,6 +34,20 @@ pub trait Runtime: Sync {
     /// Answers such a request.
     fn answer(&self, _request: &[u8]) -> Option<Vec<u8>> {
         None
+    }
+
+    fn launcher(&self, _program: &Elf) -> Option<&'static Launcher> {
+        None
+    }
+
+    /// Whether a tool has written the frame to pass a call between languages. It is internal, wherever it lies.
+    fn is_glue(&self, _frame: &Frame) -> bool {
+        false
+    }
+
+    /// Whether the frame's task may go on in another thread, so that two threads are no sign of a race.
+    fn moves_between_threads(&self, _frame: &Frame) -> bool {
+        false
     }
 
     /// Whether a reader can skip the frame. Those in the runtime's own modules are known to be so already.
@@ -45,6 +72,11 @@ pub trait Runtime: Sync {
 
     /// A module on a failing stack that was built for another version of one of the runtime's libraries.
     fn abi_mismatch(&self, _stack: &[Frame], _modules: &Modules) -> Option<AbiMismatch> {
+        None
+    }
+
+    /// The finding that replaces a crash whose cause the runtime has stated.
+    fn diagnose(&self, _facts: &Facts) -> Option<Finding> {
         None
     }
 

@@ -18,6 +18,7 @@ pub enum Interface {
     Ccall,
     Fiddle,
     Koffi,
+    PInvoke,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

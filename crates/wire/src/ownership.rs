@@ -117,6 +117,7 @@ pub fn in_package(path: &[u8]) -> bool {
     components(path).any(|part| PACKAGE_FOLDERS.iter().any(|folder| folder.as_bytes() == part))
         || components(path).zip(components(path).skip(1)).any(|(parent, part)| {
             matches!(parent, b"lib" | b"lib64" | b"share" | b"include") && is_runtime_library(part)
+                || (parent, part) == (b"pkg", b"mod")
         })
 }
 

@@ -9,11 +9,9 @@ use seamsan_host::modules::Module;
 use seamsan_host::{Plugin, run};
 
 /// Each with a symbol that it exports.
-const RUNTIMES: [(&str, &str); 6] = [
+const RUNTIMES: [(&str, &str); 4] = [
     ("PyPy", "pypy_setup_home"),
-    (".NET", "coreclr_initialize"),
     ("Mono", "mono_jit_init"),
-    ("Go", "_cgo_topofstack"),
     ("GraalVM's native image", "graal_create_isolate"),
     ("LuaJIT", "luaJIT_setmode"),
 ];

@@ -45,7 +45,8 @@ impl Stub {
     /// None if the calls can go straight to the function. They are so fast that a stub would slow them several times,
     /// which a mere lead is not worth.
     pub fn if_needed(call: Call) -> Option<Self> {
-        let (function, plan, knows_callbacks) = (call.function, AtomicU32::new(0), call.interface != Interface::Ccall);
+        let (function, plan) = (call.function, AtomicU32::new(0));
+        let knows_callbacks = !matches!(call.interface, Interface::Ccall | Interface::PInvoke);
         let watches = &Memo(&plan).get_or_ask(|| call.declaration(View::Direct))?.watches;
         let is_needed = |test| test != Test::Address && (test != Test::Callback || knows_callbacks);
         watches.iter().any(|watch| is_needed(watch.test)).then(|| Self::with_plan(function, plan))?

@@ -79,7 +79,8 @@ fn work_out(pc: usize) -> Rule {
     }
     let Some(module) = modules::at(address) else {
         let step = FRAMES.all().find_map(|runtime| runtime.step_in_generated_code(address));
-        return Rule::new(step.unwrap_or(Step::Guess), Code::Library);
+        let code = FRAMES.all().find_map(|runtime| runtime.generated_code_at(address));
+        return Rule::new(step.unwrap_or(Step::Guess), code.unwrap_or(Code::Library));
     };
     let special = || FRAMES.all().find_map(|runtime| runtime.code_at(module, address));
     let code = match module.whose {
@@ -87,7 +88,8 @@ fn work_out(pc: usize) -> Rule {
         Whose::Library => special().unwrap_or(Code::Library),
         Whose::Internal => special().unwrap_or(Code::Internal),
     };
-    Rule::new(step_in_module(module, address).unwrap_or(Step::Guess), code)
+    let step = step_in_module(module, address).or_else(|| FRAMES.all().find_map(|it| it.step_without_table(address)));
+    Rule::new(step.unwrap_or(Step::Guess), code)
 }
 
 /// The function that an unwind table has at an address.

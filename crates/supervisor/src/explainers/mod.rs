@@ -50,6 +50,9 @@ const REMARKS: [fn(&Facts, &mut Finding); 6] = [
 ];
 
 fn diagnose(facts: &Facts) -> Finding {
+    if let Some(stated) = crate::runtimes::ALL.iter().find_map(|runtime| runtime.diagnose(facts)) {
+        return stated;
+    }
     if let Some(mut explained) = EXPLAINERS.iter().find_map(|explain| explain(facts)) {
         last_words::remark(facts, &mut explained);
         return explained;

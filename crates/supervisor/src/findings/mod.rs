@@ -139,8 +139,10 @@ pub fn from_incident(
     {
         (finding.message, finding.help) = (format!("{}: {}", finding.message, it.sentence), vec![it.cure]);
     }
-    let threads = incident.threads.as_ref().filter(|_| finding.kind != Kind::DataRace);
-    finding.help.extend(threads.map(|it| threads::sentence(it, &incident.cause)));
+    let moves = |frame: &Frame| runtimes::ALL.iter().any(|runtime| runtime.moves_between_threads(frame));
+    if finding.kind != Kind::DataRace && !finding.stacks.access.iter().any(moves) {
+        finding.help.extend(incident.threads.as_ref().map(|it| threads::sentence(it, &incident.cause)));
+    }
     Some(finding)
 }
 

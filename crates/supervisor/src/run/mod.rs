@@ -162,7 +162,13 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     let run = Run { draws_profile, ..Run::new(checks, settings, instrumenter) };
     let server = Server::new(&run, listener);
 
-    let mut child = child::Child::spawn(command, &library, folder.path(), launch)?;
+    let (launcher, mut adjusted) =
+        (which::which(&command[0]).ok().and_then(|it| program::launcher(&it)), command.clone());
+    if let Some(launcher) = launcher {
+        (launcher.adjust)(&mut adjusted);
+        run.watch_list.unwatched(launcher.gap.into());
+    }
+    let mut child = child::Child::spawn(&adjusted, &library, folder.path(), launch)?;
     let pid = child.pid();
     let mut analyst = Analyst::new(&run, pid, runner.manner, &runner.output, &mut runner.filter, report);
     let wait = || {
@@ -193,7 +199,8 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     (report.coverage.unfinished_tests, report.coverage.survivors) = (unfinished_tests, survivors);
     report.coverage.foreign_functions = foreign_functions;
     report.coverage.guard_method = if run.settings.use_mprotect { "mprotect" } else { "madvise" }.into();
-    if run.settings.check_leaks && !run.watch_list.was_leak_checked(pid) && report.errors().next().is_none() {
+    let is_leak_checked = run.watch_list.was_leak_checked(pid) || launcher.is_some() && report.coverage.leak_checks > 0;
+    if run.settings.check_leaks && !is_leak_checked && report.errors().next().is_none() {
         report.coverage.unwatched.push("the command ended without a leak check".into());
     }
     run.instrumenter.add_to(&mut report.coverage, &run.modules);

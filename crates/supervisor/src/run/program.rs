@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{getegid, geteuid};
 
-use crate::FAILURE_STATUS;
 use crate::elf::{Cache, Elf};
+use crate::runtime::Launcher;
+use crate::{FAILURE_STATUS, runtimes};
 
 const SANITIZERS: [(&str, &str); 4] =
     [("asan", "AddressSanitizer"), ("lsan", "LeakSanitizer"), ("tsan", "ThreadSanitizer"), ("msan", "MemorySanitizer")];
@@ -61,6 +62,16 @@ pub fn check_command(program: &OsStr) -> Result<(), Refusal> {
     }
 }
 
+/// The build tool that a program is, if a runtime knows it.
+pub fn launcher(path: &Path) -> Option<&'static Launcher> {
+    let cache = Cache::new(path.is_file().then(|| File::open(path).ok())??);
+    Elf::parse(&cache).and_then(|elf| launcher_in(&elf))
+}
+
+fn launcher_in(elf: &Elf) -> Option<&'static Launcher> {
+    runtimes::ALL.iter().find_map(|runtime| runtime.launcher(elf))
+}
+
 fn rival_library(file_name: &[u8]) -> Option<&'static str> {
     let stem = file_name.strip_prefix(b"lib")?;
     let stem = stem.strip_prefix(b"clang_rt.").unwrap_or(stem);
@@ -100,6 +111,7 @@ fn obstacle_in_elf(elf: &Elf) -> Option<String> {
         return Some(format!("it is not an {} program", crate::arch::NAME));
     }
     match elf.interpreter() {
+        None if launcher_in(elf).is_some() => return None,
         None => return Some("it is linked statically, so its malloc can't be replaced".into()),
         Some(loader) if memchr::memmem::find(loader, b"musl").is_some() => {
             return Some("it uses musl and not glibc".into());

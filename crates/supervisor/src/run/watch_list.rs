@@ -1,8 +1,8 @@
 //! Which processes were watched, and what was not.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -14,6 +14,7 @@ use super::life::Life;
 use super::program;
 use crate::elf::Elf;
 use crate::modules::{Identity, Modules, identity};
+use crate::runtime::Launcher;
 
 /// Allocators that libraries link in for themselves, each with what stands around its name in its messages. The parts
 /// are apart, or seamsan's own file would hold the text.
@@ -30,7 +31,7 @@ pub struct WatchList(Mutex<State>);
 struct State {
     processes: BTreeMap<u32, Watched>,
     leak_checks: u64,
-    obstacles: HashMap<Identity, Option<String>>,
+    obstacles: HashMap<Identity, (Option<String>, Option<&'static Launcher>)>,
     unwatched: BTreeSet<String>,
     mappers: BTreeSet<ModuleId>,
     /// Those whose allocators need no word from here.
@@ -109,18 +110,20 @@ impl WatchList {
     /// Returns whether the program can be watched.
     pub fn exec(&self, pid: u32, program: &Path, replaces: bool, hindrance: Option<String>) -> bool {
         let state = &mut *self.state();
-        let in_file = || {
-            let file = identity(program.metadata().ok()?);
-            state.obstacles.entry(file).or_insert_with(|| program::obstacle(program)).clone()
-        };
-        let (obstacle, name) = (hindrance.or_else(in_file), lasting_name(program));
+        let inspect = || (program::obstacle(program), program::launcher(program));
+        let known =
+            program.metadata().map(|file| state.obstacles.entry(identity(file)).or_insert_with(inspect).clone());
+        let (in_file, launcher) = known.unwrap_or_default();
+        let (obstacle, name) = (hindrance.or(in_file), lasting_name(program));
+        state.unwatched.extend(launcher.iter().flat_map(|it| [it.gap.into(), it.gap_as_child.into()]));
         state.unwatched.extend(obstacle.iter().map(|reason| format!("{} was not checked: {reason}", name.display())));
         if replaces {
             state.settle(pid);
             state.lives.entry(pid).or_insert_with(|| Life::of(pid));
             let process = state.processes.entry(pid).or_default();
             (process.leak_checked, process.is_death_known) = (false, false);
-            *(if obstacle.is_some() { &mut process.became_unwatched } else { &mut process.becoming }) = Some(name);
+            let may_stay_silent = obstacle.is_some() || launcher.is_some();
+            *(if may_stay_silent { &mut process.became_unwatched } else { &mut process.becoming }) = Some(name);
         }
         obstacle.is_none()
     }
@@ -137,6 +140,7 @@ impl WatchList {
         match event {
             // The child has usually made itself known by now.
             ProcessEvent::Spawned(_) if state.processes.contains_key(&(pid as u32)) => {}
+            ProcessEvent::Spawned(program) if program::launcher(Path::new(OsStr::from_bytes(&program))).is_some() => {}
             ProcessEvent::Spawned(program) => {
                 let becoming = Some(lasting_name(Path::new(&OsString::from_vec(program))));
                 state.begin(pid as u32, Watched { becoming, ..Watched::default() });

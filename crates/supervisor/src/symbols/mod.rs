@@ -50,6 +50,9 @@ impl<'a> Symbolizer<'a> {
             let key = (frame.clone(), detail);
             if !self.frames.contains_key(&key) {
                 let mut resolved = self.resolve(frame, detail);
+                for frame in resolved.iter_mut().filter(|frame| runtimes::ALL.iter().any(|it| it.is_glue(frame))) {
+                    (frame.own, frame.internal) = (false, true);
+                }
                 for frame in resolved.iter_mut().filter(|frame| !frame.own) {
                     frame.internal |= runtimes::ALL.iter().any(|runtime| runtime.is_internal(frame));
                 }

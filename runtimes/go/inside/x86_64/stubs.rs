@@ -1,0 +1,94 @@
+//! Code that stands between Go and this library. Go must know each return address on a goroutine's stack, so
+//! what runs there only jumps. No Go function expects anything in r12.
+
+use alloc::{vec, vec::Vec};
+use core::arch::naked_asm;
+use core::ops::Range;
+use core::sync::atomic::AtomicBool;
+
+use seamsan_host::calls::call_address;
+use seamsan_host::memory;
+use seamsan_host::patch::jump_to;
+
+const CALL: u8 = 0xE8;
+const CALL_LENGTH: usize = 5;
+
+unsafe extern "C" {
+    /// This library's own, which makes the last checks.
+    fn _exit(status: i32) -> !;
+}
+
+/// The instruction at `place` that calls a function.
+pub fn call_of(function: usize, place: usize) -> [u8; CALL_LENGTH] {
+    let [a, b, c, d] = (function.wrapping_sub(place + CALL_LENGTH) as u32).to_le_bytes();
+    [CALL, a, b, c, d]
+}
+
+/// The first direct call of a function in some code.
+pub fn find_call(caller: Range<usize>, callee: usize) -> Option<usize> {
+    let mut code = vec![0; caller.len()];
+    memory::read(caller.start, &mut code);
+    code.array_windows().zip(caller).find(|&(bytes, place)| *bytes == call_of(callee, place)).map(|(_, place)| place)
+}
+
+fn load_r12(word: usize) -> Vec<u8> {
+    [&[0x49, 0xBC][..], &word.to_ne_bytes()].concat()
+}
+
+fn jump_with_r12(word: usize, target: unsafe extern "C" fn()) -> Vec<u8> {
+    [load_r12(word), jump_to(target as usize)].concat()
+}
+
+/// Sets a flag, and goes on to a function.
+pub fn setting(flag: &'static AtomicBool, value: bool, function: usize) -> Vec<u8> {
+    let store_at_r12 = vec![0x41, 0xC6, 0x04, 0x24, value.into()];
+    [load_r12(flag.as_ptr() as usize), store_at_r12, jump_to(function)].concat()
+}
+
+/// Stands in for `runtime.exit`. `asmcgocall` takes it to the thread's own stack.
+pub fn exit_through_c(asmcgocall: usize) -> Vec<u8> {
+    #[unsafe(naked)]
+    unsafe extern "C" fn exit() {
+        naked_asm!(
+            "mov eax, [rsp + 8]",
+            "push rax; push rax",
+            "push qword ptr [rip + {}@GOTPCREL]",
+            "call r12",
+            "ud2",
+            sym _exit,
+        )
+    }
+    jump_with_r12(asmcgocall, exit)
+}
+
+/// Stands in for the pad through which `asmcgocall` jumps to a C function. `hook` may change that one's argument.
+pub fn before_c_function(hook: extern "C" fn(usize) -> usize) -> Vec<u8> {
+    #[unsafe(naked)]
+    unsafe extern "C" fn pad() {
+        naked_asm!(
+            ".cfi_startproc",
+            "push rax; .cfi_adjust_cfa_offset 8",
+            "mov rdi, rbx",
+            "call r12",
+            "mov rdi, rax",
+            "pop rax; .cfi_adjust_cfa_offset -8",
+            "jmp rax",
+            ".cfi_endproc",
+        )
+    }
+    jump_with_r12(hook as usize, pad)
+}
+
+/// Calls a Go function through `crosscall2`. That one's caller has room for the function to save three words.
+///
+/// # Safety
+/// As for `Program::call_back`.
+pub unsafe fn call_go(crosscall: usize, function: usize, [first, second, third]: [usize; 3]) {
+    #[unsafe(naked)]
+    unsafe extern "C" fn unpack() {
+        naked_asm!("mov r12, [rax]; mov rbx, [rax + 16]; mov rcx, [rax + 24]; mov rax, [rax + 8]", "jmp r12")
+    }
+    let call = [function, first, second, third];
+    // SAFETY: it calls `unpack` as a Go function, with the second argument. The last is a context for tracebacks.
+    unsafe { call_address(crosscall, [unpack as *const () as usize, call.as_ptr() as usize, 0, 0]) };
+}
