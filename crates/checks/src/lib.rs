@@ -26,6 +26,7 @@ pub mod mappings;
 pub mod memory;
 pub mod mode;
 mod probes;
+pub mod production;
 pub mod ranges;
 pub mod runtimes;
 pub mod sampling;

@@ -9,6 +9,12 @@ use seamsan_policy::Class;
 use seamsan_process::run;
 use seamsan_wire::{Fill, Settings};
 
+use crate::production;
+
+/// How much of freed guarded blocks is copied, so that a process can go on after a stale access.
+const KEPT: usize = 32 << 20;
+const KEPT_IN_PRODUCTION: usize = 1 << 20;
+
 /// Asks for what `malloc` promises, which `--align` may lower for guarded blocks.
 pub const DEFAULT_ALIGN: usize = 0;
 
@@ -26,6 +32,7 @@ pub fn configure(settings: &Settings) {
         max_small_blocks: settings.max_guarded,
         max_mappings: settings.max_mappings,
     });
+    production::configure(settings.sample_interval.unwrap_or(0));
     if settings.survivable {
         expect_to_go_on();
     }
@@ -44,7 +51,7 @@ pub fn promised_align(align: usize) -> usize {
 /// From now on the process may go on after an error, so what freed blocks held is kept.
 pub fn expect_to_go_on() {
     if !pooled::keeps_contents() {
-        guarded::keep_freed_contents();
+        guarded::keep_freed_contents(if production::is_on() { KEPT_IN_PRODUCTION } else { KEPT });
         pooled::keep_freed_contents(low_program());
     }
 }

@@ -61,6 +61,9 @@ pub trait Runtime: Frames {
         None
     }
 
+    /// Has the managed code that made the calling thread's native call throw an exception as that returns.
+    fn raise(&self, _message: &'static [u8]) {}
+
     /// Runs before a leak scan, while other threads still run.
     fn prepare_leak_scan(&self) {}
 

@@ -5,7 +5,7 @@ use seamsan_policy::{Choice, Class, FreeChoice, History, Policy, Role, Sampler, 
 use seamsan_process::stacks::{self, Path};
 use seamsan_process::{modules, run};
 
-use crate::mode;
+use crate::{mode, production};
 
 pub static POLICY: Policy = Policy::new(stacks::forget_busy_sites);
 
@@ -13,7 +13,7 @@ pub static POLICY: Policy = Policy::new(stacks::forget_busy_sites);
 #[inline(always)]
 pub(crate) fn class_if_busy(site: Path) -> Option<Class> {
     let class = stacks::history(site).map_or(Some(Class::Routine), |history| POLICY.class_if_busy(history));
-    class.filter(|_| !mode::is_thorough() && mode::fill().is_none() && !is_always_guarded(site))
+    class.filter(|_| !mode::is_thorough() && !production::is_on() && mode::fill().is_none() && !is_always_guarded(site))
 }
 
 /// Whether a guarded block can do without the native frames beyond the interpreter, which are most of its stack's cost.
@@ -42,6 +42,9 @@ pub(crate) fn choose(site: Path, role: Role, size: usize, sampler: &Sampler) -> 
 }
 
 pub(crate) fn choose_for_free(site: Path, role: Role, size: usize) -> (FreeChoice, Class) {
+    if production::is_on() {
+        return (FreeChoice { whole_stack: true, long_quarantine: false }, Class::Other);
+    }
     let Some(history) = stacks::history(site) else { return (FreeChoice::default(), Class::Routine) };
     let tier = tier(history, site, role, size);
     (POLICY.choose_for_free(history, tier), tier.class())

@@ -33,7 +33,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
 /// Every other call lets pages be opened ahead.
 fn configure(guard_before: bool, use_mprotect: bool) {
     static OPENS_AHEAD: AtomicBool = AtomicBool::new(false);
-    guarded::keep_freed_contents();
+    guarded::keep_freed_contents(32 << 20);
     guarded::configure(guarded::Options {
         guard_before,
         use_mprotect: use_mprotect || !sys::has_guard_advice(),

@@ -64,6 +64,17 @@ pub mod instrumenting {
     }
 }
 
+/// `--production`, under which a runtime's allocators stay in force.
+pub mod production {
+    pub use seamsan_checks::production::{is_on, is_worth_a_leak_scan, stop_sampling, unsampled};
+
+    /// Counts a block, unless it is due to be a sample. Then it must be asked for with a [`crate::heap::Call`].
+    #[inline(always)]
+    pub fn skips(size: usize) -> bool {
+        seamsan_checks::thread::existing().is_some_and(|thread| thread.countdown.skips(size))
+    }
+}
+
 /// What the leak scan must be told.
 pub mod leaks {
     pub use seamsan_checks::declared::{disable as ignore_new_blocks, enable as stop_ignoring_new_blocks};
@@ -93,7 +104,9 @@ pub mod os {
     pub use seamsan_platform::environment::variable;
     pub use seamsan_platform::identity::Generation;
     pub use seamsan_platform::lock::Lock;
-    pub use seamsan_platform::os::{absolute, is_plain_file, now, pid, read_file, sleep, terminated, tid};
+    pub use seamsan_platform::os::{
+        Mapping, absolute, is_plain_file, keeping_errno, mappings, now, pid, read_file, sleep, terminated, tid,
+    };
     pub use seamsan_platform::sandbox::{ask_copy, show_copies_all_memory};
     pub use seamsan_platform::sys::{wait_while, wake_all};
 }

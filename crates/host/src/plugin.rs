@@ -20,6 +20,11 @@ pub trait Plugin: Sync {
     /// loaded unseen. It may be called inside the loader's `calloc`.
     fn module_mapped(&self, _module: &'static Module) {}
 
+    /// Whether it is told of modules and look-ups under `--production`. Pools stay closed there.
+    fn works_in_production(&self) -> bool {
+        false
+    }
+
     /// Whether a module is a runtime's interpreter or compiler. It may not be relocated yet.
     fn is_internal(&self, _module: &Module) -> bool {
         false

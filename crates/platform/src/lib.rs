@@ -6,6 +6,7 @@
 
 extern crate alloc;
 
+pub mod daemon;
 pub mod environment;
 pub mod identity;
 pub mod loader;

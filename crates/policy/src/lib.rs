@@ -70,7 +70,8 @@ impl Policy {
         self.ticks.load(Relaxed)
     }
 
-    fn pass(&self, ticks: u64) -> u64 {
+    /// Returns the time.
+    pub fn pass(&self, ticks: u64) -> u64 {
         let before = self.ticks.fetch_add(ticks, Relaxed);
         if before / ERA != (before + ticks) / ERA {
             (self.on_new_era)();

@@ -2,15 +2,15 @@
 
 use alloc::collections::BTreeSet;
 
-use seamsan_checks::instrumenting;
 use seamsan_checks::thread::Thread;
+use seamsan_checks::{instrumenting, production};
 use seamsan_host::Plugin;
 use seamsan_process::copies;
 use seamsan_process::modules::Whose;
 use seamsan_process::modules::{self, Module, Observer};
 use seamsan_process::stacks;
 
-pub const PLUGINS: &[&dyn Plugin] = &[
+const PLUGINS: &[&dyn Plugin] = &[
     &seamsan_python::Python,
     &seamsan_jvm::Jvm,
     &seamsan_julia::Julia,
@@ -28,10 +28,14 @@ pub const PLUGINS: &[&dyn Plugin] = &[
     &seamsan_hdf5::Hdf5,
 ];
 
+pub fn at_work() -> impl Iterator<Item = &'static dyn Plugin> {
+    PLUGINS.iter().copied().filter(|plugin| !production::is_on() || plugin.works_in_production())
+}
+
 /// Shows them the new modules. The caller must be free to wait for the loader's lock, as at `dlsym`.
 pub fn announce_modules(thread: &Thread) {
     modules::for_each_newly_ready(|module| {
-        thread.in_checker(|| PLUGINS.iter().for_each(|plugin| plugin.module_ready(module)))
+        thread.in_checker(|| at_work().for_each(|plugin| plugin.module_ready(module)))
     });
 }
 
@@ -40,7 +44,7 @@ pub fn before_constructors(list: impl FnOnce()) {
     let known: BTreeSet<_> = modules::loaded().map(|module| module.index).collect();
     list();
     for module in modules::loaded().filter(|module| !known.contains(&module.index)) {
-        PLUGINS.iter().for_each(|plugin| plugin.module_mapped(module));
+        at_work().for_each(|plugin| plugin.module_mapped(module));
     }
 }
 

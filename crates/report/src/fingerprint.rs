@@ -3,13 +3,14 @@
 //! A fingerprint hashes the kind and a few frames of each stack. An own line counts by its text and not by its number,
 //! which tells the lines of one function apart and still survives edits above them.
 
+use std::borrow::Cow;
 use std::ptr;
 
 use sha2::{Digest, Sha256};
 
 use crate::source::Sources;
 use crate::stack::{Role, file_name, innermost_own};
-use crate::{Finding, Frame, Kind};
+use crate::{Finding, Frame, Kind, Stacks};
 
 /// Equal lines are told apart by counting their copies this far above. Further would let distant edits interfere.
 const COPY_SEARCH_LINES: usize = 100;
@@ -26,12 +27,26 @@ pub(crate) enum Grouping {
 impl Finding {
     /// Call this once the kind and the stacks are final. It reads the source files of own frames.
     pub fn set_fingerprint(&mut self) {
-        self.fingerprint = self.fingerprint_by(Grouping::Line);
+        let compiled = self.as_compiled();
+        let [line, route] = [Grouping::Line, Grouping::Route].map(|grouping| compiled.fingerprint_by(grouping));
+        self.fingerprint = line;
         // A finding that was merged from several routes has the stacks of only one.
         if self.routes.len() <= 1 {
             let caller = self.stack(self.faulty_role()).iter().find(|frame| frame.is_managed() && frame.is_users());
-            self.routes = [(self.fingerprint_by(Grouping::Route), caller.cloned())].into();
+            self.routes = [(route, caller.cloned())].into();
         }
+    }
+
+    /// Without Cython's frames, which need the generated C at hand. Fingerprints and rules must not depend on that.
+    pub fn as_compiled(&self) -> Cow<'_, Self> {
+        let mut finding = Cow::Borrowed(self);
+        if self.recorded_stacks().into_iter().flat_map(|stack| stack.frames).any(|it| it.language == Frame::CYTHON) {
+            let Stacks { access, detected, free, alloc, blame, other } = &mut finding.to_mut().stacks;
+            for stack in [access, detected, free, alloc, blame, other] {
+                stack.retain(|frame| frame.language != Frame::CYTHON);
+            }
+        }
+        finding
     }
 
     pub(crate) fn fingerprint_by(&self, grouping: Grouping) -> String {

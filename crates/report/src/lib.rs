@@ -25,6 +25,7 @@ pub use html::html;
 pub use issue::issue;
 pub use json::{JsonError, LoadError, json_schema};
 pub use memory::{Growth, HeldSite, Occasion, Profile};
+pub use merge::Index;
 pub use model::*;
 pub use pprof::pprof;
 pub use sarif::sarif;

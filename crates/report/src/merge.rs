@@ -8,21 +8,8 @@ impl Report {
     /// Adds the finding, or merges it into the one with its fingerprint, which is set here if it is empty.
     ///
     /// Returns whether it is news: the first of its fingerprint, or the first error where there was only a note.
-    pub fn add(&mut self, mut finding: Finding) -> bool {
-        if finding.fingerprint.is_empty() {
-            finding.set_fingerprint();
-        }
-        match self.findings.iter_mut().find(|known| known.fingerprint == finding.fingerprint) {
-            Some(known) => {
-                let becomes_error = finding.is_error() && !known.is_error();
-                known.absorb(finding);
-                becomes_error
-            }
-            None => {
-                self.findings.push(finding);
-                true
-            }
-        }
+    pub fn add(&mut self, finding: Finding) -> bool {
+        Index::default().add(self, finding)
     }
 
     /// One report for many runs, any of which may itself be merged. The first gives the command and the directory.
@@ -35,10 +22,36 @@ impl Report {
     }
 }
 
+/// Finds the findings of a report that only grows.
+#[derive(Default)]
+pub struct Index(HashMap<String, usize>);
+
+impl Index {
+    pub fn find<'a>(&mut self, report: &'a mut Report, fingerprint: &str) -> Option<&'a mut Finding> {
+        let unlisted = report.findings.iter().enumerate().skip(self.0.len());
+        self.0.extend(unlisted.map(|(place, finding)| (finding.fingerprint.clone(), place)));
+        report.findings.get_mut(*self.0.get(fingerprint)?)
+    }
+
+    /// As [`Report::add`], for many findings.
+    pub fn add(&mut self, report: &mut Report, mut finding: Finding) -> bool {
+        if finding.fingerprint.is_empty() {
+            finding.set_fingerprint();
+        }
+        let Some(known) = self.find(report, &finding.fingerprint) else {
+            report.findings.push(finding);
+            return true;
+        };
+        let becomes_error = finding.is_error() && !known.is_error();
+        known.absorb(finding);
+        becomes_error
+    }
+}
+
 #[derive(Default)]
 struct Merger {
     merged: Report,
-    index_by_fingerprint: HashMap<String, usize>,
+    index: Index,
     failures: BTreeSet<String>,
     unwatched: BTreeSet<String>,
 }
@@ -64,14 +77,17 @@ impl Merger {
         self.take_coverage(report.coverage);
         self.merged.modules.extend(report.modules);
 
-        let origin = Some(Origin { host: report.host, rank: report.rank }).filter(|it| *it != Origin::default());
+        let origin =
+            Some(Origin { host: report.host, rank: report.rank, worker: None }).filter(|it| *it != Origin::default());
         for profile in report.memory {
             self.merged.memory.push(Profile { origin: profile.origin.or_else(|| origin.clone()), ..profile });
         }
         for mut finding in report.findings {
-            finding.origins.extend(origin.clone());
+            if finding.origins.is_empty() {
+                finding.origins.extend(origin.clone());
+            }
             finding.commands.extend(command.clone());
-            self.take_finding(finding);
+            self.index.add(&mut self.merged, finding);
         }
     }
 
@@ -85,6 +101,7 @@ impl Merger {
         sum.buffers = sum.buffers.saturating_add(more.buffers);
         sum.guarded_buffers = sum.guarded_buffers.saturating_add(more.guarded_buffers);
         sum.leak_checks = sum.leak_checks.saturating_add(more.leak_checks);
+        sum.sample_interval = sum.sample_interval.max(more.sample_interval);
         sum.instrumented.extend(more.instrumented);
         let (foreign, added) = (&mut sum.foreign_functions, more.foreign_functions);
         foreign.compared = foreign.compared.saturating_add(added.compared);
@@ -98,18 +115,6 @@ impl Merger {
             sum.guard_method = "mixed".to_owned();
         }
         self.unwatched.extend(more.unwatched);
-    }
-
-    fn take_finding(&mut self, mut finding: Finding) {
-        if finding.fingerprint.is_empty() {
-            finding.set_fingerprint();
-        }
-        let findings = &mut self.merged.findings;
-        let index = *self.index_by_fingerprint.entry(finding.fingerprint.clone()).or_insert(findings.len());
-        match findings.get_mut(index) {
-            Some(known) => known.absorb(finding),
-            None => findings.push(finding),
-        }
     }
 
     fn finish(mut self) -> Report {
@@ -136,6 +141,7 @@ impl Finding {
         self.count = self.count.saturating_add(other.count);
         self.possible_consequence &= other.possible_consequence;
         self.origins.extend(other.origins);
+        self.labels.extend(other.labels);
         self.commands.extend(other.commands);
         // Where it was only a note, it has failed no test.
         if self.severity == other.severity {

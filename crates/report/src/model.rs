@@ -75,6 +75,9 @@ pub struct Reproduction {
 }
 
 impl Report {
+    /// The `failure` of a report that was written during its run.
+    pub const UNFINISHED: &str = "the run did not finish: seamsan was killed, or is still running";
+
     pub fn errors(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.is_error())
     }
@@ -103,6 +106,8 @@ pub struct Coverage {
     /// The same for buffers that are made to be handed to native code, such as NumPy's.
     pub buffers: u64,
     pub guarded_buffers: u64,
+    /// Under `--production`, the bytes that were allocated for each block that was watched. `blocks` counts only those.
+    pub sample_interval: Option<u64>,
     /// `madvise` or `mprotect`; `mixed` if merged runs differ.
     pub guard_method: String,
     /// Processes that were scanned for leaks.
@@ -250,9 +255,12 @@ pub struct Finding {
     /// Why this is only a note: the rule or baseline that matched it.
     #[serde(default)]
     pub suppressed: Option<Suppressed>,
-    /// In a merged report, the hosts and ranks that had it.
+    /// The hosts, ranks and workers that had it. In the report of one run, only if it has ranks or workers.
     #[serde(default)]
     pub origins: BTreeSet<Origin>,
+    /// What `--label` has put on the runs that had it, each as `NAME=VALUE`.
+    #[serde(default)]
+    pub labels: BTreeSet<String>,
     /// The tests in which it happened; for a leak, those that allocated the blocks.
     #[serde(default)]
     pub tests: BTreeSet<String>,
@@ -297,12 +305,19 @@ impl Finding {
             possible_consequence: false,
             suppressed: None,
             origins: BTreeSet::new(),
+            labels: BTreeSet::new(),
             tests: BTreeSet::new(),
             routes: BTreeMap::new(),
             commands: BTreeSet::new(),
             related: Vec::new(),
             libraries: BTreeSet::new(),
         }
+    }
+
+    /// Whether it is of a kind that two threads in one structure lead to. A wrong index or size is not.
+    pub fn is_typical_of_races(&self) -> bool {
+        use Kind::{Crash, DoubleFree, InvalidFree, UninitialisedRead, UseAfterFree};
+        matches!(self.kind, Crash | UseAfterFree | DoubleFree | InvalidFree | UninitialisedRead)
     }
 
     pub fn is_error(&self) -> bool {
@@ -333,6 +348,9 @@ pub enum Suppressor {
 pub struct Origin {
     pub host: Option<String>,
     pub rank: Option<u32>,
+    /// Such as "Spark executor 3".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
 }
 
 /// Each stack is innermost first, with inlined calls as frames of their own. One that does not apply is empty.
@@ -408,6 +426,8 @@ pub enum BlockKind {
     NumpyBuffer,
     /// Pages from `mmap`.
     Mapping,
+    /// A local of a function that has returned.
+    Frame,
     /// A library's code and data, from its loading to its unloading.
     Library,
 }

@@ -154,6 +154,9 @@ impl Finding {
         if !self.origins.is_empty() {
             remarks.push(format!("seen on {}", self.origin_list()));
         }
+        if !self.labels.is_empty() {
+            remarks.push(format!("labelled {}", some_of(&Vec::from_iter(&self.labels))));
+        }
         if !self.commands.is_empty() {
             let commands: Vec<_> = self.commands.iter().map(|command| format!("`{}`", command_line(command))).collect();
             remarks.push(format!("found by running {}", some_of(&commands)));
@@ -227,7 +230,9 @@ impl Finding {
             [rank] => format!("{host} (rank {rank})"),
             _ => format!("{host} (ranks {})", ranges(ranks)),
         });
-        hosts.collect::<Vec<_>>().join(", ")
+        let workers: BTreeSet<_> = self.origins.iter().filter_map(|origin| origin.worker.as_ref()).collect();
+        let in_workers = (!workers.is_empty()).then(|| format!("in {}", some_of(&Vec::from_iter(workers))));
+        hosts.chain(in_workers).collect::<Vec<_>>().join(", ")
     }
 }
 

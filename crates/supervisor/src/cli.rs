@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use seamsan_wire::{Fill, Pattern};
 
-/// Finds heap bugs in unmodified programs that mix languages.
+/// Tells why a program that mixes languages crashes, leaks or computes wrongly.
 #[derive(Parser)]
 #[command(name = "seamsan", version, args_override_self = true)]
 pub struct Cli {
@@ -26,6 +26,10 @@ pub enum Action {
     /// shown. The hunt ends with the `seamsan run` command that reproduces what it found.
     #[command(after_help = EXIT_STATUSES)]
     Hunt(HuntArguments),
+    /// Print variables under which a process is checked as by `seamsan run`, with no prefix before its command
+    ///
+    /// Each line is NAME=value, and no value has a space or a quote. The process keeps its id and its exit status.
+    Env(EnvArguments),
     /// Merge saved JSON reports and write them in any format
     Report(ReportArguments),
     /// Show what a process under seamsan holds, what has grown and what it has lost; the process goes on
@@ -87,6 +91,19 @@ pub struct Target {
 }
 
 #[derive(Args)]
+pub struct EnvArguments {
+    /// Put seamsan's library into this folder, for other users or machines [default: this user's cache]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub library_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub checks: Checks,
+    #[command(flatten)]
+    pub output: OutputOptions,
+    #[command(flatten)]
+    pub config: ConfigOptions,
+}
+
+#[derive(Args)]
 pub struct ReportArguments {
     /// Print only this finding, as Markdown for another project's tracker; the start of its fingerprint will do
     #[arg(long, value_name = "FINGERPRINT")]
@@ -141,6 +158,12 @@ pub struct Checks {
     /// Check every heap access of this module or package too; `all` takes every one, and `none` not even your own
     #[arg(long, value_name = "NAME")]
     pub instrument: Vec<OsString>,
+    /// Watch only a sample of the blocks, which is cheap enough to leave on; a finding never ends the process
+    #[arg(long, conflicts_with_all = ["instrument", "races", "thorough", "guard_site", "gc_stress", "fill"])]
+    pub production: bool,
+    /// With --production, take a sample each time that about so much was allocated
+    #[arg(long, value_name = "SIZE", default_value = "8MiB", value_parser = parse_interval)]
+    pub sample_interval: u64,
     /// Look for data races in instrumented code
     #[arg(long)]
     pub races: bool,
@@ -165,8 +188,11 @@ pub struct Checks {
     /// Fill all of each new block with `zeros`, `ones`, `junk` or `noise` [default: junk, as far as that is cheap]
     #[arg(long, value_name = "WHAT", value_parser = parse_fill)]
     pub fill: Option<Fill>,
-    /// Go on after an error
-    #[arg(long)]
+    /// What a process does at an error [default: stop, but continue with --production]
+    #[arg(long, value_name = "WHAT", overrides_with = "keep_going")]
+    pub on_error: Option<OnError>,
+    /// The same as --on-error continue
+    #[arg(long, overrides_with = "on_error")]
     pub keep_going: bool,
     /// Which lost blocks are errors
     #[arg(long, value_name = "WHICH", default_value = "own")]
@@ -183,6 +209,9 @@ pub struct Checks {
     /// Wait this long for children that outlive the command [default: a few seconds, for those that are ending]
     #[arg(long, value_name = "TIME", value_parser = parse_wait)]
     pub wait_children: Option<Duration>,
+    /// For a hunt: calls of the functions that hold these places take turns.
+    #[arg(skip)]
+    pub turns: Vec<Call>,
 }
 
 impl Checks {
@@ -199,7 +228,11 @@ impl Checks {
     }
 
     pub fn instruments_own(&self) -> bool {
-        self.instrumented().len() == self.instrument.len()
+        !self.production && self.instrumented().len() == self.instrument.len()
+    }
+
+    pub fn on_error(&self) -> OnError {
+        self.on_error.unwrap_or(if self.keep_going || self.production { OnError::Continue } else { OnError::Stop })
     }
 }
 
@@ -227,6 +260,12 @@ pub struct OutputOptions {
     /// Also write the JSON report to a file of its own in this folder
     #[arg(long, value_name = "DIR")]
     pub report_dir: Option<PathBuf>,
+    /// Append a line of JSON to this file for each error as it happens, and again as it repeats
+    #[arg(long, value_name = "FILE")]
+    pub events: Option<PathBuf>,
+    /// Put this on the run's findings and events
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_label)]
+    pub label: Vec<String>,
     /// Print every frame of each stack
     #[arg(long)]
     pub full_stacks: bool,
@@ -271,6 +310,25 @@ pub enum Leaks {
     Own,
     /// Every lost block
     All,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum OnError {
+    /// Exit with status 23
+    Stop,
+    /// Go on
+    Continue,
+    /// Go on, and throw the finding as an exception in the Python or Java code that made the call
+    Raise,
+}
+
+fn parse_label(text: &str) -> Result<String, &'static str> {
+    text.split_once('=').filter(|(name, _)| !name.is_empty()).map(|_| text.into()).ok_or("it must be NAME=VALUE")
+}
+
+fn parse_interval(text: &str) -> Result<u64, &'static str> {
+    let size = text.parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64());
+    size.filter(|bytes| (1 << 10..=1 << 40).contains(bytes)).ok_or("it must be a size from 1KiB to 1TiB, such as 2MiB")
 }
 
 fn parse_alignment(text: &str) -> Result<usize, &'static str> {

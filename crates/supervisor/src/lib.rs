@@ -6,6 +6,7 @@ mod cli;
 mod config;
 mod declarations;
 mod elf;
+mod events;
 mod explainers;
 mod findings;
 #[cfg(test)]
@@ -24,6 +25,7 @@ mod runtime;
 mod snapshot;
 mod spelling;
 mod symbols;
+mod variables;
 mod x86_64;
 
 #[path = "../../../runtimes/dialects.rs"]
@@ -49,15 +51,7 @@ pub fn main(library: &[u8]) -> ExitCode {
     if let Some(status) = instrumenting::worker::run_if_asked() {
         return status;
     }
-    let result = config::parse_command_line().and_then(|cli| match cli.action {
-        Action::Run(arguments) => run::command(&arguments, library),
-        Action::Hunt(arguments) => hunt::command(&arguments, library),
-        Action::Report(arguments) => merge_reports(&arguments),
-        Action::Snapshot(arguments) => snapshot::command(&arguments),
-        Action::Kernel(arguments) => ipython::install_kernel(&arguments),
-        Action::Completions { shell } => manuals::print_completions(shell),
-        Action::Man { folder } => manuals::write_man_pages(&folder),
-    });
+    let result = variables::attach_if_asked(library).unwrap_or_else(|| act(library));
     result.unwrap_or_else(|error| {
         if let Some(usage) = error.downcast_ref::<clap::Error>() {
             let _ = usage.print();
@@ -66,6 +60,19 @@ pub fn main(library: &[u8]) -> ExitCode {
         output::say(&format!("{error:#}"));
         ExitCode::from(FAILURE_STATUS)
     })
+}
+
+fn act(library: &[u8]) -> anyhow::Result<ExitCode> {
+    match config::parse_command_line()?.action {
+        Action::Run(arguments) => run::command(&arguments, library, None),
+        Action::Hunt(arguments) => hunt::command(&arguments, library),
+        Action::Env(arguments) => variables::print(&arguments, library),
+        Action::Report(arguments) => merge_reports(&arguments),
+        Action::Snapshot(arguments) => snapshot::command(&arguments),
+        Action::Kernel(arguments) => ipython::install_kernel(&arguments),
+        Action::Completions { shell } => manuals::print_completions(shell),
+        Action::Man { folder } => manuals::write_man_pages(&folder),
+    }
 }
 
 fn merge_reports(arguments: &cli::ReportArguments) -> anyhow::Result<ExitCode> {
@@ -93,7 +100,13 @@ fn print_issue(report: &Report, fingerprint: &str) -> anyhow::Result<ExitCode> {
 
 /// For a report that is not of a run of this command's own.
 fn write_report(mut report: Report, output: &Output, mut filter: findings::Filter) -> anyhow::Result<ExitCode> {
-    report.findings.iter_mut().for_each(|finding| filter.apply(finding));
+    for finding in &mut report.findings {
+        filter.apply(finding);
+        finding.labels.extend(output.labels());
+    }
+    if let Some(mut events) = output.open_events()? {
+        report.errors().for_each(|error| events.add_if_changed(error, report.host.as_deref()));
+    }
     report.errors().for_each(|finding| output.print_finding(finding));
     output.finish(&report, &filter)?;
     Ok(ExitCode::from(match report.errors().next() {

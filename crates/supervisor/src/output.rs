@@ -11,6 +11,7 @@ use seamsan_report::{Finding, Report};
 use tempfile::NamedTempFile;
 
 use crate::cli::OutputOptions;
+use crate::events::EventLog;
 use crate::findings::Filter;
 
 type Format = fn(&Report) -> Vec<u8>;
@@ -63,20 +64,33 @@ impl Output {
 
     /// Writes what stands until the run is over, so that a run which is killed leaves no earlier verdict in place.
     pub fn begin(&mut self, unfinished: &Report) -> Result<()> {
+        if let Some(folder) = &self.options.report_dir {
+            self.file_in_folder = Some(add_to_folder(folder, unfinished).with_context(|| cannot_write(folder))?);
+        }
+        self.update(unfinished)
+    }
+
+    /// Writes the report of a run that goes on.
+    pub fn update(&self, unfinished: &Report) -> Result<()> {
         let identity = |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
         let baseline = self.options.baseline.as_deref().and_then(identity);
         for (path, format) in &self.files {
-            // A stream would get both reports, and a baseline that is being renewed must outlast such a run.
+            // A stream would get every report, and a baseline that is being renewed must outlast such a run.
             let is_stream =
                 is_written_in_place(path) && (!path.is_file() || path.starts_with("/dev") || path.starts_with("/proc"));
             if !is_stream && (baseline.is_none() || identity(path) != baseline) {
                 write(path, &format(unfinished)).with_context(|| cannot_write(path))?;
             }
         }
-        if let Some(folder) = &self.options.report_dir {
-            self.file_in_folder = Some(add_to_folder(folder, unfinished).with_context(|| cannot_write(folder))?);
-        }
-        Ok(())
+        self.file_in_folder.iter().try_for_each(|path| write(path, unfinished.to_json().as_bytes()))
+    }
+
+    pub fn open_events(&self) -> Result<Option<EventLog>> {
+        self.options.events.as_deref().map(EventLog::open).transpose()
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = String> {
+        self.options.label.iter().cloned()
     }
 
     pub fn wants_profile(&self) -> bool {
@@ -113,6 +127,10 @@ impl Output {
                 print(&text::summary(report, &self.style));
             }
         }
+        self.write_files(report)
+    }
+
+    pub fn write_files(&self, report: &Report) -> Result<()> {
         let files =
             self.files.iter().map(|(path, format)| write(path, &format(report)).with_context(|| cannot_write(path)));
         let in_folder = self.options.report_dir.iter().map(|folder| {

@@ -1,6 +1,7 @@
 //! What a language runtime provides in the supervisor. Each one lives in its folder under `runtimes/`.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use seamsan_report::{Finding, Frame, Stacks};
 
@@ -37,6 +38,11 @@ pub trait Runtime: Sync {
     }
 
     fn launcher(&self, _program: &Elf) -> Option<&'static Launcher> {
+        None
+    }
+
+    /// The line from which a compiler to C has made a frame's. `directory` is the run's.
+    fn source_of(&self, _frame: &Frame, _directory: &Path) -> Option<Frame> {
         None
     }
 

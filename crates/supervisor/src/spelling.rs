@@ -39,6 +39,8 @@ pub fn run_command(checks: &Checks, Target { output, config, command, .. }: &Tar
     words.extend((config.no_config || config.config.is_some()).then(|| "--no-config".into()));
     words.extend(varied_options(checks));
     words.extend(checks.keep_going.then(|| "--keep-going".into()));
+    words.extend(checks.on_error.map(|action| format!("--on-error {}", name(action))));
+    words.extend(checks.production.then(|| format!("--production --sample-interval {}", checks.sample_interval)));
     words.extend(checks.growth.then(|| "--growth".into()));
     words.extend(checks.guard_method.map(|method| format!("--guard-method {}", name(method))));
     words.extend((checks.leaks != Leaks::Own).then(|| format!("--leaks {}", name(checks.leaks))));

@@ -16,6 +16,8 @@ pub const GUARDED_OWN_BLOCKS: usize = 7;
 /// The same for buffers that are made to be handed to native code.
 pub const BUFFERS: usize = 8;
 pub const GUARDED_BUFFERS: usize = 9;
+/// Not zero once a process has had a second thread.
+pub const THREADED: usize = 10;
 /// The run's clock. See [`crate::memory::TICK_MILLISECONDS`].
 pub const TICKS: usize = 16;
 /// Forks that a parent has begun, and those whose child has made itself known.

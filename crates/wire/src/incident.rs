@@ -240,6 +240,8 @@ pub enum BlockKind {
     Object,
     NumpyBuffer,
     Mapping,
+    /// It stands in for a local of a function that has returned.
+    Frame,
 }
 
 /// Blocks from one allocation stack to which nothing points.

@@ -48,6 +48,8 @@ pub enum Message {
     Sites(Vec<SiteFacts>),
     /// The last checks begin, whose time is not the program's. Answered by [`Reply::Done`].
     Ending,
+    /// Under an attached supervisor, the process is about to exit. The last one waits for the report, and gets no answer.
+    Leaving { status: i32 },
     /// From `seamsan snapshot`, for one process or all. Answered by [`Reply::Report`].
     TakeSnapshot(Option<u32>),
     /// The request has reached this thread. Answered by [`Reply::Bytes`], with the system call that it was waiting in.
@@ -132,7 +134,7 @@ pub enum Reply {
     Foreign(crate::foreign::Answer),
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Verdict {
     pub stop: bool,
     pub is_error: bool,
@@ -140,6 +142,8 @@ pub struct Verdict {
     pub hold: bool,
     /// The counter in which the process counts repeats, without asking again.
     pub repeats: Option<u32>,
+    /// The message of an exception for the code that made the call.
+    pub exception: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -10,6 +10,11 @@ use crate::Bytes;
 pub const RUN_VARIABLE: &str = "SEAMSAN_RUN";
 /// Put before the variable's value when the program had removed it, so that the child removes it again.
 pub const HIDDEN_MARK: u8 = b'-';
+/// With these two, a process that is in no run starts a supervisor of its own: the command's path, and its options.
+pub const COMMAND_VARIABLE: &str = "SEAMSAN_COMMAND";
+pub const OPTIONS_VARIABLE: &str = "SEAMSAN_OPTIONS";
+/// The first argument of such a supervisor. The process's id and the library's path follow. It prints the run's folder.
+pub const ATTACH_MARK: &str = "--attach-to";
 pub const SOCKET_FILE: &str = "socket";
 /// Holds [`crate::counter::COUNT`] 64-bit counters, then the encoded [`Settings`].
 pub const STATE_FILE: &str = "state";
@@ -25,8 +30,16 @@ pub struct Settings {
     pub directory: Bytes,
     pub own: Vec<Bytes>,
     pub thorough: bool,
+    /// The program keeps its allocators, but for one block in so many bytes.
+    pub sample_interval: Option<u64>,
+    /// The first process has started the supervisor.
+    pub is_attached: bool,
+    /// An error becomes an exception.
+    pub raises: bool,
     /// Calls whose every block is guarded, each as the offset in its module that a frame has.
     pub guarded_calls: Vec<u64>,
+    /// Functions whose calls take turns, each by its module's path and an offset in it.
+    pub turns: Vec<(Bytes, u64)>,
     pub guard_before: bool,
     pub align: usize,
     pub use_mprotect: bool,

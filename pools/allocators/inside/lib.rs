@@ -16,9 +16,9 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use seamsan_host::hooks::{self, Callers, Entry, Hook};
-use seamsan_host::modules::{Module, Whose};
+use seamsan_host::modules::{self, Module, Whose, is_system_library};
 use seamsan_host::tables::Table;
-use seamsan_host::{Plugin, run};
+use seamsan_host::{Plugin, next, production, run};
 
 use names::{ALLOCATORS, Allocator};
 
@@ -28,7 +28,14 @@ static DEALT_WITH: Table<16> = Table::new();
 pub struct Allocators;
 
 impl Plugin for Allocators {
+    fn works_in_production(&self) -> bool {
+        true
+    }
+
     fn module_mapped(&self, module: &'static Module) {
+        if production::is_on() {
+            return spare_rival_allocator(module);
+        }
         // Reading a module's symbols takes time, and every allocator gives pages back.
         if module.whose == Whose::Internal || !hooks::imports(module, "madvise") {
             return;
@@ -49,7 +56,11 @@ impl Plugin for Allocators {
     fn module_ready(&self, module: &'static Module) {
         // Few libraries but jemalloc move the break.
         let may_have_jemalloc = || hooks::imports(module, "sbrk") && hooks::imports(module, "madvise");
-        if module.whose == Whose::Internal || self.bypasses_allocator_in(module) || !may_have_jemalloc() {
+        if production::is_on()
+            || module.whose == Whose::Internal
+            || self.bypasses_allocator_in(module)
+            || !may_have_jemalloc()
+        {
             return;
         }
         let hooked = |(function, name)| Some((function, names::JEMALLOC.hook_for(name)?));
@@ -62,6 +73,21 @@ impl Plugin for Allocators {
 
     fn bypasses_allocator_in(&self, module: &Module) -> bool {
         DEALT_WITH.value(module.index as u64).is_some_and(|is_dealt_with| is_dealt_with.load(Relaxed) != 0)
+    }
+}
+
+/// Where one of these allocators serves `malloc`, a module may give a block from there straight back to it.
+fn spare_rival_allocator(module: &Module) {
+    const TAKERS: [&str; 9] =
+        ["dallocx", "sdallocx", "rallocx", "xallocx", "sallocx", "tc_free", "tc_realloc", "mi_free", "mi_realloc"];
+    let allocator = modules::known_at(next!(malloc).address());
+    let Some(allocator) = allocator.filter(|it| it.index != module.index && !is_system_library(it.file_name())) else {
+        return;
+    };
+    if TAKERS.iter().any(|name| allocator.export(name).is_some() && hooks::imports(module, name)) {
+        production::stop_sampling();
+        let [user, allocator] = [module, allocator].map(|it| String::from_utf8_lossy(it.file_name()));
+        run::unwatched(&format!("nothing was sampled once {user} was loaded, since it calls {allocator} directly"));
     }
 }
 

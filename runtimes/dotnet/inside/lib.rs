@@ -43,6 +43,10 @@ fn is_framework(module: &Module) -> bool {
 }
 
 impl Plugin for DotNet {
+    fn works_in_production(&self) -> bool {
+        true
+    }
+
     fn is_internal(&self, module: &Module) -> bool {
         is_framework(module)
     }

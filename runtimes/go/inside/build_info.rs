@@ -32,10 +32,6 @@ impl BuildInfo {
     pub fn main_module(&self) -> Option<&str> {
         self.text.lines().find_map(|line| line.strip_prefix("mod\t")?.split('\t').next())
     }
-
-    pub fn has_race_detector(&self) -> bool {
-        self.text.lines().any(|line| line == "build\t-race=true")
-    }
 }
 
 fn read_text(next: &mut usize) -> Option<String> {
@@ -70,6 +66,6 @@ mod tests {
     fn the_main_module_is_no_dependency() {
         let text = "path\ta.org/b/cmd\ndep\tc.org/d\tv1.0.0\nmod\ta.org/b\t(devel)\t\nbuild\t-race=true\n".into();
         let info = BuildInfo { version: String::new(), text };
-        assert_eq!((info.main_module(), info.has_race_detector()), (Some("a.org/b"), true));
+        assert_eq!(info.main_module(), Some("a.org/b"));
     }
 }

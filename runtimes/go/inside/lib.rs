@@ -27,6 +27,10 @@ static ACTIVATION: Activation = Activation::new();
 pub struct Go;
 
 impl Plugin for Go {
+    fn works_in_production(&self) -> bool {
+        true
+    }
+
     fn module_ready(&self, module: &'static Module) {
         let Some(program) = program::recognise(module) else { return };
         run::note_collector();

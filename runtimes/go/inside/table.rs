@@ -20,7 +20,6 @@ mod module_data {
     pub const ENTRIES: usize = 16;
     pub const ENTRY_COUNT: usize = 17;
     pub const TEXT: usize = 22;
-    pub const TYPES: usize = 37;
     pub const FUNCTION_DATA: usize = 40;
 }
 
@@ -103,11 +102,6 @@ impl<M: Memory> Table<M> {
 
     pub fn text(self) -> Range<usize> {
         self.field(module_data::TEXT)..self.field(module_data::TEXT + 1)
-    }
-
-    /// Where the descriptions of types lie.
-    pub fn types(self) -> Range<usize> {
-        self.field(module_data::TYPES)..self.field(module_data::TYPES + 1)
     }
 
     /// The last entry only marks the end of the code.

@@ -43,7 +43,10 @@ pub fn module_ready(module: &Module) {
     } else if module.file_name().starts_with(b"libjulia-codegen") {
         CODE_GENERATOR.set(module.range.clone());
         super::frames::start(module);
-        if super::CORE.get().is_some_and(|core| core.layout.is_some() && !core.has_started()) {
+        super::instrumenting::start(module);
+        if !seamsan_host::production::is_on()
+            && super::CORE.get().is_some_and(|core| core.layout.is_some() && !core.has_started())
+        {
             super::declarations::start(module);
         }
     } else if !RUNTIME.is_empty() && SYSTEM_IMAGE.is_empty() && is_image(module) {

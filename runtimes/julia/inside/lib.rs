@@ -31,7 +31,7 @@ use seamsan_host::heap::Block;
 use seamsan_host::memory::peek;
 use seamsan_host::modules::{self, Module, is_system_library};
 use seamsan_host::stacks::{self, Code, Cursor, ManagedStack};
-use seamsan_host::{Activation, Frames, ManagedFrame, Plugin, Runtime, run};
+use seamsan_host::{Activation, Frames, ManagedFrame, Plugin, Runtime, production, run};
 
 use query::Query;
 use versions::Layout;
@@ -96,7 +96,7 @@ fn recognise(module: &'static Module) -> Option<()> {
         Some(layout) => {
             interpreter::start(module, layout);
             test_sets::start(module);
-            entries::open(module, layout)
+            if production::is_on() { Ok(()) } else { entries::open(module, layout) }
         }
     };
     if let Err(reason) = opened {
@@ -109,6 +109,10 @@ fn recognise(module: &'static Module) -> Option<()> {
 }
 
 impl Plugin for Julia {
+    fn works_in_production(&self) -> bool {
+        true
+    }
+
     fn is_internal(&self, module: &Module) -> bool {
         const HELPERS: [&[u8]; 3] = [b"libLLVM", b"libuv.", b"libunwind."];
         let name = module.file_name();

@@ -1,11 +1,13 @@
 //! The agent's start, and the events by which it follows the JVM.
 
-use seamsan_host::{modules, os, run, thread};
+use seamsan_host::{modules, os, production, run, thread};
 
 use super::jni::{Env, Object, Vm};
 use super::jvmti::{Capability, Event, Jvmti, MethodId};
 use super::launch::{self, without_java_frames};
-use super::{borrowed, classes, gradle, hotspot, jdk, leaks, netty, off_heap, rewriting, stress, trace, waiting};
+use super::{
+    borrowed, classes, gradle, hotspot, jdk, leaks, netty, off_heap, raising, rewriting, stress, trace, waiting,
+};
 
 const OLDEST_VERSION: u32 = 17;
 const NEWEST_VERSION: u32 = 25;
@@ -73,6 +75,9 @@ extern "C" fn on_init(_: usize, env: Env, thread: Object) {
         env.expect_locals(loaded.len() + 16);
         loaded.into_iter().for_each(|class| on_class_prepared(0, env, thread, class));
     });
+    if production::is_on() {
+        return;
+    }
     rewriting::start(env);
     if borrowed::replace_jni_functions(env).is_none() {
         run::unwatched("JNI's rules, and the strings and arrays that it lends, went unchecked");
@@ -81,7 +86,9 @@ extern "C" fn on_init(_: usize, env: Env, thread: Object) {
 
 extern "C" fn on_death(_: usize, env: Env) {
     gradle::on_end();
-    leaks::walk_at_end(env);
+    if production::is_worth_a_leak_scan() {
+        leaks::walk_at_end(env);
+    }
     hotspot::end();
     waiting::end_helper();
     trace::wait_for_calls_into_jvm();
@@ -101,7 +108,8 @@ extern "C" fn on_class_loaded(_: usize, _: Env, _: Object, class: Object) {
 }
 
 extern "C" fn on_class_prepared(_: usize, env: Env, _: Object, object: Object) {
-    if let Some(class) = thread::in_checker(|| env.with_locals(8, || classes::record(env, object))) {
+    let class = thread::in_checker(|| env.with_locals(8, || classes::record(env, object)));
+    if let Some(class) = class.filter(|_| !production::is_on()) {
         netty::notice_class(env, object, class);
         rewriting::notice_class(class);
         gradle::notice_class(class);
@@ -114,7 +122,8 @@ extern "C" fn on_bind(_: usize, _: usize, _: Object, method: MethodId, function:
         false if modules::is_seamsan(function) => None,
         false => {
             expect_native_code();
-            stress::wrap(*bound)
+            let function = raising::wrap(method, *bound).unwrap_or(*bound);
+            stress::wrap(function).or(Some(function))
         }
     };
     *bound = replacement.unwrap_or(*bound);

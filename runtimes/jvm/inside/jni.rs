@@ -133,6 +133,18 @@ impl Env {
         }
     }
 
+    /// Throws a `RuntimeException`, whose cause is the exception that was pending, if one was.
+    pub fn throw(self, message: &str) {
+        let cause = Object(self.call(15, []));
+        self.call(17, []);
+        let signature = c"(Ljava/lang/String;Ljava/lang/Throwable;)V";
+        let make = |message| self.new_object(c"java/lang/RuntimeException", signature, &[message, cause]);
+        let exception = self.new_string(message).and_then(make).unwrap_or(cause);
+        if !exception.is_null() {
+            self.call(13, [exception.0]);
+        }
+    }
+
     /// A failed look-up throws, which the program must not see.
     fn found(self, result: usize) -> Option<usize> {
         if result == 0 {

@@ -122,8 +122,12 @@ impl Jvmti {
 
     /// The same for a function of a handle that stores a string first, and may be told to store no more.
     fn text(self, slot: usize, handle: usize) -> Option<Box<[u8]>> {
+        self.text_from(|start| self.call(slot, [handle, start, 0, 0]))
+    }
+
+    fn text_from(self, call: impl FnOnce(usize) -> Option<()>) -> Option<Box<[u8]>> {
         let mut start = core::ptr::null::<c_char>();
-        self.call(slot, [handle, out(&mut start), 0, 0])?;
+        call(out(&mut start))?;
         // SAFETY: the call succeeded, so this is a terminated string.
         let text = unsafe { CStr::from_ptr(start) }.to_bytes().into();
         self.call(46, [start as usize]);
@@ -200,6 +204,11 @@ impl Jvmti {
 
     pub fn method_name(self, method: MethodId) -> Option<Box<[u8]>> {
         self.text(63, method.0)
+    }
+
+    /// Such as `(J)V`.
+    pub fn method_signature(self, method: MethodId) -> Option<Box<[u8]>> {
+        self.text_from(|start| self.call(63, [method.0, 0, start, 0]))
     }
 
     pub fn declaring_class(self, method: MethodId) -> Option<Object> {

@@ -22,6 +22,7 @@ mod leaks;
 mod netty;
 mod off_heap;
 mod options;
+mod raising;
 #[path = "../request.rs"]
 mod request;
 mod rewriting;
@@ -40,7 +41,7 @@ use core::ops::Range;
 use seamsan_host::heap::Block;
 use seamsan_host::modules::Module;
 use seamsan_host::stacks::{Cursor, ManagedStack, Step};
-use seamsan_host::{Activation, Frames, ManagedFrame, Plugin, PointerCounts, Runtime, Surplus, run};
+use seamsan_host::{Activation, Frames, ManagedFrame, Plugin, PointerCounts, Runtime, Surplus, production, run};
 
 use classes::Frame;
 use x86_64 as arch;
@@ -50,6 +51,10 @@ static ACTIVATION: Activation = Activation::new();
 pub struct Jvm;
 
 impl Plugin for Jvm {
+    fn works_in_production(&self) -> bool {
+        true
+    }
+
     fn is_internal(&self, module: &Module) -> bool {
         jdk::notice_module(module)
     }
@@ -57,7 +62,7 @@ impl Plugin for Jvm {
     fn module_ready(&self, module: &'static Module) {
         if module.file_name() == jdk::JVM_LIBRARY {
             launch::intercept(module);
-        } else if launch::jvm_module().is_some() {
+        } else if launch::jvm_module().is_some() && !production::is_on() {
             declarations::module_ready(module);
         }
     }
@@ -114,6 +119,10 @@ impl Runtime for Jvm {
 
     fn name_if_shut_down(&self) -> Option<&'static str> {
         hotspot::has_ended().then_some("the JVM")
+    }
+
+    fn raise(&self, message: &'static [u8]) {
+        raising::prepare(message);
     }
 
     fn prepare_leak_scan(&self) {

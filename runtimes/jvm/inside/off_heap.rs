@@ -1,9 +1,9 @@
 //! Stands in for the three natives of `Unsafe` from which direct buffers and arenas also get their memory.
 
 use seamsan_host::calls::Caller;
-use seamsan_host::heap::{Call, DEFAULT_ALIGN, Family, Role};
+use seamsan_host::heap::{Call, DEFAULT_ALIGN, Family, Role, is_ours};
 use seamsan_host::stacks::OWN_LINES;
-use seamsan_host::with_caller;
+use seamsan_host::{production, with_caller};
 
 use super::classes::Frame;
 use super::hotspot::JavaThread;
@@ -68,6 +68,9 @@ fn call_from_java(caller: Caller) -> (Call, usize) {
 }
 
 extern "C" fn on_allocate(_env: usize, _unsafe: usize, size: usize, caller: Caller) -> usize {
+    if production::is_on() && production::skips(size) {
+        return production::unsampled::allocate(size, ARENA_ALIGN);
+    }
     let (call, align) = call_from_java(caller);
     call.allocate(size, align)
 }
@@ -78,5 +81,8 @@ extern "C" fn on_reallocate(_env: usize, _unsafe: usize, address: usize, size: u
 }
 
 extern "C" fn on_free(_env: usize, _unsafe: usize, address: usize, caller: Caller) {
+    if production::is_on() && !is_ours(address) {
+        return production::unsampled::free(address);
+    }
     call_from_java(caller).0.free(address);
 }

@@ -6,6 +6,7 @@ extern crate alloc;
 
 mod googletest;
 mod libtest;
+mod turns;
 
 use seamsan_host::Plugin;
 use seamsan_host::modules::{Module, Whose};
@@ -17,6 +18,7 @@ impl Plugin for Native {
         if module.whose != Whose::Internal {
             googletest::follow(module);
             libtest::follow(module);
+            turns::follow(module);
         }
     }
 }

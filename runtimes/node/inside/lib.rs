@@ -19,7 +19,7 @@ use alloc::vec::Vec;
 use seamsan_host::heap::Block;
 use seamsan_host::modules::{self, Module, Whose};
 use seamsan_host::stacks::{self, Anchor, Code, Cursor, ManagedStack, Step};
-use seamsan_host::{Activation, Frames, ManagedFrame, Owner, Plugin, Runtime, lines, run};
+use seamsan_host::{Activation, Frames, ManagedFrame, Owner, Plugin, Runtime, lines, production, run};
 
 use x86_64 as arch;
 
@@ -28,6 +28,10 @@ static ACTIVATION: Activation = Activation::new();
 pub struct Node;
 
 impl Plugin for Node {
+    fn works_in_production(&self) -> bool {
+        true
+    }
+
     fn is_internal(&self, module: &Module) -> bool {
         v8::is_in(module) || module.file_name() == b"node"
     }
@@ -37,7 +41,9 @@ impl Plugin for Node {
             ACTIVATION.activate(&Node);
             run::note_collector();
             addons::follow_loading(engine);
-            buffers::follow_allocator(engine);
+            if !production::is_on() {
+                buffers::follow_allocator(engine);
+            }
             shutdown::follow(engine);
         }
     }

@@ -19,6 +19,10 @@ const RUNTIMES: [(&str, &str); 4] = [
 pub struct Others;
 
 impl Plugin for Others {
+    fn works_in_production(&self) -> bool {
+        true
+    }
+
     fn module_ready(&self, module: &'static Module) {
         for (name, _) in RUNTIMES.into_iter().filter(|(_, symbol)| module.export(symbol).is_some()) {
             run::unwatched(&alloc::format!(

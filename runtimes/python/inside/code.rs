@@ -62,6 +62,7 @@ pub fn frame_number(interpreter: &Interpreter, frame: usize) -> Option<u64> {
 fn copy(layout: &Layout, frame: usize) -> Option<u32> {
     let code = layout.walker().code(frame);
     let (file, name) = (string(layout, peek(code + layout.filename)), string(layout, peek(code + layout.name)));
+    super::raising::prepare();
     super::unittest::notice(&file, &name);
     // Libraries run strings too, as for each `namedtuple` and `.pth` file.
     let is_command = file == b"<string>" && layout.walker().is_outermost(frame);

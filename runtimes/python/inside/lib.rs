@@ -4,6 +4,7 @@
 extern crate alloc;
 
 mod code;
+mod dead_frames;
 mod declarations;
 mod frames;
 mod free_lists;
@@ -17,7 +18,9 @@ mod numpy;
 mod objects;
 mod owners;
 mod pymalloc;
+mod raising;
 mod references;
+mod samples;
 mod shutdown;
 mod snippets;
 mod unittest;
@@ -31,7 +34,7 @@ use seamsan_host::modules::Module;
 use seamsan_host::stacks::{Code, Cursor, ManagedStack, Step};
 use seamsan_host::{
     Activation, Culprit, Frames, Limit, ManagedFrame, Owner, Plugin, PointerCounts, Runtime, Surplus, Variable, memory,
-    os, run,
+    os, production, run,
 };
 
 use layout::{LAYOUTS, for_version};
@@ -47,6 +50,10 @@ fn is_spawned_worker() -> bool {
 }
 
 impl Plugin for Python {
+    fn works_in_production(&self) -> bool {
+        true
+    }
+
     fn is_internal(&self, module: &Module) -> bool {
         interpreter::is_in(module) || numba::is_compiler(module)
     }
@@ -57,15 +64,21 @@ impl Plugin for Python {
     }
 
     fn module_ready(&self, module: &'static Module) {
-        interpreter::get().inspect(|interpreter| references::watch(interpreter, module));
-        interpreter::get().inspect(|_| declarations::module_ready(module));
-        if numpy::is_in(module) {
-            return numpy::open(module);
+        if let Some(interpreter) = interpreter::get().filter(|_| !production::is_on()) {
+            references::watch(interpreter, module);
+            declarations::module_ready(module);
+            if numpy::is_in(module) {
+                numpy::open(module);
+            }
         }
         let Some(interpreter) = interpreter::is_in(module).then(|| interpreter::recognise(module)).flatten() else {
             return;
         };
         code::watch_deaths(interpreter);
+        if production::is_on() {
+            samples::start(interpreter);
+            return ACTIVATION.activate(&Python);
+        }
         declarations::follow_built_in_ctypes(interpreter);
         references::watch_static_objects(interpreter);
         if is_spawned_worker() {
@@ -83,7 +96,7 @@ impl Plugin for Python {
     }
 
     fn replace_lookup(&self, name: usize) -> Option<usize> {
-        let (interpreter, name) = (interpreter::get()?, memory::string_at(name));
+        let (interpreter, name) = (interpreter::get().filter(|_| !production::is_on())?, memory::string_at(name));
         snippets::before_lookup(interpreter, &name);
         None
     }
@@ -162,6 +175,15 @@ impl Runtime for Python {
 
     fn name_if_shut_down(&self) -> Option<&'static str> {
         interpreter::get().is_some_and(shutdown::has_ended).then_some("Python")
+    }
+
+    fn raise(&self, message: &'static [u8]) {
+        raising::raise(message);
+    }
+
+    /// An `int` has digits of 30 bits.
+    fn number_reader(&self) -> Option<fn(usize) -> usize> {
+        production::is_on().then_some(|digits| digits & 0x3FFF_FFFF | digits >> 32 << 30)
     }
 
     fn prepare_leak_scan(&self) {

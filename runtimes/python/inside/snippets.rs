@@ -12,6 +12,23 @@ const AFTER_IMPORT: &str = include_str!("snippets/after_import.py");
 const NUMBA: &str = include_str!("snippets/open_numba.py");
 const ONNXRUNTIME: &str = include_str!("snippets/open_onnxruntime.py");
 
+/// A `PyMethodDef`.
+#[repr(C)]
+pub struct Method {
+    name: &'static core::ffi::c_char,
+    function: extern "C" fn(usize, usize) -> usize,
+    flags: usize,
+    documentation: usize,
+}
+
+impl Method {
+    pub const fn taking_one_object(name: &'static CStr, function: extern "C" fn(usize, usize) -> usize) -> Self {
+        const METH_O: usize = 8;
+        // SAFETY: a string has at least its terminator.
+        Self { name: unsafe { &*name.as_ptr() }, function, flags: METH_O, documentation: 0 }
+    }
+}
+
 /// `symbol` is what the program is looking up.
 pub fn before_lookup(interpreter: &Interpreter, symbol: &[u8]) {
     let (package, source, arguments) = match symbol {

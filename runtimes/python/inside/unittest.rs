@@ -4,22 +4,13 @@
 use seamsan_host::test_runs::{Concurrency, Script};
 use seamsan_host::{memory, os};
 
-use super::{interpreter, snippets};
+use super::interpreter;
+use super::snippets::{self, Method};
 
 const SOURCE: &str = include_str!("snippets/follow_unittest.py");
 static SCRIPT: Script = Script::new("unittest", Concurrency::Threads);
 
-/// A `PyMethodDef`.
-#[repr(C)]
-struct Method {
-    name: &'static [u8; 4],
-    function: extern "C" fn(usize, usize) -> usize,
-    flags: usize,
-    documentation: usize,
-}
-
-const TAKES_ONE_OBJECT: usize = 8;
-static ASK: Method = Method { name: b"ask\0", function: ask, flags: TAKES_ONE_OBJECT, documentation: 0 };
+static ASK: Method = Method::taking_one_object(c"ask", ask);
 
 /// For each code object as it is first seen. This may be inside `malloc`.
 pub fn notice(file: &[u8], function: &[u8]) {

@@ -1,6 +1,7 @@
 //! Puts findings in Python's terms.
 
 mod compiled;
+mod cython;
 mod numpy_abi;
 
 use std::path::Path;
@@ -64,6 +65,10 @@ impl Runtime for Python {
             Some(address) => compiled::locate(&image, address).map(|answer| seamsan_wire::encode(&answer)),
             None => compiled::contents(&image).map(|answer| seamsan_wire::encode(&answer)),
         }
+    }
+
+    fn source_of(&self, frame: &Frame, directory: &Path) -> Option<Frame> {
+        cython::source_of(frame, directory)
     }
 
     fn is_internal(&self, frame: &Frame) -> bool {

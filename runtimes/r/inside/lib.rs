@@ -20,7 +20,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use seamsan_host::heap::Block;
 use seamsan_host::modules::{Module, Whose};
 use seamsan_host::stacks::{self, Anchor, Code, Cursor, ManagedStack};
-use seamsan_host::{Activation, Frames, ManagedFrame, Owner, Plugin, Runtime, lines, run};
+use seamsan_host::{Activation, Frames, ManagedFrame, Owner, Plugin, Runtime, lines, production, run};
 
 static ACTIVATION: Activation = Activation::new();
 
@@ -30,16 +30,24 @@ const SITE_FRAMES: usize = 12;
 pub struct R;
 
 impl Plugin for R {
+    fn works_in_production(&self) -> bool {
+        true
+    }
+
     fn is_internal(&self, module: &Module) -> bool {
         interpreter::is_in(module) || module.path.ends_with(b"/exec/R")
     }
 
     fn module_ready(&self, module: &'static Module) {
         if let Some(interpreter) = interpreter::is_in(module).then(|| interpreter::recognise(module)).flatten() {
-            vectors::start(interpreter);
+            if !production::is_on() {
+                vectors::start(interpreter);
+            }
             run::note_collector();
             ACTIVATION.activate(&R);
-        } else if let Some(interpreter) = interpreter::get().filter(|_| module.whose != Whose::Internal) {
+        } else if let Some(interpreter) =
+            interpreter::get().filter(|_| module.whose != Whose::Internal && !production::is_on())
+        {
             vectors::open_for(interpreter, module);
             stress::watch(interpreter, module);
         }

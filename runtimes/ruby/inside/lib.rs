@@ -19,7 +19,7 @@ use seamsan_host::heap::Block;
 use seamsan_host::hooks::{self, Hook};
 use seamsan_host::modules::{Module, Whose};
 use seamsan_host::stacks::{Code, Cursor, ManagedStack};
-use seamsan_host::{Activation, Frames, ManagedFrame, Owner, Plugin, Runtime, lines, memory, run};
+use seamsan_host::{Activation, Frames, ManagedFrame, Owner, Plugin, Runtime, lines, memory, production, run};
 
 static ACTIVATION: Activation = Activation::new();
 
@@ -36,6 +36,10 @@ static ALLOCATING: Hook = Hook {
 };
 
 impl Plugin for Ruby {
+    fn works_in_production(&self) -> bool {
+        true
+    }
+
     fn is_internal(&self, module: &Module) -> bool {
         let is_launcher = |version: &[u8]| version.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.');
         interpreter::is_in(module) || module.file_name().strip_prefix(b"ruby").is_some_and(is_launcher)
@@ -46,7 +50,9 @@ impl Plugin for Ruby {
             interpreter::recognise(module);
             run::note_collector();
             ACTIVATION.activate(&Ruby);
-        } else if let Some(ruby) = interpreter::module().filter(|_| module.whose != Whose::Internal) {
+        } else if let Some(ruby) =
+            interpreter::module().filter(|_| module.whose != Whose::Internal && !production::is_on())
+        {
             fiddle::module_ready(module);
             let is_allocator = |name: &[u8]| name.starts_with(b"ruby_x") && name != b"ruby_xfree";
             let choose = |name: &[u8]| {

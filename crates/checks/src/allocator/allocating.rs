@@ -17,23 +17,23 @@ use super::Call;
 use crate::families::Family;
 use crate::mode::{self, DEFAULT_ALIGN, touch};
 use crate::runtimes::RUNTIMES;
-use crate::{declared, epoch, filling, incidents, memory, sampling};
+use crate::{declared, epoch, filling, incidents, memory, production, sampling};
 
 /// A large buffer that grows in small steps is moved for only so many of a site's first, since each is a whole copy.
 const GUARDED_SMALL_STEPS: u32 = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Contents {
+pub(super) enum Contents {
     Unset,
     Zeros,
 }
 
 /// What was decided for a block.
 #[derive(Clone, Copy)]
-struct Plan {
-    guard: bool,
-    stack: Path,
-    class: Class,
+pub(super) struct Plan {
+    pub guard: bool,
+    pub stack: Path,
+    pub class: Class,
 }
 
 impl Call {
@@ -73,6 +73,15 @@ impl Call {
         block.inspect(|block| self.fill(block.start, 0..size)).map_or(0, |block| block.start)
     }
 
+    /// Returns the address of a freed block with this contents, whose every use is reported. It has `like`'s allocation.
+    pub fn stand_in_for_dead(self, contents: &[u8], like: &seamsan_heap::Block) -> Option<usize> {
+        let start = guarded::allocate(contents.len(), 16, self.birth(Path::from_id(like.alloc_stack))).ok()?.start;
+        // SAFETY: the block is new, and has this size.
+        unsafe { core::ptr::copy_nonoverlapping(contents.as_ptr(), start as *mut u8, contents.len()) };
+        self.free(start);
+        Some(start)
+    }
+
     /// The usual case: a small block of a busy site that is not sampled.
     #[inline(always)]
     fn try_allocate(self, size: usize, align: usize, site: Classed) -> Option<usize> {
@@ -107,6 +116,9 @@ impl Call {
 
     #[inline(never)]
     fn allocate_at_any_site(self, size: usize, align: usize, contents: Contents) -> usize {
+        if production::is_on() {
+            return self.allocate_in_production(size, align, contents);
+        }
         let site = self.site(false);
         if let Some(class) = site.busy
             && let Some(start) = self.try_allocate(size, align, Classed::new(site.path, class))
@@ -165,7 +177,12 @@ impl Call {
     }
 
     #[inline(never)]
-    fn allocate_planned(self, size: usize, align: usize, Plan { guard, stack, class }: Plan) -> Option<Allocation> {
+    pub(super) fn allocate_planned(
+        self,
+        size: usize,
+        align: usize,
+        Plan { guard, stack, class }: Plan,
+    ) -> Option<Allocation> {
         let guarded = || {
             let least = mode::guarded_align().max(self.family.least_align);
             let is_needed = || RUNTIMES.all().any(|runtime| runtime.needs_alignment(self.caller.cursor().pc));
@@ -211,6 +228,9 @@ impl Call {
 
     #[inline(never)]
     fn resize_or_move(self, address: usize, size: usize, function: &str) -> usize {
+        if production::is_on() {
+            return self.reallocate_in_production(address, size, function);
+        }
         let Some(old) = self.check_release(address, function) else { return self.allocate(size, DEFAULT_ALIGN) };
         let is_small_step = old.size > guarded::MAX_SMALL && size.abs_diff(old.size) < old.size / 16;
         let plan = self.plan(self.site(false), size, is_small_step);
@@ -239,7 +259,7 @@ impl Call {
 
 /// Returns the address.
 #[inline(always)]
-fn clear(new_block: usize, size: usize) -> usize {
+pub(super) fn clear(new_block: usize, size: usize) -> usize {
     // SAFETY: the block is new, and has this size. So the hook's check can be left out.
     unsafe { original!(memset).call([new_block, 0, size]) }
 }

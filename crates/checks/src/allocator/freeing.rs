@@ -14,7 +14,7 @@ use super::Call;
 use crate::families::Family;
 use crate::mode::touch;
 use crate::runtimes::RUNTIMES;
-use crate::{incidents, sampling};
+use crate::{incidents, production, sampling};
 
 impl Call {
     #[inline(always)]
@@ -75,6 +75,9 @@ impl Call {
 
     #[inline(never)]
     fn free_slowly(family: &'static Family, caller: Caller, token: u64, address: usize) {
+        if production::is_on() && !super::is_ours(address) {
+            return production::unsampled::free(address);
+        }
         let call = Self::from_parts(family, caller, token);
         let call =
             if call.needs_lines_to_free(address) { Self { token: runtimes::position_token(), ..call } } else { call };

@@ -2,6 +2,7 @@
 
 mod allocating;
 mod freeing;
+mod samples;
 
 use seamsan_heap::layout;
 use seamsan_platform::arch::Caller;

@@ -18,7 +18,7 @@ use seamsan_platform::{memory, os};
 use seamsan_process::run;
 use seamsan_process::runtimes::FRAMES;
 use seamsan_process::stacks::{self, Path, Reach};
-use seamsan_process::tables::{Table, hash};
+use seamsan_process::tables::{self, Table, hash};
 
 use crate::families::{BlockKind, Family, NEW_ARRAY};
 use crate::runtimes::{Culprit, RUNTIMES};
@@ -35,6 +35,9 @@ static AFTER_ERROR: AtomicBool = AtomicBool::new(false);
 
 /// For each incident that the supervisor has had, one more than the counter for its repeats.
 static KNOWN: Table<256> = Table::new();
+
+/// And the number of the text of its exception, if it is to raise one.
+static EXCEPTIONS: Table<16> = Table::new();
 
 pub(crate) fn has_gone_on_after_error() -> bool {
     AFTER_ERROR.load(Relaxed)
@@ -138,19 +141,24 @@ fn send(sort: Sort, block: Option<Block>, cursor: Cursor, signal: Option<SignalF
         return;
     }
     let (thread, now) = (thread::current(), threads::microseconds());
+    // Whatever has gone wrong in the checker would do so again.
+    let gather = if thread.is_in_checker() { |_: &_| Default::default() } else { scene::gather_all };
     let stack = thread.recorder.whole(cursor, Path::ROOT, Reach::Incident);
-    let mut must_exit = false;
+    let (mut must_exit, mut exception) = (false, None);
     let held = thread.in_checker(|| {
         let _guard = REPORTING.lock();
         let history = block.map(|block| (stacks::site_of(Path::from_id(block.alloc_stack)).id(), block.is_live()));
-        let known = KNOWN.value(hash((sort, stack.id(), history, epoch::current())));
+        let name = hash((sort, stack.id(), history, epoch::current()));
+        let known = KNOWN.value(name);
+        exception = run::settings().raises.then(|| EXCEPTIONS.value(name)).flatten();
         if let Some(repeats) = known.and_then(|known| known.load(Relaxed).checked_sub(1)) {
             run::count(counter::REPEATS + repeats as usize, 1);
             return None;
         }
         thread.count_blocks();
+        run::count(counter::THREADED, os::has_other_threads().into());
         let cause = cause();
-        let incident = Incident { scene: scene::gather_all(&cause), ..describe_incident(cause, block, stack, now) };
+        let incident = Incident { scene: gather(&cause), ..describe_incident(cause, block, stack, now) };
         let is_fault = matches!(&incident.cause, Cause::Signal(signal) if signal.code > 0);
         let Some(Reply::Verdict(verdict)) = run::ask(&Message::Incident(Box::new(incident))) else {
             run::count(counter::UNDELIVERED, 1);
@@ -165,6 +173,9 @@ fn send(sort: Sort, block: Option<Block>, cursor: Cursor, signal: Option<SignalF
             os::exit(ERROR_STATUS);
         }
         AFTER_ERROR.fetch_or(verdict.is_error, Relaxed);
+        if let Some((exception, message)) = exception.zip(verdict.exception) {
+            exception.store(tables::keep_text(message.as_bytes()).unwrap_or(0), Relaxed);
+        }
         if let Some((known, repeats)) = known.zip(verdict.repeats) {
             known.store(repeats + 1, Relaxed);
         }
@@ -176,6 +187,9 @@ fn send(sort: Sort, block: Option<Block>, cursor: Cursor, signal: Option<SignalF
         Some((None, stop)) => debugger::show_call(stop),
         None if must_exit => os::exit(ERROR_STATUS),
         None => {}
+    }
+    if let Some(message @ [_, ..]) = exception.map(|number| tables::text(number.load(Relaxed))) {
+        thread.in_checker(|| RUNTIMES.all().for_each(|runtime| runtime.raise(message)));
     }
 }
 

@@ -38,7 +38,9 @@ pub fn gather_all(cause: &Cause) -> Scene {
     // A process that goes on must not have another thread's transfer cut short, nor its timeout renewed.
     let is_crash =
         matches!(cause, Cause::Signal(signal) if matches!(signal.place, Place::Unknown | Place::Mapping { .. }));
-    let can_stop = || is_crash || os::has_other_threads() && world::harm_of_a_stop() < Harm::CutShort;
+    let can_stop = || {
+        is_crash || !crate::production::is_on() && os::has_other_threads() && world::harm_of_a_stop() < Harm::CutShort
+    };
     Scene {
         other_threads: if may_be_race && can_stop() { other_threads() } else { Vec::new() },
         last_words: if is_abort { last_words::gather() } else { Default::default() },

@@ -51,6 +51,12 @@ struct Marker {
 }
 
 impl Marker {
+    fn new(is_last: bool) -> Self {
+        // In production a runtime can't list its numbers, which are no blocks of the heap.
+        let runtimes = RUNTIMES.all().filter(|_| !is_last || crate::production::is_on());
+        Self { number_reader: runtimes.filter_map(|runtime| runtime.number_reader()).next(), ..Self::default() }
+    }
+
     #[inline(always)]
     fn consider(&mut self, word: usize) {
         if BLOCKS.contains(&(word & ADDRESS_MASK)) {
@@ -173,7 +179,7 @@ impl Marker {
 
 /// Other threads must be stopped. The next scan takes the blocks that can be reached now for roots.
 pub fn mark_reachable(caller: Caller, threads: &[StoppedThread]) -> Result<(), &'static str> {
-    Marker::default().mark_from_roots(caller, threads, &mut PageMap::open())?;
+    Marker::new(true).mark_from_roots(caller, threads, &mut PageMap::open())?;
     ARE_MARKS_KEPT.store(true, Relaxed);
     Ok(())
 }
@@ -185,8 +191,7 @@ pub fn find_lost(
     first_epoch: Epoch,
     is_last: bool,
 ) -> Result<Vec<Lost>, &'static str> {
-    let number_reader = RUNTIMES.all().filter(|_| !is_last).find_map(|runtime| runtime.number_reader());
-    let (mut marker, mut pages) = (Marker { number_reader, ..Marker::default() }, PageMap::open());
+    let (mut marker, mut pages) = (Marker::new(is_last), PageMap::open());
     let roots = marker.mark_from_roots(caller, threads, &mut pages)?;
 
     let mut unreached = Vec::new();

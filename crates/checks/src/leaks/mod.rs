@@ -20,8 +20,8 @@ use seamsan_process::stacks::{self, Path};
 
 use crate::runtimes::RUNTIMES;
 use crate::world::{self, Afterwards};
-use crate::{epoch, incidents, life, linkage, signals, test_runs, thread};
-use seamsan_wire::{LostBlocks, Message};
+use crate::{epoch, incidents, life, linkage, production, signals, test_runs, thread};
+use seamsan_wire::{LostBlocks, Message, counter};
 
 pub use after_test::{check_after_last_test, check_after_test};
 pub use before_verdict::check_before_verdict;
@@ -63,6 +63,7 @@ fn check_last(caller: Caller, cursor: Cursor, abrupt: bool) {
     if run::settings().profiles {
         thread.in_checker(|| run::ask(&Message::Ending));
     }
+    run::count(counter::THREADED, seamsan_platform::os::has_other_threads().into());
     signals::reclaim_faults();
     linkage::check_at_exit();
     let scan = Scan { caller, cursor, afterwards: Afterwards::Exit, first_epoch: epoch::first() };
@@ -82,7 +83,8 @@ struct Scan {
 impl Scan {
     fn run(self, message: impl FnOnce(Vec<LostBlocks>) -> Message) {
         let wanted = run::settings().check_leaks;
-        let may_call_runtimes = matches!(self.caller, Caller::Called { .. });
+        let is_worth_it = production::is_worth_a_leak_scan();
+        let may_call_runtimes = is_worth_it && matches!(self.caller, Caller::Called { .. });
         RUNTIMES.all().filter(|_| wanted && may_call_runtimes).for_each(|runtime| runtime.prepare_leak_scan());
         let checked = world::stopped(self.afterwards, |threads| {
             thread::count_all_blocks();
@@ -91,7 +93,7 @@ impl Scan {
                 shutdown::outcome()?;
                 marking::find_lost(self.caller, threads, self.first_epoch, self.afterwards == Afterwards::Exit)
             };
-            let lost = wanted.then(|| if has_own_blocks { find() } else { Ok(Vec::new()) });
+            let lost = wanted.then(|| if has_own_blocks && is_worth_it { find() } else { Ok(Vec::new()) });
             if self.afterwards == Afterwards::GoOn {
                 marking::clear_marks();
             }
@@ -148,6 +150,11 @@ fn join_short_stacks(lost: Vec<Lost>) -> Vec<Lost> {
             Some(&index) => whole[index].absorb(&lost),
             None => whole.push(lost),
         }
+    }
+    if production::is_on() {
+        let mut counts = BTreeMap::<_, u64>::new();
+        whole.iter().for_each(|lost| *counts.entry(site_of(lost)).or_default() += lost.count);
+        whole.retain(|lost| counts[&site_of(lost)] >= production::FEWEST_LOST);
     }
     whole
 }

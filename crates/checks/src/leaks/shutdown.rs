@@ -10,7 +10,7 @@ use seamsan_process::run;
 use super::marking;
 use super::roots::Caller;
 use crate::world::{self, Afterwards};
-use crate::{life, thread};
+use crate::{life, production, thread};
 
 static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 
@@ -23,7 +23,11 @@ saving_registers!(
 );
 
 extern "C" fn on_shutdown(_: usize, saved: SavedRegisters) {
-    if !run::settings().check_leaks || run::folder().is_empty() || !life::owns_memory() {
+    if !run::settings().check_leaks
+        || run::folder().is_empty()
+        || !life::owns_memory()
+        || !production::is_worth_a_leak_scan()
+    {
         return;
     }
     let caller = Caller::Called { live_stack: saved.start() };

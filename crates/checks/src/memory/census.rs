@@ -11,9 +11,9 @@ use seamsan_process::stacks::{self, Path};
 use seamsan_process::tables::hash;
 use seamsan_wire::memory::{Census, Held};
 
-use crate::incidents;
 use crate::leaks::roots::PageMap;
 use crate::mappings::{self, Mapping};
+use crate::{incidents, production};
 
 /// Of a class with more slots, only so many are read. That bounds the pause at a few milliseconds for each.
 const MAX_SLOTS: usize = 1 << 20;
@@ -60,6 +60,7 @@ pub fn take() -> Count {
     let (mut table, mut heap_bytes) = (vec![[Entry::default(); WAYS]; BUCKETS], 0);
     let mut large_blocks = Vec::new();
     let records = seamsan_heap::count_live(MAX_SLOTS, |block, weight| {
+        let weight = weight * production::weight(block.size);
         if block.size >= LARGE {
             large_blocks.push((block.alloc_stack, block.start..block.end()));
         }

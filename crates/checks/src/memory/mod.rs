@@ -16,7 +16,7 @@ use seamsan_wire::{Message, Reply};
 
 use crate::families::{Family, Role};
 use crate::sampling::POLICY;
-use crate::{leaks, life, thread};
+use crate::{leaks, life, production, thread};
 use census::Count;
 
 /// The least wait between two counts in ticks, and how many records one more tick pays for. At 5 ns a record, the first
@@ -116,7 +116,8 @@ fn count(family: &Family, caller: Caller, site: Path) {
 }
 
 fn facts(count: &Count, Wishes { sites, traced, .. }: &Wishes, may_ask_runtimes: bool) -> Vec<SiteFacts> {
-    let traced = &sites[..sites.len().min(*traced)];
+    // The holders of a sample lie in the program's own heap, whose blocks are not known.
+    let traced = &sites[..if production::is_on() { 0 } else { sites.len().min(*traced) }];
     let mut holders = if traced.is_empty() { Default::default() } else { holders::find(traced, may_ask_runtimes) };
     let facts = |&site| Some(SiteFacts { site, sample: count.describe(site)?, holder: holders.remove(&site) });
     sites.iter().filter_map(facts).collect()

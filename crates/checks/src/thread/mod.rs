@@ -25,6 +25,7 @@ use seamsan_process::stacks::{LastToken, OWN_LINES, Path, Recorder};
 use seamsan_process::{run, tables};
 use seamsan_wire::counter;
 
+use crate::production::Countdown;
 use signal_mask::BelievedMask;
 use signal_stack::SignalStack;
 
@@ -34,6 +35,7 @@ pub struct Thread {
     /// The pool is being changed, and this thread must not be stopped or enter it again with its cache.
     in_pool: Cell<bool>,
     pub sampler: Sampler,
+    pub countdown: Countdown,
     pub last_object_token: LastToken<1>,
     pub recorder: Recorder,
     pub last_token: LastToken<OWN_LINES>,
@@ -109,7 +111,9 @@ fn adopt() -> &'static Thread {
     }
     if early.is_none() {
         thread.sampler.start(tables::hash(run::settings().seed));
+        thread.countdown.start();
         thread.signals.start();
+        run::count(counter::THREADED, (os::tid() != os::pid()).into());
     }
     thread
 }
@@ -182,6 +186,7 @@ pub fn forked() {
     all().for_each(|thread| _ = thread.sampler.take_counts());
     if let Some(thread) = existing() {
         thread.tid.store(os::tid(), Release);
+        thread.countdown.start();
     }
 }
 

@@ -12,9 +12,6 @@ use seamsan_platform::memory;
 
 use crate::Block;
 
-/// One block must not push out all the others.
-const MAX_BLOCK: usize = 4 << 20;
-const MAX_BYTES: usize = 32 << 20;
 const COUNT: usize = 16384;
 
 struct Contents {
@@ -37,8 +34,9 @@ fn swap(position: usize, new: *mut Contents) -> Option<Box<Contents>> {
     Some(old)
 }
 
-pub fn keep(block: &Block) {
-    if block.size > MAX_BLOCK {
+pub fn keep(block: &Block, max_bytes: usize) {
+    // One block must not push out all the others.
+    if block.size > max_bytes / 8 {
         return;
     }
     let mut contents = vec![0; block.size].into_boxed_slice();
@@ -48,7 +46,7 @@ pub fn keep(block: &Block) {
     STARTS[position % COUNT].store(block.start, Relaxed);
     swap(position, Box::into_raw(Box::new(Contents { start: block.start, contents })));
     OLDEST.fetch_max((position + 1).saturating_sub(COUNT), Relaxed);
-    while BYTES.load(Relaxed) > MAX_BYTES && OLDEST.load(Relaxed) < position {
+    while BYTES.load(Relaxed) > max_bytes && OLDEST.load(Relaxed) < position {
         swap(OLDEST.fetch_add(1, Relaxed), null_mut());
     }
 }

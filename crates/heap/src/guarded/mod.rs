@@ -35,7 +35,7 @@ pub struct Options {
 
 static GUARD_BEFORE: AtomicBool = AtomicBool::new(false);
 static USE_MPROTECT: AtomicBool = AtomicBool::new(false);
-static KEEP_CONTENTS: AtomicBool = AtomicBool::new(false);
+static KEPT_BYTES: AtomicUsize = AtomicUsize::new(0);
 static SMALL_BLOCKS: Budget = Budget::new();
 static MAPPINGS: Budget = Budget::new();
 
@@ -48,9 +48,9 @@ pub fn configure(options: Options) {
     MAPPINGS.limit.store(options.max_mappings, Relaxed);
 }
 
-/// From now on what recently freed blocks held is kept, so that [`allow_access`] can put it back.
-pub fn keep_freed_contents() {
-    KEEP_CONTENTS.store(true, Relaxed);
+/// From now on so many bytes of recently freed blocks are kept, so that [`allow_access`] can put them back.
+pub fn keep_freed_contents(bytes: usize) {
+    KEPT_BYTES.store(bytes, Relaxed);
 }
 
 struct Budget {
@@ -121,9 +121,7 @@ pub fn free(block: &Block, stack: StackId) -> bool {
     if !span.record_at(block.start).set_freed(stack) {
         return false;
     }
-    if KEEP_CONTENTS.load(Relaxed) {
-        copies::keep(block);
-    }
+    copies::keep(block, KEPT_BYTES.load(Relaxed));
     if span.is_large() {
         large::release(span, pages_of(block));
     } else {

@@ -10,9 +10,13 @@ const MOVE_TO_R10: [u8; 2] = [0x49, 0xBA];
 pub struct Hook {
     /// It is given the function that was called, and returns the one to go on with.
     pub enter: fn(&mut HeldCall, usize) -> usize,
-    /// With this, the function must take no argument on the stack. It is skipped if `enter` has set the call's spare
+    /// With this, the function must take at most [`Hook::STACK_ARGUMENTS`] words on the stack. It is skipped if `enter` has set the call's spare
     /// word to zero, and by an exception or a `longjmp`.
     pub leave: Option<fn(&mut HeldCall)>,
+}
+
+impl Hook {
+    pub const STACK_ARGUMENTS: usize = 8;
 }
 
 pub struct Hooked {
@@ -86,7 +90,9 @@ unsafe extern "C" fn run_hook() {
         "add rsp, 216; .cfi_adjust_cfa_offset -216",
         "jmp r11",
         ".cfi_adjust_cfa_offset 216",
-        "2: call r11",
+        "2: .rept {copied}; push [rsp + 216 + 8 * {copied}]; .cfi_adjust_cfa_offset 8; .endr",
+        "call r11",
+        "add rsp, 8 * {copied}; .cfi_adjust_cfa_offset -8 * {copied}",
         "mov [rsp + 192], rax; mov [rsp + 136], rdx; movaps [rsp], xmm0; movaps [rsp + 16], xmm1",
         "lea rdi, [rsp + 144]; mov rsi, [rsp + 128]",
         "call {leave}",
@@ -94,6 +100,7 @@ unsafe extern "C" fn run_hook() {
         "add rsp, 216; .cfi_adjust_cfa_offset -216",
         "ret",
         ".cfi_endproc",
+        copied = const Hook::STACK_ARGUMENTS,
         enter = sym enter,
         leave = sym leave,
     )

@@ -9,7 +9,7 @@ use seamsan_platform::arch::{Cursor, SavedRegisters};
 use seamsan_platform::{next, os, pause, saving_registers};
 use seamsan_process::{modules, run, stacks};
 use seamsan_wire::ownership::is_system_library;
-use seamsan_wire::{ERROR_STATUS, counter};
+use seamsan_wire::{ERROR_STATUS, Message, counter};
 
 use super::start;
 
@@ -89,6 +89,9 @@ fn check(status: c_int, live_stack: usize, cursor: Cursor, abrupt: bool) {
         test_runs::restart_tests(|| alloc::format!("exited with status {status}"));
         let can_ask = life::owns_memory() && !start::thread().is_in_checker() && !start::thread().is_in_pool();
         let has_failed_test = can_ask && test_runs::programs::show_errors(status == 0);
+        if can_ask && run::settings().is_attached {
+            run::ask(&Message::Leaving { status });
+        }
         if status == 0 && (has_failed_test || workers::was_spared() && life::owns_memory()) {
             leave(ERROR_STATUS);
         }

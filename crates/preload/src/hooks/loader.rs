@@ -13,14 +13,14 @@ use seamsan_process::{modules, run};
 use super::cxx::rivals;
 use super::exporting::export_before;
 use super::start;
-use crate::plugins::{self, PLUGINS};
+use crate::plugins;
 
 holding!(#[unsafe(no_mangle)] pub fn dlsym => |call| {
     if early::is_early() || start::thread().is_in_checker() {
         return next!(dlsym).address();
     }
     os::keeping_errno(|| plugins::announce_modules(start::thread()));
-    let replacement = PLUGINS.iter().find_map(|plugin| plugin.replace_lookup(call.arguments[1]));
+    let replacement = plugins::at_work().find_map(|plugin| plugin.replace_lookup(call.arguments[1]));
     replacement.unwrap_or_else(|| next!(dlsym).address())
 });
 

@@ -2,9 +2,10 @@
 
 use core::ffi::c_int;
 
-use seamsan_checks::allocator::Call;
+use seamsan_checks::allocator::{Call, is_ours};
 use seamsan_checks::families::MALLOC;
 use seamsan_checks::mode::DEFAULT_ALIGN;
+use seamsan_checks::production::{self, unsampled};
 use seamsan_heap::layout::PAGE;
 use seamsan_platform::arch::Caller;
 use seamsan_platform::os;
@@ -34,13 +35,31 @@ export_with_caller! {
     __libc_pvalloc(1) => on_pvalloc;
 }
 
+/// The usual case under `--production`.
+#[inline(always)]
+fn is_unsampled(size: usize) -> bool {
+    production::is_on() && start::thread().countdown.skips(size)
+}
+
+#[inline(always)]
+fn is_foreign(address: usize) -> bool {
+    production::is_on() && !is_ours(address)
+}
+
 extern "C" fn on_malloc(size: usize, caller: Caller) -> usize {
-    Call::on(start::thread(), &MALLOC, caller).allocate(size, DEFAULT_ALIGN)
+    #[inline(never)]
+    extern "C" fn checked(size: usize, caller: Caller) -> usize {
+        Call::on(start::thread(), &MALLOC, caller).allocate(size, DEFAULT_ALIGN)
+    }
+    if is_unsampled(size) { unsampled::allocate(size, DEFAULT_ALIGN) } else { checked(size, caller) }
 }
 
 extern "C" fn on_calloc(count: usize, size: usize, caller: Caller) -> usize {
     super::loader::notice_calloc(size, caller);
-    let block = Call::on(start::thread(), &MALLOC, caller).allocate_zeroed(count.saturating_mul(size), DEFAULT_ALIGN);
+    let block = match count.saturating_mul(size) {
+        bytes if is_unsampled(bytes) => unsampled::allocate_zeroed(bytes),
+        bytes => Call::on(start::thread(), &MALLOC, caller).allocate_zeroed(bytes, DEFAULT_ALIGN),
+    };
     super::loader::notice_link_map(block, count, size, caller);
     block
 }
@@ -48,6 +67,7 @@ extern "C" fn on_calloc(count: usize, size: usize, caller: Caller) -> usize {
 extern "C" fn on_realloc(address: usize, size: usize, caller: Caller) -> usize {
     match (address, size) {
         (0, _) => on_malloc(size, caller),
+        _ if is_foreign(address) => unsampled::reallocate(address, size),
         (_, 0) => {
             on_free(address, caller);
             0
@@ -61,8 +81,14 @@ extern "C" fn on_reallocarray(address: usize, count: usize, size: usize, caller:
 }
 
 extern "C" fn on_free(address: usize, caller: Caller) {
-    if address != 0 {
+    #[inline(never)]
+    extern "C" fn checked(address: usize, caller: Caller) {
         Call::on(start::thread(), &MALLOC, caller).free(address);
+    }
+    if is_foreign(address) {
+        unsampled::free(address);
+    } else if address != 0 {
+        checked(address, caller);
     }
 }
 
@@ -81,6 +107,9 @@ extern "C" fn on_memalign(align: usize, size: usize, caller: Caller) -> usize {
         os::set_errno(libc::EINVAL);
         return 0;
     };
+    if is_unsampled(size) {
+        return unsampled::allocate(size, align);
+    }
     // Programs rely on glibc never aligning to less than 16.
     Call::on(start::thread(), &MALLOC, caller).allocate(size, align.max(16))
 }
@@ -109,6 +138,9 @@ extern "C" fn on_pvalloc(size: usize, caller: Caller) -> usize {
 /// A freed block still answers, so that the free which usually follows is what gets reported.
 #[unsafe(no_mangle)]
 extern "C" fn malloc_usable_size(address: usize) -> usize {
+    if is_foreign(address) {
+        return unsampled::usable_size(address);
+    }
     seamsan_heap::find(address).filter(|block| block.start == address).map_or(0, |block| block.size)
 }
 

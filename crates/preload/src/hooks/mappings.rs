@@ -13,7 +13,7 @@ use seamsan_process::{run, stacks};
 use seamsan_wire::Message;
 
 use super::exporting::{export_around, export_before, export_with_caller};
-use crate::plugins::PLUGINS;
+use crate::plugins;
 
 const FAILED: usize = usize::MAX;
 
@@ -74,7 +74,7 @@ fn note_mapper(call: &HeldCall) {
         && thread::existing().is_some_and(|thread| !thread.is_in_checker())
         && stacks::whose_code_at(pc) != Whose::Internal
         && let Some(module) = modules::known_at(pc).filter(|module| !module.maps_memory.swap(true, Relaxed))
-        && !PLUGINS.iter().any(|plugin| plugin.bypasses_allocator_in(module))
+        && !plugins::at_work().any(|plugin| plugin.bypasses_allocator_in(module))
     {
         run::ask(&Message::MapsMemory(module.id));
     }

@@ -20,6 +20,7 @@ mod redirect;
 mod searches;
 mod signals;
 pub mod start;
+mod stepping_aside;
 mod system_calls;
 mod test_runner;
 mod unwinders;
@@ -28,6 +29,9 @@ mod variables;
 /// The fork handlers are registered first, and so run before the program's. The exit handlers run after all of its own.
 fn start() {
     cxx::rivals::start();
+    if seamsan_checks::production::is_on() {
+        stepping_aside::start();
+    }
     redirect::libc_to_hooks();
     children::watch_forks();
     exit::watch_exits();

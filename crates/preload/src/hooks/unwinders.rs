@@ -11,7 +11,7 @@ use seamsan_process::modules;
 use seamsan_process::stacks::jit;
 
 use super::start;
-use crate::plugins::PLUGINS;
+use crate::plugins;
 
 const REGISTER: &CStr = c"__register_frame";
 
@@ -44,7 +44,7 @@ fn in_scope_of(caller: usize) -> Option<usize> {
 fn register(call: &mut HeldCall) -> Option<usize> {
     // SAFETY: the unwinder asks the same of its caller.
     let functions = unsafe { jit::register(call.arguments[0]) };
-    PLUGINS.iter().for_each(|plugin| plugin.code_registered(&functions));
+    plugins::at_work().for_each(|plugin| plugin.code_registered(&functions));
     let mut all = definitions(REGISTER.to_bytes());
     let first = all.next()?;
     let function = all.next().and_then(|_| in_scope_of(call.caller().cursor().pc)).unwrap_or(first);

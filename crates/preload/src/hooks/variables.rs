@@ -3,7 +3,7 @@
 use seamsan_platform::memory::read_array;
 use seamsan_platform::next;
 
-use crate::plugins::PLUGINS;
+use crate::plugins;
 
 #[unsafe(no_mangle)]
 extern "C" fn getenv(name: usize) -> usize {
@@ -12,7 +12,7 @@ extern "C" fn getenv(name: usize) -> usize {
     // SAFETY: the program's own call is passed on.
     match unsafe { next!(getenv).call([name]) } {
         0 => {
-            let mut defaults = PLUGINS.iter().filter_map(|plugin| plugin.default_variable());
+            let mut defaults = plugins::at_work().filter_map(|plugin| plugin.default_variable());
             defaults
                 .find(|(known, _)| is_asked_for(known.to_bytes_with_nul()))
                 .map_or(0, |(_, value)| value.as_ptr() as usize)

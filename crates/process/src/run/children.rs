@@ -34,7 +34,7 @@ pub struct Environment {
 }
 
 impl Environment {
-    fn new(original: usize, preload: Option<&[u8]>, run: Option<&[u8]>) -> Self {
+    pub(super) fn new(original: usize, preload: Option<&[u8]>, run: Option<&[u8]>) -> Self {
         let variables = [(PRELOAD_VARIABLE, preload), (RUN_VARIABLE, run)];
         let entry = |(name, value): (&str, Option<&[u8]>)| Some([name.as_bytes(), b"=", value?, b"\0"].concat());
         let strings: Vec<_> = variables.into_iter().filter_map(entry).collect();
@@ -53,8 +53,13 @@ impl Environment {
             return None;
         }
         let libraries = || preload.as_deref().unwrap_or_default().split(|byte| b": ".contains(byte));
-        if watched && run.is_some() && libraries().any(|entry| entry == library) {
+        let is_preloaded = watched && libraries().any(|entry| entry == library);
+        if is_preloaded && run.is_some() {
             return None;
+        }
+        // The child may pass the variables on to other machines, as `srun` does, so they must not be hidden from it.
+        if is_preloaded && super::settings().is_attached {
+            return Some(Self::new(original, preload.as_deref(), Some(super::folder())));
         }
         let mut others: Vec<_> = libraries().filter(|&entry| !entry.is_empty() && entry != library).collect();
         if !watched {

@@ -1,5 +1,6 @@
 //! The way to the supervisor: the run's settings, its shared counters, its socket and its mailbox.
 
+mod attaching;
 pub mod children;
 mod mailbox;
 mod ownership;
@@ -33,7 +34,9 @@ fn run() -> &'static Run {
 }
 
 pub fn join() {
-    if let Some(run) = children::take_run_folder().and_then(open_run) {
+    let folder = children::take_run_folder();
+    let attach = || attaching::start_supervisor(folder.is_some()).and_then(open_run);
+    if let Some(run) = folder.clone().and_then(open_run).or_else(attach) {
         let _ = RUN.set(Box::new(run));
     }
 }

@@ -48,7 +48,7 @@ impl Baseline {
         };
         let (mut legacy, mut seats, mut seats_by_key) = (Legacy::default(), Vec::new(), HashMap::<_, Vec<_>>::new());
         for finding in report.findings.iter().filter(is_known) {
-            let (known, keys) = legacy.migrate(finding);
+            let (known, keys) = legacy.migrate(&finding.as_compiled());
             for key in keys {
                 seats_by_key.entry(key).or_default().push(seats.len());
             }

@@ -120,6 +120,9 @@ impl Frame {
         self.module.is_none() && !matches!(self.language.as_str(), "" | "native" | "c" | "c++" | "rust" | "fortran")
     }
 
+    /// The language of a frame that shows the source of the next one's generated C.
+    pub const CYTHON: &str = "cython";
+
     pub(crate) fn is_skippable(&self) -> bool {
         self.internal && !self.own
     }

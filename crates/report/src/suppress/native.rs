@@ -122,7 +122,7 @@ fn matches_tail(pattern: &Glob, path: &str) -> bool {
 
 /// A rule that suppresses this finding, ready to paste. It has no line numbers or folders, so it outlives edits.
 pub fn rule_for(finding: &Finding) -> String {
-    let mut frames = String::new();
+    let (finding, mut frames) = (&*finding.as_compiled(), String::new());
     for (role, chosen) in finding.telling_frames(Grouping::Line) {
         for frame in chosen {
             frames += &format!("  {}: {}\n", role.name(), frame_pattern(frame));

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Ink, Style};
 use crate::stack::file_name;
-use crate::wording::{counted, grouped, some_of, test_list};
+use crate::wording::{counted, grouped, size, some_of, test_list};
 use crate::{Coverage, Ending, Finding, Instrumented, Kind, Occasion, Profile, Report, Reproduction, Suppressor};
 
 /// The JSON report and the page have those of all errors.
@@ -41,11 +41,15 @@ fn was_checked(report: &Report) -> bool {
 pub(crate) fn verdict(report: &Report) -> String {
     let coverage = &report.coverage;
     let mut verdict = match report.errors().count() as u64 {
+        0 if report.failure.as_deref() == Some(Report::UNFINISHED) && coverage.processes > 0 => {
+            "no errors so far".to_owned()
+        }
         0 if report.failure.is_some() => "the check failed".to_owned(),
         0 if coverage.processes == 0 => "nothing was checked: no process ran with seamsan's heap".to_owned(),
         0 if let Some(signal) = fatal_fault(report) => {
             format!("the command died of {signal}, and was checked only so far")
         }
+        0 if coverage.sample_interval.is_some() => "no errors in the sample".to_owned(),
         0 if coverage.unwatched.is_empty() => "no errors".to_owned(),
         0 => "no errors in what was watched".to_owned(),
         errors => format!("{} ({})", counted(errors, "error"), kinds(report.errors())),
@@ -178,6 +182,9 @@ fn kinds<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
 
 /// The blocks that matter most, if they were counted. Most of the others are an interpreter's own.
 fn guarded(coverage: &Coverage) -> String {
+    if let Some(interval) = coverage.sample_interval {
+        return format!("; sampled: {}, one in each {} allocated", counted(coverage.blocks, "block"), size(interval));
+    }
     let part = |guarded, all, noun| (all > 0).then(|| format!("{} of {}", share(guarded, all), counted(all, noun)));
     let buffers = part(coverage.guarded_buffers, coverage.buffers, "buffer");
     let own = part(coverage.guarded_own_blocks, coverage.own_blocks, "block").map(|it| it + " from own code");

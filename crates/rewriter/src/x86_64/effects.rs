@@ -68,6 +68,9 @@ pub fn effect(machine: &Machine, is_fixed: bool) -> Option<Effect> {
     let constant = machine.try_immediate(1).ok().map(|number| number as i64);
     let is_word = machine.memory_size().size() == size_of::<u64>();
     Some(match (machine.mnemonic(), register(0), register(1)) {
+        _ if machine.is_string_instruction() && machine.op0_kind() == OpKind::MemoryESRDI => {
+            Effect::Advance(Register(Named::RDI.number() as u8))
+        }
         (Mnemonic::Lea, Some(to), _) => Effect::Compute { to, sum: memory()? },
         (Mnemonic::Mov, Some(to), Some(from)) => Effect::Compute { to, sum: Address::at(from, 0) },
         _ if matches!(machine.code(), Code::Mov_r32_imm32 | Code::Mov_rm64_imm32 | Code::Mov_r64_imm64) => {

@@ -25,13 +25,19 @@ struct File {
 }
 
 pub fn parse_command_line() -> Result<Cli> {
-    let mut words = memcheck::translate(std::env::args_os().collect());
+    parse(memcheck::translate(std::env::args_os().collect()))
+}
+
+pub fn parse(mut words: Vec<OsString>) -> Result<Cli> {
     let cli = Cli::try_parse_from(&words)?;
     let (action, options) = match &cli.action {
         Action::Run(arguments) => ("run", &arguments.target.config),
         Action::Hunt(arguments) => ("hunt", &arguments.target.config),
         Action::Report(arguments) => ("report", &arguments.config),
-        Action::Snapshot(_) | Action::Kernel(_) | Action::Completions { .. } | Action::Man { .. } => return Ok(cli),
+        // Each process that gets the variables reads the file for itself.
+        Action::Env(_) | Action::Snapshot(_) | Action::Kernel(_) | Action::Completions { .. } | Action::Man { .. } => {
+            return Ok(cli);
+        }
     };
     let file = match &options.config {
         Some(path) => Some(File::read(path.clone())?),

@@ -13,6 +13,7 @@ const STALE_POINTER: &str = "keep the block's owner alive for as long as the poi
 /// Where an access lies, seen from its block.
 enum Reach {
     Freed,
+    Returned,
     Before(u64),
     /// It starts inside, and is too long.
     Across,
@@ -22,6 +23,7 @@ enum Reach {
 fn reach(kind: Kind, offset: i64, size: u64) -> Reach {
     match kind {
         Kind::UseAfterFree => Reach::Freed,
+        Kind::UseAfterReturn => Reach::Returned,
         Kind::BufferUnderflow => Reach::Before(offset.unsigned_abs()),
         _ => offset.unsigned_abs().checked_sub(size).map_or(Reach::Across, Reach::Past),
     }
@@ -29,6 +31,7 @@ fn reach(kind: Kind, offset: i64, size: u64) -> Reach {
 
 fn draft(event: Event, access: Access, block: &Block) -> (Draft, i64) {
     let kind = match block.free {
+        Some(_) if block.kind == seamsan_wire::BlockKind::Frame => Kind::UseAfterReturn,
         Some(_) => Kind::UseAfterFree,
         None if access.address < block.address => Kind::BufferUnderflow,
         None => Kind::BufferOverflow,
@@ -42,6 +45,7 @@ fn seen(access: Access, block: &Block) -> Draft {
     let (draft, offset) = draft(Event::Access, access, block);
     let cause = match reach(draft.finding.kind, offset, block.size) {
         Reach::Freed => STALE_POINTER.into(),
+        Reach::Returned => "a local ends with its function. Return a copy, or an array that owns its data.".into(),
         Reach::Before(_) => "look for an index that can be negative, such as -1 for \"not found\".".into(),
         Reach::Across => {
             "the length does not fit the block. Check its unit, and whether it counts a terminator.".into()
@@ -123,6 +127,7 @@ pub fn sentence(draft: &Draft) -> Option<String> {
         Reach::Freed if block.kind == BlockKind::Mapping => format!(" of {what} that was already unmapped"),
         Reach::Freed if draft.freer == Freer::Collector => format!(" of {what} that the collector had freed"),
         Reach::Freed => format!(" of {what} that was already freed{}", by_cleanup(draft, "")),
+        Reach::Returned => format!(" of {what} whose function had returned"),
         Reach::Before(distance) => format!(", {} before the start of {what} of {size}", bytes(distance)),
         Reach::Across => format!(" from offset {} of {what} of only {size}", signed(offset)),
         Reach::Past(0) => format!(" just past the end of {what} of {size}"),

@@ -1,5 +1,6 @@
 //! The suppressions and the baseline, which turn known errors into notes.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use anyhow::Result;
@@ -47,6 +48,11 @@ impl Filter {
     }
 
     pub fn apply(&mut self, finding: &mut Finding) {
+        if let Cow::Owned(mut compiled) = finding.as_compiled() {
+            self.apply(&mut compiled);
+            *finding = Finding { stacks: std::mem::take(&mut finding.stacks), ..compiled };
+            return;
+        }
         if !self.suppressions.apply(finding)
             && let Some(Excuse { reason, source }) = built_in(finding)
         {

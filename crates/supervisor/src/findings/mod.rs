@@ -159,6 +159,7 @@ pub fn block_of(block: &seamsan_wire::Block) -> Block {
         seamsan_wire::BlockKind::Plain => BlockKind::Plain,
         seamsan_wire::BlockKind::Object => BlockKind::Object,
         seamsan_wire::BlockKind::NumpyBuffer => BlockKind::NumpyBuffer,
+        seamsan_wire::BlockKind::Frame => BlockKind::Frame,
         seamsan_wire::BlockKind::Mapping => BlockKind::Mapping,
     };
     Block { address: block.address, size: block.size, description, kind, allocator, guarded: block.guarded }

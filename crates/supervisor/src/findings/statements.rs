@@ -2,6 +2,9 @@
 
 use seamsan_report::{Frame, Sources};
 
+/// Compilers write these out in place.
+const COPIES: [&str; 4] = ["memcpy(", "memmove(", "memset(", "strcpy("];
+
 /// The frames of the instruction itself: the inlined ones, and the function that holds them.
 pub fn at_instruction(stack: &[Frame]) -> &[Frame] {
     &stack[..stack.iter().position(|frame| !frame.inlined).map_or(stack.len(), |last| last + 1)]
@@ -24,11 +27,14 @@ fn is_in_name(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
 }
 
-/// The names that an index follows, each once and in lower case. In Fortran they include those of functions.
+/// The names that an index follows, or that a copy is given first, each once and in lower case. In Fortran they include those of functions.
 pub fn subscripted(text: &str, language: &str) -> Vec<String> {
     let before_brackets =
         text.match_indices(if language == "fortran" { '(' } else { '[' }).map(|(at, _)| text[..at].trim_end());
     let names = before_brackets.filter_map(|before| before.rsplit(|character| !is_in_name(character)).next());
+    let after_copies = COPIES.iter().flat_map(|call| text.split(call).skip(1));
+    let names =
+        names.chain(after_copies.filter_map(|rest| rest.trim_start().split(|character| !is_in_name(character)).next()));
     let mut names: Vec<_> = names.filter(|name| !name.is_empty()).map(str::to_lowercase).collect();
     names.sort();
     names.dedup();
@@ -58,6 +64,7 @@ mod tests {
     #[test]
     fn subscripts_are_found_by_their_language() {
         assert_eq!(subscripted("out[i] = limits [f(x)] + out[2][3];", "c"), ["limits", "out"]);
+        assert_eq!(subscripted("memcpy(value, packet + 2, length);", "c"), ["value"]);
         assert_eq!(subscripted("Pressure(k) = (a + b)", "fortran"), ["pressure"]);
     }
 

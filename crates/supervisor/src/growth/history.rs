@@ -90,7 +90,9 @@ impl History {
             return None;
         }
         let until_ending = microseconds(own_time.saturating_sub(TIME_TO_END));
-        let by_work = self.by_work.rise(site, self.work).filter(|it| self.by_time.has_lasted(site, it, until_ending));
+        // A service that grew for long and then went idle has still grown.
+        let has_lasted = |rise: &Rise| rise.is_long() || self.by_time.has_lasted(site, rise, until_ending);
+        let by_work = self.by_work.rise(site, self.work).filter(has_lasted);
         by_work.or_else(|| {
             self.by_time.rise(site, microseconds(own_time)).filter(|it| self.by_work.has_lasted(site, it, self.work))
         })
@@ -222,6 +224,7 @@ mod tests {
         let loaded = || Life::default().importing(3.0, 5e6).holding(40, 0.2, 4e5, to_100_mb);
         let idle = loaded().idle(2.0);
         assert!(!idle.grows() && idle.is_doubtful());
+        assert!(Life::default().holding(60, 60.0, 4e5, to_100_mb).idle(30_000.0).grows(), "a service at night");
         let working = loaded().holding(20, 2.0, 4e5, |_| 100.0 * MB);
         assert!(!working.grows() && !working.is_doubtful());
         let late = Life::default().holding(50, 5.0, 4e6, |_| 0.0).holding(8, 0.5, 4e5, to_100_mb);

@@ -39,6 +39,13 @@ impl Record {
         self.history.is_long_enough()
     }
 
+    /// For a process that runs on. Only a long rise is told before its end.
+    pub fn judge_so_far(&self, directory: &Path, symbolizer: &mut Symbolizer) -> Vec<Finding> {
+        let rise_of = |&site| self.history.sure_rise(site, self.clock.own_time());
+        let is_long = self.facts.keys().filter_map(rise_of).any(|rise| rise.is_long());
+        if is_long { self.judge(directory, symbolizer).findings } else { Vec::new() }
+    }
+
     pub fn judge(&self, directory: &Path, symbolizer: &mut Symbolizer) -> Judgement {
         let rise_of = |(&site, facts)| Some((self.history.sure_rise(site, self.clock.own_time())?, facts));
         let mut rising: Vec<(_, &SiteFacts)> = self.facts.iter().filter_map(rise_of).collect();

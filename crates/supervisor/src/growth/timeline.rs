@@ -76,6 +76,13 @@ pub struct Rise {
     pub allocating_steps: usize,
 }
 
+impl Rise {
+    /// Few programs take so long to load their data.
+    pub fn is_long(&self) -> bool {
+        self.time >= Duration::from_secs(10)
+    }
+}
+
 fn new_peaks(series: impl Iterator<Item = u64>) -> usize {
     let (mut most, mut count) = (0, 0);
     for bytes in series {

@@ -71,7 +71,7 @@ impl Hunt<'_> {
         Ok((behaviour, outcome))
     }
 
-    fn observe_with(&mut self, checks: &Checks) -> Result<(Behaviour, Outcome)> {
+    pub(super) fn observe_with(&mut self, checks: &Checks) -> Result<(Behaviour, Outcome)> {
         if self.is_out_of_time() {
             return Ok(Default::default());
         }

@@ -5,6 +5,7 @@ mod confirm;
 mod fills;
 mod input;
 mod strategy;
+mod turns;
 
 use std::collections::BTreeSet;
 use std::process::{ExitCode, Stdio};
@@ -12,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use seamsan_report::{Ending, Finding, Kind, Reproduction};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
@@ -38,6 +39,8 @@ struct Hunt<'a> {
     /// The run with the user's own settings, and how long it took.
     first: Option<(Outcome, Duration)>,
     best: Option<Lead>,
+    /// The best lead rests on many runs, and no single one repeats it.
+    has_proved_race: bool,
     /// What the later runs left unchecked.
     gaps: BTreeSet<String>,
 }
@@ -50,6 +53,7 @@ struct Lead {
 }
 
 pub fn command(arguments: &HuntArguments, library: &[u8]) -> Result<ExitCode> {
+    ensure!(!arguments.target.checks.production, "a hunt checks all that it can, so it can't take --production");
     let interruption = Arc::default();
     for signal in run::catchable(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM]) {
         signal_hook::flag::register_usize(signal, Arc::clone(&interruption), signal as usize)
@@ -64,6 +68,7 @@ pub fn command(arguments: &HuntArguments, library: &[u8]) -> Result<ExitCode> {
         runs: 0,
         first: None,
         best: None,
+        has_proved_race: false,
         gaps: BTreeSet::new(),
     };
     let passes = arguments.repeat.unwrap_or(if hunt.deadline.is_some() { u64::MAX } else { 1 });
@@ -81,7 +86,9 @@ pub fn command(arguments: &HuntArguments, library: &[u8]) -> Result<ExitCode> {
             break;
         }
     }
+    hunt.blame_instrumenting()?;
     match hunt.best.take() {
+        Some(lead) if hunt.has_proved_race => hunt.report(lead.outcome, true),
         Some(lead) => hunt.report_error(lead),
         None => hunt.report_nothing(),
     }
@@ -110,13 +117,55 @@ impl Hunt<'_> {
             if checks.gc_stress != base.gc_stress && !self.had_collector() {
                 continue;
             }
+            if checks.races != base.races && !self.may_catch_races() {
+                continue;
+            }
             if self.is_over() {
                 self.gaps.extend(is_first_pass.then(|| "the hunt ended before it had tried every setting".into()));
                 break;
             }
             if self.try_settings(&checks)? {
+                self.test_thread_safety()?;
                 self.look_closer()?;
             }
+        }
+        Ok(())
+    }
+
+    fn may_catch_races(&self) -> bool {
+        self.first
+            .as_ref()
+            .is_some_and(|(first, _)| first.had_threads && !first.report.coverage.instrumented.is_empty())
+    }
+
+    fn test_thread_safety(&mut self) -> Result<()> {
+        if let Some(lead) = self.best.take() {
+            self.best = Some(self.prove_race(&lead)?.inspect(|_| self.has_proved_race = true).unwrap_or(lead));
+        }
+        Ok(())
+    }
+
+    /// Whether a crash beside instrumented code comes without that too. If not, it is seamsan's own doing.
+    fn blame_instrumenting(&mut self) -> Result<()> {
+        const TRIALS: usize = 2;
+        let is_suspect =
+            |lead: &&Lead| lead.error.kind == Kind::Crash && !lead.outcome.report.coverage.instrumented.is_empty();
+        let Some(suspect) = self.best.as_ref().filter(is_suspect).map(|lead| lead.checks.clone()) else {
+            return Ok(());
+        };
+        let plain = Checks { instrument: vec![Checks::NO_MODULES.into()], races: false, ..suspect.clone() };
+        for checks in [&plain, &suspect].repeat(TRIALS) {
+            let has_failed =
+                main_error(&self.run(checks)?.report).is_some_and(|it| Precision::of(it) > Precision::Leak);
+            if has_failed == (*checks == plain) || self.is_out_of_time() {
+                return Ok(());
+            }
+        }
+        let sentence = "it did not crash with --instrument none. If it never does without seamsan, please report that.";
+        for error in self.best.iter_mut().flat_map(|lead| &mut lead.outcome.report.findings).filter(|it| it.is_error())
+        {
+            error.help.retain(|help| !help.contains("--instrument none"));
+            error.help.push(sentence.into());
         }
         Ok(())
     }
@@ -157,7 +206,8 @@ impl Hunt<'_> {
     fn launch(&mut self, output: Option<[Stdio; 2]>) -> Result<Launch> {
         self.runs += 1;
         let patience = self.first.as_ref().map(|(_, time)| Instant::now() + PATIENCE + *time * MAX_SLOWDOWN);
-        Ok(Launch { input: self.input.rewind()?, output, deadline: self.deadline.into_iter().chain(patience).min() })
+        let deadline = self.deadline.into_iter().chain(patience).min();
+        Ok(Launch { input: self.input.rewind()?, output, deadline, attached: None })
     }
 
     fn run(&mut self, checks: &Checks) -> Result<Outcome> {

@@ -13,6 +13,7 @@ pub fn ladder(base: &Checks) -> Vec<Checks> {
     distinct([
         base.clone(),
         Checks { gc_stress: true, ..base.clone() },
+        Checks { races: true, ..base.clone() },
         instrumented(base),
         Checks {
             guard: if base.guard == GuardSide::After { GuardSide::Before } else { GuardSide::After },

@@ -7,26 +7,29 @@ use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::LazyLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::{SigSet, Signal, kill, raise};
-use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::{Pid, getpgid, getppid, getsid};
 use seamsan_report::Ending;
 use seamsan_wire::RUN_VARIABLE;
-use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
 use super::program::Refusal;
-use super::{WatchList, inherited, library};
-
-const PASSED_ON: [i32; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
+use super::{Attached, WatchList, inherited, library, signals};
 
 /// The limits on open files that seamsan was started with.
 static GIVEN_FILE_LIMITS: LazyLock<Option<(u64, u64)>> = LazyLock::new(|| getrlimit(Resource::RLIMIT_NOFILE).ok());
+
+/// The supervisor holds every module open. The command keeps the limit that it was given.
+pub fn limit_files(choose: fn(u64, u64) -> u64) {
+    GIVEN_FILE_LIMITS.map(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, choose(soft, hard), hard));
+}
 
 /// How the command is started. By default it has seamsan's own streams, and all the time it wants.
 #[derive(Default)]
@@ -35,6 +38,8 @@ pub struct Launch {
     /// For its output and its errors.
     pub output: Option<[Stdio; 2]>,
     pub deadline: Option<Instant>,
+    /// The command is running already, and waits to be let in.
+    pub attached: Option<Attached>,
 }
 
 pub struct Child {
@@ -45,14 +50,8 @@ pub struct Child {
 
 impl Child {
     pub fn spawn(command: &[OsString], library: &Path, run_folder: &Path, launch: Launch) -> Result<Self> {
-        // The command may catch or wait for a signal that it starts with ignored or blocked.
-        let caught = || PASSED_ON.into_iter().chain([SIGCHLD]);
-        let signals = SignalsInfo::new(caught()).context("can't catch signals")?;
-        caught().flat_map(Signal::try_from).collect::<SigSet>().thread_unblock().context("can't catch signals")?;
-        // The supervisor holds every module open. The command keeps the limit that it was given.
-        let limit_files = |choose: fn(u64, u64) -> u64| {
-            GIVEN_FILE_LIMITS.map(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, choose(soft, hard), hard))
-        };
+        // A deadline must pass even while the command is stopped.
+        let signals = signals::catch(launch.deadline.is_none()).context("can't catch signals")?;
         limit_files(u64::min);
         let [output, errors] = launch.output.unwrap_or_else(|| [Stdio::inherit(), Stdio::inherit()]);
         let process = inherited::pass_on(&mut Command::new(&command[0]))
@@ -110,8 +109,11 @@ impl Child {
                     None => matches!(origin.signal, SIGHUP | SIGALRM),
                 };
                 if origin.signal != SIGCHLD && is_for_us_alone {
-                    let _ = kill(Pid::from_raw(self.process.id() as i32), Signal::try_from(origin.signal).ok());
+                    signals::send(self.pid(), origin.signal);
                 }
+            }
+            if std::process::id() == 1 {
+                reap_orphans(self.pid(), watch_list);
             }
         }
     }
@@ -123,8 +125,21 @@ fn share_stop(command: Pid) {
     if let Ok(WaitStatus::Stopped(_, signal)) = waitid(Id::Pid(command), WaitPidFlag::WSTOPPED | WaitPidFlag::WNOHANG)
         && is_job_of_a_shell()
     {
-        let _ = raise(signal);
+        signals::stop_by(signal);
         let _ = kill(command, Signal::SIGCONT);
+    }
+}
+
+/// A container's first process inherits them.
+fn reap_orphans(command: u32, watch_list: &WatchList) {
+    /// A child that the supervisor has started for itself is reaped by its own thread long before.
+    const GRACE: Duration = Duration::from_millis(100);
+    let ended = || waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT).ok()?.pid();
+    while let Some(pid) = ended().filter(|pid| pid.as_raw() as u32 != command) {
+        if !watch_list.knows(pid.as_raw() as u32) {
+            std::thread::sleep(GRACE);
+        }
+        let _ = waitpid(pid, Some(WaitPidFlag::WNOHANG));
     }
 }
 

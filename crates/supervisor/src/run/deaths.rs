@@ -11,10 +11,10 @@ use super::analyst::Analyst;
 use crate::findings::crash_signal_name;
 
 /// `ending` is that of the command's own process, the `root`.
-pub fn judge(run: &Run, analyst: &mut Analyst, root: u32, ending: Ending) {
+pub fn judge(run: &Run, analyst: &mut Analyst, root: u32, ending: Option<Ending>) {
     let mut deaths = run.watch_list.unreported_deaths();
     deaths.retain(|&(dead, _)| dead != root);
-    if let Ending::Signal(signal) = ending
+    if let Some(Ending::Signal(signal)) = ending
         && !analyst.root_crashed()
     {
         deaths.push((root, signal));
@@ -24,7 +24,7 @@ pub fn judge(run: &Run, analyst: &mut Analyst, root: u32, ending: Ending) {
     for (pid, fault) in run.watch_list.take_fatal_faults() {
         // A handler may also jump back into the program, which ends much later.
         let was_killed = signals.get(&pid).is_some_and(|&signal| crash_signal_name(signal).is_none());
-        let has_succeeded = pid == root && ending == Ending::ExitCode(0);
+        let has_succeeded = pid == root && ending == Some(Ending::ExitCode(0));
         if !was_killed && !has_succeeded {
             signals.remove(&pid);
             analyst.judge(&fault, pid);

@@ -26,12 +26,13 @@ impl RunFolder {
     pub fn create() -> Result<Self> {
         let is_usable = |parent: &std::path::PathBuf| parent.is_absolute() && parent.as_os_str().len() <= MAX_PARENT;
         let parent = Some(std::env::temp_dir()).filter(is_usable).unwrap_or_else(|| "/tmp".into());
-        let folder =
-            tempfile::Builder::new().prefix("seamsan-").permissions(Permissions::from_mode(0o700)).tempdir_in(&parent);
-        Ok(Self {
-            folder: folder.with_context(|| format!("can't make a folder in {}", parent.display()))?,
-            state: None,
-        })
+        let make_in = |parent: &Path| {
+            tempfile::Builder::new().prefix("seamsan-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)
+        };
+        // A container with a read-only root still has this.
+        let folder = make_in(&parent).or_else(|error| make_in(Path::new("/dev/shm")).map_err(|_| error));
+        let advice = || format!("can't make a folder in {}; set TMPDIR to one that can be written", parent.display());
+        Ok(Self { folder: folder.with_context(advice)?, state: None })
     }
 
     pub fn path(&self) -> &Path {

@@ -159,7 +159,7 @@ fn serve(target: &Target, program: &Path, messages: &[Vec<u8>]) -> (Report, usiz
         seamsan_wire::decode::<Reply>(|buffer| stream.read_exact(buffer).is_ok()).is_ok()
     };
     let mut analyst = Analyst::new(&run, 1, Manner::Silent, &output, &mut filter, &mut report);
-    let answered = server.serve(|| messages.iter().filter(is_answered).count(), |job| analyst.handle(job));
+    let answered = server.serve(|| messages.iter().filter(is_answered).count(), &mut analyst, |_| {});
     analyst.finish();
     report.coverage = run.watch_list.coverage(&run.modules, &folder.counters().unwrap());
     assert!(report.findings.iter().all(|finding| !output.plain_text(finding).contains('\x1b')));

@@ -1,8 +1,10 @@
 //! One run of a command, from the checks before it to the report after it.
 
 mod analyst;
+mod attached;
 mod child;
 mod deaths;
+mod family;
 mod folder;
 mod fork_waits;
 #[cfg(test)]
@@ -12,10 +14,13 @@ mod library;
 mod life;
 mod mailbox;
 mod memory;
+mod origins;
 mod program;
 mod requests;
+mod root;
 mod server;
 mod settings;
+mod signals;
 mod snapshots;
 mod stragglers;
 mod test_log;
@@ -26,7 +31,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use seamsan_report::{Finding, Report, SCHEMA};
+use seamsan_report::{Coverage, Finding, Report, SCHEMA};
 use seamsan_wire::{ERROR_STATUS, Settings, counter};
 
 use crate::FAILURE_STATUS;
@@ -37,11 +42,15 @@ use crate::instrumenting::Instrumenter;
 use crate::modules::Modules;
 use crate::output::Output;
 use analyst::Analyst;
+pub use attached::Attached;
 pub use child::{Launch, end_like};
 use folder::RunFolder;
 pub use inherited::catchable;
+pub use library::install as install_library;
 use program::Refusal;
+use root::Root;
 use server::Server;
+pub use settings::check_options;
 use watch_list::WatchList;
 
 /// What the threads of a run share.
@@ -56,12 +65,32 @@ pub struct Run<'a> {
     draws_profile: bool,
     snapshots: snapshots::Snapshots,
     forks: fork_waits::Forks,
+    departures: attached::Departures,
 }
 
 impl<'a> Run<'a> {
     fn new(checks: &'a Checks, settings: Settings, instrumenter: Instrumenter) -> Self {
-        let (modules, watch_list, growth, snapshots, forks) = Default::default();
-        Self { checks, settings, modules, watch_list, instrumenter, growth, draws_profile: false, snapshots, forks }
+        let (modules, watch_list, growth, snapshots, forks, departures) = Default::default();
+        Self {
+            checks,
+            settings,
+            modules,
+            watch_list,
+            instrumenter,
+            growth,
+            draws_profile: false,
+            snapshots,
+            forks,
+            departures,
+        }
+    }
+
+    fn coverage(&self, counters: &[u64]) -> Coverage {
+        Coverage {
+            guard_method: if self.settings.use_mprotect { "mprotect" } else { "madvise" }.into(),
+            sample_interval: self.settings.sample_interval,
+            ..self.watch_list.coverage(&self.modules, counters)
+        }
     }
 }
 
@@ -87,6 +116,7 @@ pub struct Outcome {
     pub report: Report,
     failure_status: Option<u8>,
     pub had_collector: bool,
+    pub had_threads: bool,
     pub timed_out: bool,
     /// The sites that a hunt's fill has chosen.
     pub filled: BTreeMap<u32, Finding>,
@@ -98,19 +128,23 @@ impl Outcome {
     }
 }
 
-pub fn command(arguments: &RunArguments, library: &[u8]) -> Result<ExitCode> {
+pub fn command(arguments: &RunArguments, library: &[u8], attached: Option<Attached>) -> Result<ExitCode> {
     let manner = if arguments.gdb { Manner::PrintAndHold } else { Manner::Print };
     let mut runner = Runner::new(&arguments.target, library, manner)?;
-    let mut outcome = runner.run(&arguments.target.checks, Launch::default());
+    let is_attached = attached.is_some();
+    let mut outcome = runner.run(&arguments.target.checks, Launch { attached, ..Launch::default() });
     outcome.report.coverage.unwatched.extend(crate::config::passed_over(&arguments.target.config));
+    // Every small command in a container may have the variables.
+    if is_attached && outcome.report.errors().next().is_none() && outcome.report.failure.is_none() {
+        return runner.output.write_files(&outcome.report).map(|()| ExitCode::SUCCESS);
+    }
     runner.finish(&outcome)
 }
 
 impl<'a> Runner<'a> {
     pub fn new(target: &'a Target, library: &'a [u8], manner: Manner) -> Result<Self> {
         let (mut output, filter) = (Output::prepare(&target.output)?, Filter::load(&target.output)?);
-        let failure = Some("the run did not finish: seamsan was killed, or is still running".into());
-        output.begin(&Report { failure, ..new_report(&target.command) })?;
+        output.begin(&Report { failure: Some(Report::UNFINISHED.into()), ..new_report(&target.command) })?;
         Ok(Self { target, library, output, filter, manner })
     }
 
@@ -136,70 +170,57 @@ impl<'a> Runner<'a> {
 }
 
 fn new_report(command: &[OsString]) -> Report {
-    const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
     Report {
         schema: SCHEMA,
         version: env!("CARGO_PKG_VERSION").into(),
         command: command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
         directory: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
         host: nix::unistd::gethostname().ok().map(|name| name.to_string_lossy().into_owned()),
-        rank: RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok()),
+        rank: origins::rank(|name| std::env::var(name).ok()),
         ..Report::default()
     }
 }
 
 /// Runs the command and fills in the report. An error means that it was not checked, or not as was asked.
 fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Outcome) -> Result<()> {
-    let (command, report) = (&runner.target.command, &mut outcome.report);
-    program::check_command(&command[0])?;
+    let (command, report, is_attached) = (&runner.target.command, &mut outcome.report, launch.attached.is_some());
     let mut folder = RunFolder::create()?;
-    let library = library::unpack(runner.library, folder.path())?;
+    let library = match &launch.attached {
+        Some(attached) => attached.library.clone(),
+        None => {
+            program::check_command(&command[0])?;
+            library::unpack(runner.library, folder.path())?
+        }
+    };
     let mut settings = settings::for_run(command, checks, &library, runner.filter.expects_faults())?;
     let draws_profile = runner.output.wants_profile();
-    settings.profiles |= draws_profile;
-    let listener = folder.open(&settings)?;
+    (settings.profiles, settings.is_attached) = (settings.profiles || draws_profile, is_attached);
+    let (listener, events) = (folder.open(&settings)?, runner.output.open_events()?);
     let instrumenter = Instrumenter::new(checks, library::folders_for_copies(folder.path()))?;
     let run = Run { draws_profile, ..Run::new(checks, settings, instrumenter) };
     let server = Server::new(&run, listener);
 
-    let (launcher, mut adjusted) =
-        (which::which(&command[0]).ok().and_then(|it| program::launcher(&it)), command.clone());
-    if let Some(launcher) = launcher {
-        (launcher.adjust)(&mut adjusted);
-        run.watch_list.unwatched(launcher.gap.into());
-    }
-    let mut child = child::Child::spawn(&adjusted, &library, folder.path(), launch)?;
-    let pid = child.pid();
+    let mut root = Root::start(command, launch, &run, &folder)?;
+    let (pid, is_launcher) = (root.pid(), root.is_launcher());
     let mut analyst = Analyst::new(&run, pid, runner.manner, &runner.output, &mut runner.filter, report);
-    let wait = || {
-        let ending = std::thread::scope(|scope| {
-            let (_keeps_ticking, until) = std::sync::mpsc::channel();
-            scope.spawn(|| folder.count_ticks(until));
-            let (_keeps_watching, until) = std::sync::mpsc::channel();
-            scope.spawn(|| run.forks.watch(until));
-            child.wait(&run.watch_list)
-        });
-        (ending, stragglers::wait(&run.watch_list, &folder, checks.wait_children, || child.is_interrupted()))
-    };
-    let (ending, survivors) = server.serve(wait, |job| analyst.handle(job));
-    let (ending, timed_out) = ending?;
+    analyst.live.events = events.filter(|_| runner.manner != Manner::Silent);
+    let ended = server.serve(|| root.wait(&run, &folder), &mut analyst, |analyst| analyst.publish_if_due(&folder))?;
     let counters = folder.counters()?;
     analyst.add_repeats(&counters);
-    deaths::judge(&run, &mut analyst, pid, ending);
+    deaths::judge(&run, &mut analyst, pid, ended.ending);
     outcome.filled = std::mem::take(&mut analyst.filled);
     let foreign_functions = analyst.foreign_functions();
     let unfinished_tests = analyst.finish();
-    (outcome.timed_out, outcome.had_collector) = (timed_out, counters[counter::MANAGED_PROCESSES] > 0);
+    (outcome.timed_out, outcome.had_collector) = (ended.timed_out, counters[counter::MANAGED_PROCESSES] > 0);
+    outcome.had_threads = counters[counter::THREADED] > 0;
 
-    report.ending = Some(ending);
+    report.ending = ended.ending;
     if runner.output.keeps_notes() {
         report.modules = crate::findings::library::modules_of_errors(report, &run.modules);
     }
-    report.coverage = run.watch_list.coverage(&run.modules, &counters);
-    (report.coverage.unfinished_tests, report.coverage.survivors) = (unfinished_tests, survivors);
-    report.coverage.foreign_functions = foreign_functions;
-    report.coverage.guard_method = if run.settings.use_mprotect { "mprotect" } else { "madvise" }.into();
-    let is_leak_checked = run.watch_list.was_leak_checked(pid) || launcher.is_some() && report.coverage.leak_checks > 0;
+    report.coverage =
+        Coverage { unfinished_tests, survivors: ended.survivors, foreign_functions, ..run.coverage(&counters) };
+    let is_leak_checked = run.watch_list.was_leak_checked(pid) || is_launcher && report.coverage.leak_checks > 0;
     if run.settings.check_leaks && !is_leak_checked && report.errors().next().is_none() {
         report.coverage.unwatched.push("the command ended without a leak check".into());
     }
@@ -208,7 +229,8 @@ fn check(runner: &mut Runner, checks: &Checks, launch: Launch, outcome: &mut Out
     ensure!(report.coverage.processes > 0, "the command never loaded seamsan's library, so nothing was watched");
     let undelivered = counters[counter::UNDELIVERED];
     ensure!(undelivered == 0, "{undelivered} findings were lost in a process that could not reach seamsan");
-    settings::check_own_names(&run, &counters)
+    // The same variables also reach processes that have nothing to do with that code.
+    if is_attached { Ok(()) } else { settings::check_own_names(&run, &counters) }
 }
 
 /// A sentence for each option that had nothing to work on.

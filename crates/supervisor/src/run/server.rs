@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::Scope;
 use std::time::Duration;
 
@@ -18,11 +18,14 @@ use seamsan_wire::memory::Snapshot;
 use seamsan_wire::{Cause, DecodeError, Incident, LostBlocks, Message, ModuleFacts, Place, Reply, TestEvent, TestHint};
 
 use super::Run;
+use super::analyst::Analyst;
 use super::mailbox::Mailbox;
 use crate::runtimes;
 
 /// How long a process may stall in the middle of a message.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// How often the analyst gets a turn while no process needs it.
+const IDLE_TURN: Duration = Duration::from_millis(500);
 const MAX_WAITING_THREADS: usize = 4;
 
 pub enum Work {
@@ -56,8 +59,14 @@ impl<'a> Server<'a> {
         Self { run, listener, mailbox, waiting_threads: AtomicUsize::new(0) }
     }
 
-    /// Serves until `wait` returns and every message that was sent by then is answered.
-    pub fn serve<T: Send>(&self, wait: impl FnOnce() -> T + Send, mut analyse: impl FnMut(Job) -> Reply) -> T {
+    /// Serves until `wait` returns and every message that was sent by then is answered. `publish` runs now and then, and
+    /// before each reply.
+    pub fn serve<T: Send>(
+        &self,
+        wait: impl FnOnce() -> T + Send,
+        analyst: &mut Analyst,
+        publish: impl Fn(&mut Analyst),
+    ) -> T {
         let (jobs, queue) = mpsc::channel();
         std::thread::scope(|scope| {
             let (mailed_jobs, (keeps_mailbox_open, until)) = (jobs.clone(), mpsc::channel());
@@ -75,8 +84,16 @@ impl<'a> Server<'a> {
                 let _ = nix::sys::socket::shutdown(self.listener.as_fd().as_raw_fd(), nix::sys::socket::Shutdown::Read);
                 result
             });
-            for (job, stream) in queue {
-                reply(stream, &analyse(job));
+            loop {
+                match queue.recv_timeout(IDLE_TURN) {
+                    Ok((job, stream)) => {
+                        let answer = analyst.handle(job);
+                        publish(analyst);
+                        reply(stream, &answer);
+                    }
+                    Err(RecvTimeoutError::Timeout) => publish(analyst),
+                    Err(RecvTimeoutError::Disconnected) => break,
+                }
             }
             waiter.join().expect("waiting does not panic")
         })
@@ -109,6 +126,9 @@ impl<'a> Server<'a> {
     fn converse(&self, mut stream: UnixStream, pid: u32, jobs: &Jobs) {
         let _ = (stream.set_read_timeout(Some(PATIENCE)), stream.set_write_timeout(Some(PATIENCE)));
         let message = match seamsan_wire::decode(|buffer| stream.read_exact(buffer).is_ok()) {
+            Ok(Message::Leaving { status }) => {
+                return self.run.departures.note(pid, status, stream, &self.run.watch_list);
+            }
             Ok(message) => message,
             Err(DecodeError::Closed) => return,
             Err(_) => {
@@ -123,8 +143,9 @@ impl<'a> Server<'a> {
 
     /// The reply, or the work that the analyst must do to find it.
     fn answer(&self, pid: u32, message: Message) -> Result<Reply, Work> {
-        let Run { settings, modules, watch_list, instrumenter, growth, draws_profile, snapshots, forks, checks } =
-            self.run;
+        let Run {
+            settings, modules, watch_list, instrumenter, growth, draws_profile, snapshots, forks, checks, ..
+        } = self.run;
         fn path(bytes: &[u8]) -> &Path {
             Path::new(OsStr::from_bytes(bytes))
         }
@@ -205,7 +226,7 @@ impl<'a> Server<'a> {
                 watch_list.started(pid, path(&program));
             }
             Message::Other { sender, pid: other, event } if sender == pid => watch_list.learn(other, event),
-            Message::Other { .. } => {}
+            Message::Other { .. } | Message::Leaving { .. } => {}
             Message::ExecFailed => watch_list.exec_failed(pid),
             Message::Unwatched(sentence) => watch_list.unwatched(sentence),
             Message::AllocatorDealtWith(module) => watch_list.allocator_dealt_with(module),

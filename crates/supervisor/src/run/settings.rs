@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use seamsan_wire::{Fill, Pattern, Settings, counter, ownership};
 
 use super::{Run, memory};
-use crate::cli::{Checks, GuardMethod, GuardSide, Leaks};
+use crate::cli::{Checks, GuardMethod, GuardSide, Leaks, OnError};
 use crate::ipython;
 
 /// Programs that have a plug-in, or start one that has. It goes on after an error, so what blocks held that were freed
@@ -60,13 +60,22 @@ pub fn check_own_names(run: &Run, counters: &[u64]) -> Result<()> {
     }
 }
 
+pub fn check_options(checks: &Checks) -> Result<()> {
+    ensure!(checks.own.len() <= counter::MAX_OWN, "--own can be given {} times at most", counter::MAX_OWN);
+    ensure!(
+        !checks.production || checks.on_error() != OnError::Stop,
+        "--production never stops a process, so it can't take --on-error stop"
+    );
+    Ok(())
+}
+
 pub fn for_run(command: &[OsString], checks: &Checks, library: &Path, expects_faults: bool) -> Result<Settings> {
     let has_advice = seamsan_platform::sys::has_guard_advice();
     ensure!(
         has_advice || checks.guard_method != Some(GuardMethod::Madvise),
         "--guard-method madvise needs Linux 6.13 or later"
     );
-    ensure!(checks.own.len() <= counter::MAX_OWN, "--own can be given {} times at most", counter::MAX_OWN);
+    check_options(checks)?;
     // A name with a slash is a path.
     let own = |name: &OsString| match name.as_bytes().contains(&b'/') {
         true => Path::new(name)
@@ -80,11 +89,18 @@ pub fn for_run(command: &[OsString], checks: &Checks, library: &Path, expects_fa
         directory: std::env::current_dir()?.into_os_string().into_vec(),
         own: checks.own.iter().map(|name| own(name).map(OsString::into_vec)).collect::<Result<_>>()?,
         thorough: checks.thorough,
+        sample_interval: checks.production.then_some(checks.sample_interval),
+        is_attached: false,
+        raises: checks.on_error() == OnError::Raise,
+        turns: checks.turns.iter().map(|call| (call.module.clone().into(), call.offset)).collect(),
         guarded_calls: checks.guard_site.iter().map(|call| call.offset).collect(),
         guard_before: checks.guard == GuardSide::Before,
         align: checks.align,
         use_mprotect: !has_advice || checks.guard_method == Some(GuardMethod::Mprotect),
-        survivable: checks.keep_going || expects_faults || has_runner(command) || ipython::is_started_by(command),
+        survivable: checks.on_error() != OnError::Stop
+            || expects_faults
+            || has_runner(command)
+            || ipython::is_started_by(command),
         check_leaks: checks.leaks != Leaks::Off,
         all_leaks: checks.leaks == Leaks::All,
         gc_stress: checks.gc_stress,

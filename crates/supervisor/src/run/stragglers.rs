@@ -18,7 +18,7 @@ const IDLE_WAIT: Duration = Duration::from_secs(1);
 /// The same for one that has left the session, as a daemon does.
 const DAEMON_WAIT: Duration = Duration::from_millis(100);
 /// For a child of `fork` to make itself known. It never does if the fork failed, or it was killed at once.
-const FORK_WAIT: Duration = Duration::from_millis(500);
+pub const FORK_WAIT: Duration = Duration::from_millis(500);
 const STEP: Duration = Duration::from_millis(5);
 
 /// With a `limit` it waits for all children, and else only for those that seem to be ending. Returns those that run on.

@@ -202,6 +202,14 @@ impl WatchList {
         watched.map(|(pid, ..)| pid).collect()
     }
 
+    /// Those that have seamsan's library or are about to, and have not ended.
+    pub fn alive(&self) -> BTreeSet<u32> {
+        let mut state = self.state();
+        state.settle_all();
+        let is_watched = |pid: &u32| state.processes.get(pid).is_some_and(|process| process.became_unwatched.is_none());
+        state.lives.keys().copied().filter(is_watched).collect()
+    }
+
     pub fn leaks_checked(&self, pid: u32) {
         let mut state = self.state();
         state.leak_checks += 1;

@@ -94,9 +94,18 @@ impl<'a> Symbolizer<'a> {
                     frame.internal = internal || is_start_up(frame);
                     frame.own = !frame.internal && self.is_own(frame, &module);
                 }
-                frames
+                if detail == Detail::Full { self.with_sources(frames, &module) } else { frames }
             }
         }
+    }
+
+    fn with_sources(&self, frames: Vec<Frame>, module: &ModuleFile) -> Vec<Frame> {
+        let directory = Path::new(OsStr::from_bytes(&self.settings.directory));
+        let with_source = |frame: Frame| {
+            let source = runtimes::ALL.iter().find_map(|runtime| runtime.source_of(&frame, directory));
+            source.map(|source| Frame { own: self.is_own(&source, module), ..source }).into_iter().chain([frame])
+        };
+        frames.into_iter().flat_map(with_source).collect()
     }
 
     fn is_own(&self, frame: &Frame, module: &ModuleFile) -> bool {

@@ -8,9 +8,10 @@ use seamsan_host::calls::HeldCall;
 use seamsan_host::heap;
 use seamsan_host::stacks::{self, Cursor};
 
-use super::super::ACTIVATION;
 use super::super::interpreter::{self, Interpreter};
-use super::call::{Call, Outcome, Role, Seen, Signature};
+use super::super::{ACTIVATION, dead_frames};
+use super::call::{Call, MAX_ARGUMENTS, Outcome, Role, Seen, Signature};
+use super::containers::items_of;
 use super::ending::Ending;
 use super::ledger::{self, count_of};
 use super::{results, small_integers};
@@ -207,6 +208,11 @@ pub fn leave(held: &mut HeldCall) {
         let (call, seen) = calls.current().filter(|(call, _)| call.held_at == held_at)?;
         let interpreter = interpreter::get()?;
         call.end(interpreter, seen);
+        // The result may be a tuple or a list of them.
+        if call.outcome == Outcome::Object && heap::is_ours(held.result) {
+            let results = [held.result].into_iter().chain(items_of(held.result).take(MAX_ARGUMENTS));
+            results.filter(|&it| heap::is_ours(it)).for_each(|it| dead_frames::check(interpreter, held, it));
+        }
         Ending { interpreter, call, seen, held }.judge();
         calls.end_calls_below(held_at + 1);
         Some(())

@@ -109,6 +109,7 @@ pub fn watch(interpreter: &Interpreter, module: &'static Module) {
 
 fn watch_own(interpreter: &Interpreter, module: &'static Module) {
     HAS_OWN_EXTENSION.store(true, Relaxed);
+    super::dead_frames::start();
     functions::find_in_data(module);
     let choose = |name: &[u8]| match name {
         b"PyIter_Next" => Some(&ITERATES),

@@ -79,7 +79,19 @@ def emit_line_tables(debuginfo: Any) -> None:
     plain = debuginfo.DummyDIBuilder
 
     def builder_for(**options: Any) -> Any:
+        if options.get("filepath") == "<string>":
+            options["filepath"] = file_of_parallel_loop() or "<string>"
         is_for_cpu = type(options["cgctx"]).__name__ == "CPUContext"
         return (LinesOnly if is_for_cpu else plain)(**options)
 
     debuginfo.DummyDIBuilder = builder_for
+
+
+def file_of_parallel_loop() -> str | None:
+    """A `prange` body becomes a function with no file, while the function that holds the loop is being lowered."""
+    frame: Any = sys._getframe()
+    while frame is not None:
+        if frame.f_code.co_filename.endswith("parfor_lowering.py") and "parfor" in frame.f_locals:
+            return getattr(getattr(frame.f_locals["parfor"], "loc", None), "filename", None)
+        frame = frame.f_back
+    return None

@@ -63,7 +63,7 @@ macro_rules! replacement {
 
 macro_rules! operators {
     ($($name:ident: |$first:ident, $second:pat_param, $caller:ident| $body:expr;)*) => {
-        const OPERATORS: &[&str] = &[$(stringify!($name)),*];
+        pub const OPERATORS: &[&str] = &[$(stringify!($name)),*];
         $(returning_or_jumping!(#[unsafe(no_mangle)] fn $name => |$first, $second, $caller| match replacement!($name) {
             Some(next) => Outcome { result: 0, jump: next.get() },
             None => $body.outcome(stringify!($name)),

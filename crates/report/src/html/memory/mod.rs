@@ -38,7 +38,7 @@ pub(super) fn section(report: &Report, directory: &Path) -> Markup {
     profiles.sort_by_key(|profile| profile.findings().next().is_none());
     let findings = report.findings.iter().map(|finding| (finding.fingerprint.as_str(), finding)).collect();
     let (drawn, all) = (profiles.len() as u64, report.coverage.processes.max(report.memory.len() as u64));
-    let own_origin = Origin { host: report.host.clone(), rank: report.rank };
+    let own_origin = Origin { host: report.host.clone(), rank: report.rank, worker: None };
     html! {
         @if !profiles.is_empty() {
             section #memory {
@@ -59,7 +59,7 @@ pub(super) fn section(report: &Report, directory: &Path) -> Markup {
     }
 }
 
-fn whereabouts(Origin { host, rank }: &Origin) -> Markup {
+fn whereabouts(Origin { host, rank, .. }: &Origin) -> Markup {
     html! {
         @if let Some(host) = host { " on " (printable(host)) }
         @if let Some(rank) = rank { ", rank " (rank) }

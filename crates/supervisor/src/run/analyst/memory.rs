@@ -1,5 +1,6 @@
 //! The analyst's part in growth, profiles and snapshots.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use nix::libc;
@@ -15,7 +16,7 @@ use crate::growth::{Judgement, Record};
 type Leak<'a> = (Finding, &'a LostBlocks);
 
 impl Analyst<'_> {
-    fn own_line(&self, finding: &Finding) -> Option<String> {
+    pub(super) fn own_line(&self, finding: &Finding) -> Option<String> {
         seamsan_report::own_line(&finding.stacks.alloc, Path::new(&self.report.directory))
     }
 
@@ -44,6 +45,7 @@ impl Analyst<'_> {
         };
         let Judgement { findings, fingerprints, doubts } =
             if self.run.checks.growth { record.judge(&directory, &mut self.symbolizer) } else { Judgement::default() };
+        self.settle_growth(pid, &findings);
         for mut finding in findings {
             self.absorb_leaks(&mut finding, leaks);
             self.record(finding, pid);
@@ -102,6 +104,13 @@ impl Analyst<'_> {
             }
             Err(reason) => report.coverage.unwatched.push(format!("leaks went unchecked in process {pid}: {reason}")),
         }
+        // Those of the processes that have ended go with the first.
+        let running = self.run.watch_list.running();
+        let is_shown = |had_it: u32| had_it == pid || running.first() == Some(&pid) && !running.contains(&had_it);
+        let earlier = self.errors_so_far().filter(|error| error.process.as_ref().is_some_and(|it| is_shown(it.pid)));
+        let known: HashSet<_> = report.findings.iter().map(|finding| finding.fingerprint.clone()).collect();
+        report.findings.extend(earlier.filter(|error| !known.contains(&error.fingerprint)).cloned());
+        report.coverage.sample_interval = self.run.settings.sample_interval;
         self.run.growth.with_record(pid, |record| record.clock.resume());
         report
     }

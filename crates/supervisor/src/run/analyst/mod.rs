@@ -1,5 +1,6 @@
 //! Turns each incident into a finding in the report, and gives its process the verdict.
 
+mod live;
 mod memory;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -7,12 +8,13 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use seamsan_report::{Finding, Kind, Report};
+use seamsan_report::{Finding, Index, Kind, Report};
 use seamsan_wire::{Cause, Incident, LostBlocks, Place, Reply, TestEvent, TestHint, Verdict, counter};
 
 use super::server::{Job, Work};
 use super::test_log::{TestLog, losses};
-use super::{Manner, Run, settings};
+use super::{Manner, Run, origins, settings};
+use crate::cli::OnError;
 use crate::declarations::Declarations;
 use crate::explainers::Explainers;
 use crate::findings::{self, Filter};
@@ -29,8 +31,10 @@ pub struct Analyst<'a> {
     symbolizer: Symbolizer<'a>,
     declarations: Declarations<'a>,
     explainers: Explainers,
-    /// The fingerprint whose repeats each counter holds.
-    counted: Vec<String>,
+    index: Index,
+    /// For each fingerprint, the counter of its repeats and how many of those the report has.
+    counted: HashMap<String, (u32, u64)>,
+    pub live: live::Live,
     root_crashed: bool,
     tests: TestLog,
     /// The fingerprints of errors that were left for a test runner to show, and that it has not asked for.
@@ -43,6 +47,8 @@ struct Recorded {
     fingerprint: String,
     is_error: bool,
     is_news: bool,
+    /// Only if errors become exceptions.
+    text: Option<String>,
 }
 
 impl<'a> Analyst<'a> {
@@ -56,7 +62,7 @@ impl<'a> Analyst<'a> {
     ) -> Self {
         let symbolizer = Symbolizer::new(&run.modules, &run.settings);
         let declarations = Declarations::new(&run.modules, &run.settings);
-        let (explainers, counted, tests, unshown, filled) = Default::default();
+        let (explainers, index, counted, live, tests, unshown, filled) = Default::default();
         let root_crashed = false;
         Self {
             run,
@@ -68,7 +74,9 @@ impl<'a> Analyst<'a> {
             symbolizer,
             declarations,
             explainers,
+            index,
             counted,
+            live,
             root_crashed,
             tests,
             unshown,
@@ -204,7 +212,7 @@ impl<'a> Analyst<'a> {
             Some(self.explainers.explain(failure, incident, &mut self.symbolizer))
         });
         let Some(mut finding) = explained else {
-            return Verdict { stop: false, is_error: false, hold: false, repeats: None };
+            return Verdict::default();
         };
         self.admit_instrumenting(&mut finding);
         let test = match incident.cause {
@@ -216,13 +224,14 @@ impl<'a> Analyst<'a> {
         // A process that crashes dies of its signal, as it would unwatched.
         let is_crash = matches!(&incident.cause, Cause::Signal(signal) if !matches!(signal.place, Place::Block | Place::Forgotten | Place::Poison | Place::Junk | Place::ClosedFile(_)));
         self.root_crashed |= pid == self.root && (is_crash || finding.kind == Kind::Crash);
-        let Recorded { fingerprint, is_error, is_news } = self.record(finding, pid);
+        let Recorded { fingerprint, is_error, is_news, text } = self.record(finding, pid);
         let hold = self.manner == Manner::PrintAndHold && is_error && is_news;
         if hold {
             output::say(&format!("process {pid} waits for a debugger: gdb -p {pid} -ex continue"));
         }
-        let stop = is_error && !is_crash && !self.run.checks.keep_going && !has_plug_in;
-        Verdict { stop, is_error, hold, repeats: self.repeat_counter(fingerprint) }
+        let stop = is_error && !is_crash && self.run.checks.on_error() == OnError::Stop && !has_plug_in;
+        let exception = text.filter(|_| is_error && !is_crash && !has_plug_in);
+        Verdict { stop, is_error, hold, repeats: self.repeat_counter(fingerprint), exception }
     }
 
     fn admit_instrumenting(&self, finding: &mut Finding) {
@@ -236,21 +245,36 @@ impl<'a> Analyst<'a> {
     }
 
     fn repeat_counter(&mut self, fingerprint: String) -> Option<u32> {
-        let known = self.counted.iter().position(|known| *known == fingerprint);
-        let index = known.unwrap_or(self.counted.len());
-        if known.is_none() && index < counter::MAX_REPEATS {
-            self.counted.push(fingerprint);
+        let next = self.counted.len();
+        if next < counter::MAX_REPEATS {
+            self.counted.entry(fingerprint.clone()).or_insert((next as u32, 0));
         }
-        (index < counter::MAX_REPEATS).then_some(index as u32)
+        self.counted.get(&fingerprint).map(|&(counter, _)| counter)
+    }
+
+    fn say_where(&self, finding: &mut Finding, pid: u32) {
+        finding.process = Some(self.run.watch_list.process(pid));
+        finding.labels.extend(self.output.labels());
+        if finding.is_error() {
+            finding.origins.extend(origins::of(pid, self.report.host.as_deref()));
+        }
+        if self.run.checks.production && matches!(finding.kind, Kind::Leak | Kind::Growth) {
+            let meaning =
+                if finding.kind == Kind::Leak { "these are only the samples" } else { "the sizes are estimates" };
+            finding.help.push(format!("{meaning}, since --production watches few of the blocks."));
+        }
     }
 
     /// Adds a finding, and prints it if it is a new error that no test will show.
     fn record(&mut self, mut finding: Finding, pid: u32) -> Recorded {
-        finding.process = Some(self.run.watch_list.process(pid));
+        self.say_where(&mut finding, pid);
         finding.set_fingerprint();
         self.filter.apply(&mut finding);
         self.tests.charge_to_processes(&mut finding, pid);
-        let (is_error, is_news) = (finding.is_error(), self.report.add(finding.clone()));
+        let (is_error, is_news) = (finding.is_error(), self.index.add(self.report, finding.clone()));
+        if is_error {
+            self.announce(&finding.fingerprint);
+        }
         let fails_test = is_error && self.tests.fail_tests(pid, &finding);
         match self.manner {
             _ if !is_error || !is_news => {}
@@ -258,7 +282,8 @@ impl<'a> Analyst<'a> {
             Manner::Print if fails_test => _ = self.unshown.insert(finding.fingerprint.clone()),
             Manner::Print | Manner::PrintAndHold => self.output.print_finding(&finding),
         }
-        Recorded { fingerprint: finding.fingerprint, is_error, is_news }
+        let text = self.run.settings.raises.then(|| self.output.plain_text(&finding));
+        Recorded { fingerprint: finding.fingerprint, is_error, is_news, text }
     }
 
     /// For a crash that its process could not report.
@@ -269,9 +294,11 @@ impl<'a> Analyst<'a> {
     }
 
     pub fn add_repeats(&mut self, counters: &[u64]) {
-        for (fingerprint, &repeats) in self.counted.iter().zip(&counters[counter::REPEATS..]) {
-            if let Some(finding) = self.report.findings.iter_mut().find(|finding| finding.fingerprint == *fingerprint) {
-                finding.count = finding.count.saturating_add(repeats);
+        for (fingerprint, (counter, added)) in &mut self.counted {
+            let repeats = counters[counter::REPEATS + *counter as usize];
+            if let Some(finding) = self.index.find(self.report, fingerprint).filter(|_| repeats > *added) {
+                finding.count = finding.count.saturating_add(repeats - std::mem::replace(added, repeats));
+                self.live.is_stale = true;
             }
         }
     }
@@ -285,7 +312,8 @@ impl<'a> Analyst<'a> {
     }
 
     /// Prints the errors that no test has shown, and returns the tests that never ended.
-    pub fn finish(self) -> Vec<String> {
+    pub fn finish(mut self) -> Vec<String> {
+        self.publish_last_counts();
         settings::check_project(self.run);
         // Their blocks were added up test by test.
         self.report.findings.iter_mut().filter(|finding| finding.tests.len() > 1).for_each(Finding::word_totals);

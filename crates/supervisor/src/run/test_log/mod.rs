@@ -1,6 +1,5 @@
 //! Which tests each process runs and has run, and which errors those tests have yet to be told of.
 
-mod family;
 mod journal;
 pub mod losses;
 mod names;
@@ -15,7 +14,7 @@ use std::path::Path;
 use seamsan_report::{Finding, Frame, Report, Severity, Suppressed, Suppressor};
 use seamsan_wire::{RunnerRole, TEST_VARIABLE, TestEvent, TestHint};
 
-use family::Identity;
+use super::family::{self, Identity};
 use journal::Journal;
 use losses::Losses;
 use names::is_named_in;

@@ -12,7 +12,7 @@ pub struct Identity {
 
 pub struct Process {
     pub pid: u32,
-    parent: u32,
+    pub parent: u32,
     started: u64,
     pub command: Vec<String>,
 }
