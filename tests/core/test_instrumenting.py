@@ -138,3 +138,9 @@ def test_a_function_shorter_than_a_jump_borrows_room_from_its_neighbours(level):
     accessor = compile_c(source, level, "-fno-optimize-sibling-calls")
     seamsan(accessor, "12").assert_clean("0\n")
     seamsan(accessor, "13").error("buffer-overflow", source)
+
+
+@pytest.mark.parametrize("frees", ["1000", "100000"])
+def test_a_stale_read_is_found_long_after_the_free(frees):
+    source = PROGRAMS / "distance.c"
+    seamsan(compile_c(source), frees).error("use-after-free", source)

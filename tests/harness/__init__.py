@@ -1,7 +1,7 @@
 """Builds small programs, runs them under seamsan and reads the reports."""
 
 from harness.building import compile_c
-from harness.running import ROOT, SEAMSAN, Result, run, seamsan
+from harness.running import ROOT, SEAMSAN, Result, run, seamsan, variables
 from harness.toolchains import cached, conda, python, unavailable, venv
 
 __all__ = [
@@ -15,5 +15,6 @@ __all__ = [
     "run",
     "seamsan",
     "unavailable",
+    "variables",
     "venv",
 ]

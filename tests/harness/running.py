@@ -91,3 +91,9 @@ def seamsan(*command, flags=(), action="run", **options):
         if report.exists():
             result.report = json.loads(report.read_text())
     return result
+
+
+def variables(*flags):
+    """What `seamsan env` prints."""
+    lines = subprocess.check_output([SEAMSAN, "env", *flags], text=True).splitlines()
+    return dict(line.split("=", 1) for line in lines)

@@ -1,10 +1,11 @@
+import json
 import os
 import socket
 import subprocess
 
 import pytest
 
-from harness import SEAMSAN, compile_c, run, seamsan, venv
+from harness import SEAMSAN, compile_c, run, seamsan, variables, venv
 
 
 @pytest.fixture
@@ -22,9 +23,10 @@ def mpirun(tool, programs, tmp_path):
     }
     launcher = [tool("mpirun"), "--oversubscribe", "-n", "4", *(["--allow-run-as-root"] if os.geteuid() == 0 else [])]
 
-    def mpirun(*arguments):
-        job = run([*launcher, SEAMSAN, "run", "--report-dir", tmp_path, ranks, *arguments], env=env)
-        assert (job.stdout, len(list(tmp_path.iterdir()))) == ("total 6\n", 4), job.stderr
+    def mpirun(*arguments, is_outside=False):
+        prefix = [SEAMSAN, "run", "--report-dir", tmp_path, "--"]
+        job = run([*(prefix + launcher if is_outside else launcher + prefix), ranks, *arguments], env=env)
+        assert (job.stdout, len(list(tmp_path.iterdir()))) == ("total 6\n", 1 if is_outside else 4), job.stderr
         return seamsan(tmp_path, action="report")
 
     return mpirun
@@ -36,8 +38,9 @@ def test_a_correct_mpi_job_is_clean(mpirun):
     assert merged.report["merged_runs"] == 4
 
 
-def test_a_finding_lists_the_ranks_that_had_it(mpirun):
-    merged = mpirun("stale")
+@pytest.mark.parametrize("is_outside", [False, True])
+def test_a_finding_lists_the_ranks_that_had_it(mpirun, is_outside):
+    merged = mpirun("stale", is_outside=is_outside)
     assert merged.error("use-after-free", "ranks.c")["count"] == 2
     assert f"seen on {socket.gethostname()} (ranks 1, 3)" in merged.stderr
 
@@ -56,6 +59,21 @@ def test_dask_workers_share_one_finding(dask):
     result = dask("stale")
     assert result.error("use-after-free", "suite/native.c", mark="stale")["count"] == 2
     assert result.stdout == "[6, 6]\n"
+
+
+@pytest.mark.parametrize(
+    ("package", "script", "worker"),
+    [("distributed", "separate_dask.py", "Dask worker first"), ("pyspark==4.0.1", "spark_job.py", "Spark executor 0")],
+)
+def test_with_only_variables_a_tasks_finding_reaches_the_driver(tool, native, programs, tmp_path, package, script, worker):
+    python = venv("3.11", package)
+    offline = [tool("unshare"), "--map-root-user", "--net", "sh", "-c", f'{tool("ip")} link set lo up; exec "$@"', "sh"]
+    given = json.dumps(variables("--on-error", "raise", "--own", str(programs)))
+    env = {"NATIVE": native, "PYSPARK_PYTHON": python, "SPARK_LOCAL_IP": "127.0.0.1", "SPARK_WORKER_DIR": tmp_path}
+    job = run([*offline, python, programs / script, given], env=env, cwd=tmp_path, timeout=300)
+    for words in ["error[use-after-free]", "native.c:", f"{script}:", worker]:
+        assert words in job.stdout, job.stdout + job.stderr
+    assert job.stdout.endswith("\n6\n")
 
 
 def test_a_thousand_reports_merge(faults, tmp_path):

@@ -162,7 +162,7 @@ pub struct Checks {
     #[arg(long, conflicts_with_all = ["instrument", "races", "thorough", "guard_site", "gc_stress", "fill"])]
     pub production: bool,
     /// With --production, take a sample each time that about so much was allocated
-    #[arg(long, value_name = "SIZE", default_value = "8MiB", value_parser = parse_interval)]
+    #[arg(long, value_name = "SIZE", default_value = "8MB", value_parser = parse_interval)]
     pub sample_interval: u64,
     /// Look for data races in instrumented code
     #[arg(long)]
@@ -328,7 +328,8 @@ fn parse_label(text: &str) -> Result<String, &'static str> {
 
 fn parse_interval(text: &str) -> Result<u64, &'static str> {
     let size = text.parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64());
-    size.filter(|bytes| (1 << 10..=1 << 40).contains(bytes)).ok_or("it must be a size from 1KiB to 1TiB, such as 2MiB")
+    size.filter(|bytes| (1000..=1_000_000_000_000).contains(bytes))
+        .ok_or("it must be a size from 1kB to 1TB, such as 2MB")
 }
 
 fn parse_alignment(text: &str) -> Result<usize, &'static str> {

@@ -57,6 +57,16 @@ def test_a_write_into_an_arrays_padding_is_found_and_then_pinned(julia, env, fin
     find("padding", "buffer-overflow", "--align", "8")
 
 
+@pytest.mark.parametrize(("scenario", "kind"), [("past", "buffer-overflow"), ("before", "buffer-underflow")])
+def test_an_index_into_a_small_array_is_checked_at_a_busy_site(julia, scenario, kind):
+    seamsan(*julia, "indexes.jl", scenario, cwd=PROGRAMS).error(kind, PROGRAMS / "indexes.jl", mark=scenario)
+
+
+def test_small_arrays_keep_their_values_and_their_count_of_bytes(julia):
+    plain = run([*julia, "indexes.jl", "none"], cwd=PROGRAMS)
+    seamsan(*julia, "indexes.jl", "none", cwd=PROGRAMS).assert_clean(plain.stdout)
+
+
 def test_a_task_has_its_frames(find):
     find("in_task", "use-after-free")
 

@@ -2,7 +2,8 @@
 
 use alloc::vec::Vec;
 
-use seamsan_host::memory::Live;
+use seamsan_host::heap::is_ours;
+use seamsan_host::memory::{ADDRESS_LIMIT, Live, peek};
 use seamsan_host::sampling::{self, Allowance, Budget};
 use seamsan_host::stacks::{self, Anchor, Cursor, ManagedStack};
 use seamsan_host::tables::hash;
@@ -20,14 +21,38 @@ const MAX_NATIVE_RUN: usize = 128;
 /// as the clock pays for.
 const LOOKUP: Allowance = Allowance { savings: 4 << 10, interval: 128 };
 static LOOKUPS: [Budget; 1 << 12] = [const { Budget::new() }; _];
+/// Another caller may leave Java at the same place. It gets a few, out of one budget for all.
+const FIRST_LOOKUPS: Allowance = Allowance { savings: 16, interval: 1 << 16 };
+static CALLERS: [Budget; 1 << 12] = [const { Budget::new() }; _];
+static NEW_CALLERS: Budget = Budget::new();
+
+/// The nearest frames' words that point to code and methods, which lie far above small numbers and most Java heaps.
+fn callers_above(sp: usize) -> u64 {
+    const WORDS: usize = 96;
+    const STACK_SIZE: usize = 1 << 20;
+    let may_be_code =
+        |&word: &usize| (1 << 40..ADDRESS_LIMIT).contains(&word) && word.abs_diff(sp) > STACK_SIZE && !is_ours(word);
+    (sp..)
+        .step_by(size_of::<usize>())
+        .take(WORDS)
+        .map(peek)
+        .filter(may_be_code)
+        .fold(0, |all, word| stacks::mix(all, word as u64))
+}
+
+fn may_look_up(exit: (usize, usize)) -> bool {
+    let budget_for = |budgets: &'static [Budget], key: u64| &budgets[hash(key) as usize % budgets.len()];
+    let now = sampling::now();
+    budget_for(&LOOKUPS, hash(exit)).spend(LOOKUP, now)
+        || budget_for(&CALLERS, callers_above(exit.0)).spend(FIRST_LOOKUPS, now) && NEW_CALLERS.spend(LOOKUP, now)
+}
 
 #[inline]
 pub fn position() -> Option<Frame> {
     let thread = JavaThread::even_after_end().filter(|thread| thread.is_in_native())?;
     let exit = thread.exit_from_java()?;
     leaks::notice_activity();
-    let lookups = &LOOKUPS[hash(exit) as usize % LOOKUPS.len()];
-    if !hotspot::is_running() || !lookups.spend(LOOKUP, sampling::now()) {
+    if !hotspot::is_running() || !may_look_up(exit) {
         return None;
     }
     let frames = trace::up_to_own_code(|depth| trace::without_waiting(thread, None, depth))?;

@@ -93,7 +93,10 @@ fn is_due(tick: u64) -> bool {
 fn count(family: &Family, caller: Caller, site: Path) {
     let thread = thread::current();
     // A runtime can't name its frames while its own compiler or collector is at work.
-    let is_good_moment = family.role != Role::General || stacks::whose_code_at(caller.cursor().pc) != Whose::Internal;
+    let is_running_a_line = || production::is_on() && stacks::authors_of(site).own_line;
+    let is_good_moment = family.role != Role::General
+        || is_running_a_line()
+        || stacks::whose_code_at(caller.cursor().pc) != Whose::Internal;
     if !is_good_moment || thread.is_in_checker() || thread.is_in_pool() || crate::signals::is_on_small_stack() {
         return;
     }

@@ -17,8 +17,8 @@ pub fn libc_to_hooks() {
     let later: Vec<_> = own.onwards().skip(1).map(|map| (map.exports(), is_c_library(map))).collect();
     let later = &later[..later.iter().rposition(|&(_, is_libc)| is_libc).map_or(0, |last| last + 1)];
     let (mut pairs, mut absent) = (Vec::new(), Vec::new());
-    // SAFETY: this library is never unloaded.
-    for (name, ours) in unsafe { own.exports().all() } {
+    // SAFETY: this library is never unloaded. A hook that is hidden has no address.
+    for (name, ours) in unsafe { own.exports().all() }.filter(|(_, ours)| ours.range().start != ours.bias()) {
         let mut definitions =
             later.iter().filter_map(|(exports, is_libc)| Some((exports.symbol_of_any_version(name)?, *is_libc)));
         match (definitions.next(), signals::behind_wrappers(name)) {

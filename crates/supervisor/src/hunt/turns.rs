@@ -1,5 +1,8 @@
 //! Proves that a library is not thread-safe: its failure goes when calls into it take turns, and comes back when they don't.
 
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use seamsan_report::{Finding, Frame, Kind, file_name};
 
@@ -10,8 +13,9 @@ use crate::output::say;
 
 /// If turns made no difference, so many failures would all come without them once in 64 hunts.
 const FAILURES: u64 = 6;
-/// A failure that is rarer than this would take too long.
-const MAX_PAIRS: u64 = 16;
+/// A rare failure is given up after so many pairs of runs, or more if they are quick.
+const PAIRS: RangeInclusive<u64> = 16..=100;
+const PATIENCE: Duration = Duration::from_secs(45);
 
 /// The outermost frame of the failing library's innermost run, which is the call into it.
 fn entry_of(stack: &[Frame]) -> Option<&Frame> {
@@ -41,10 +45,11 @@ impl Hunt<'_> {
         let in_turns = Checks { turns: entries.into_iter().filter_map(call_of).collect(), ..checks.clone() };
         let library = file_name(entry.module.as_deref().unwrap_or_default());
         say(&format!("runs follow in which calls into {library} take turns, to see whether it is thread-safe"));
-        let (mut pairs, mut failures) = (0, 0);
+        let (mut pairs, mut failures, started) = (0, 0, Instant::now());
         while failures < FAILURES {
             pairs += 1;
-            if pairs > MAX_PAIRS || self.fails(&in_turns)? || self.is_out_of_time() {
+            let most = if started.elapsed() < PATIENCE { PAIRS.end() } else { PAIRS.start() };
+            if pairs > *most || self.fails(&in_turns)? || self.is_out_of_time() {
                 return Ok(None);
             }
             failures += u64::from(self.fails(checks)?);
