@@ -1,0 +1,3 @@
+replies = {}
+for request in range(20_000):
+    replies[request] = bytes(2_000)

@@ -1,0 +1,4 @@
+int main() {
+    double *fares = new double[16];
+    delete fares;
+}

@@ -1,0 +1,3 @@
+double fare(double miles) { return 0.4 * miles; }
+
+int cents(int miles) { return 100 * fare(miles); }

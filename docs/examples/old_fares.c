@@ -1,0 +1,1 @@
+int fare(int zones) { return 2 * zones; }
