@@ -39,7 +39,7 @@ def test_a_use_of_an_unloaded_library_has_the_line_that_closed_it(programs, scen
         ("exception", "std::out_of_range: no row 7"),
         ("assertion", "Assertion `argc == 99' failed"),
         ("message", "the disk is full"),
-        ("threads", "1 other thread was inside last_words too"),
+        ("threads", "1 other thread ran inside last_words at that moment"),
     ],
 )
 def test_an_unexplained_crash_says_what_is_known(programs, scenario, words):

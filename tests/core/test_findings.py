@@ -85,12 +85,12 @@ def test_the_text_is_as_recorded(name, programs):
         ("busy_write_after_free", "--thorough", "use-after-free"),
     ],
 )
-def test_a_late_finding_names_the_flag_that_stops_at_the_write(name, flags, kind, bugs):
+def test_a_late_findings_advice_and_a_tighter_guard_stop_at_the_write(name, flags, kind, bugs):
     late = seamsan(bugs, name, "bug", flags=AS_A_LIBRARY).error(kind)
-    assert flags in " ".join(late["help"])
+    assert "--instrument all" in " ".join(late["help"])
     assert late["stacks"]["access"] == []
-    exact = seamsan(bugs, name, "bug", flags=[*AS_A_LIBRARY, *flags.split()]).error(kind)
-    assert exact["stacks"]["access"][0]["function"] == name
+    for options in [["--instrument", "all"], [*AS_A_LIBRARY, *flags.split()]]:
+        assert seamsan(bugs, name, "bug", flags=options).error(kind)["stacks"]["access"][0]["function"] == name
 
 
 @pytest.mark.parametrize(("flags", "action"), [([], "kill"), (["--thorough"], "refuse")])

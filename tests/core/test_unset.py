@@ -67,7 +67,7 @@ def test_a_negative_size_is_a_note(program):
 
 @pytest.mark.parametrize("protector", ["-fstack-protector-all", "-fno-stack-protector"])
 def test_a_smashed_stack_names_its_function(protector):
-    finding = seamsan(compile_c(SOURCE, protector), "smashed", "bug").error("crash")
+    finding = seamsan(compile_c(SOURCE, protector), "smashed", "bug", flags=["--instrument", "none"]).error("crash")
     assert "overwritten in the frame of copy_name" in finding["message"]
 
 

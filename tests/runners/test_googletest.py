@@ -21,7 +21,7 @@ def with_archive():
 
 
 def with_library():
-    prefix = conda("gtest")
+    prefix = conda("gtest=1.18.0")
     return compile_c(
         SOURCE,
         f"-I{prefix}/include",

@@ -53,7 +53,7 @@ def test_with_lto_a_test_fails_without_a_note(check_suite):
 def test_nextest_fails_each_process_that_had_an_error(check_suite, tmp_path):
     (tmp_path / "Cargo.toml").write_text('[package]\nname = "gauge"\nedition = "2021"\n[lib]\npath = "gauge.rs"\n')
     (tmp_path / "gauge.rs").write_text(SOURCE.read_text())
-    command = [conda("cargo-nextest") / "bin/cargo-nextest", "nextest", "run", "--no-fail-fast", "--offline"]
+    command = [conda("cargo-nextest=0.9.132") / "bin/cargo-nextest", "nextest", "run", "--no-fail-fast", "--offline"]
 
     def failed(result):
         return set(re.findall(r"(?m)^ +FAIL .* gauge (\S+)$", result.stderr))

@@ -33,7 +33,7 @@ def tool():
 @pytest.fixture
 def browse(tool):
     def visit(scenario, page):
-        result = run([venv("3.11", "playwright"), "browse.py", tool("chromium"), scenario, page])
+        result = run([venv("3.11", "playwright==1.66.1"), "browse.py", tool("chromium"), scenario, page])
         assert result.status == 0, result.stderr
         return json.loads(result.stdout)
 

@@ -22,7 +22,7 @@ def test_actionlint_accepts_the_action_and_the_workflow_in_the_docs(tmp_path):
 
     def lint(text):
         (tmp_path / ".github/workflows/heap.yml").write_text(text)
-        return run([conda("actionlint") / "bin/actionlint"], cwd=tmp_path)
+        return run([conda("actionlint=1.7.12") / "bin/actionlint"], cwd=tmp_path)
 
     result = lint(workflow)
     assert result.status == 0, result.stdout
@@ -51,7 +51,7 @@ def job_python(tmp_path_factory):
 @pytest.fixture
 def use_action(wheel, job_python, tmp_path):
     to_json = "import json, sys, yaml; print(json.dumps(yaml.safe_load(open(sys.argv[1]))))"
-    action = json.loads(run([venv("3.11", "pyyaml"), "-c", to_json, ROOT / "action.yml"]).stdout)
+    action = json.loads(run([venv("3.11", "pyyaml==6.0.5"), "-c", to_json, ROOT / "action.yml"]).stdout)
     files = {name: tmp_path / name for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
     runner = {**files, "GITHUB_ACTION_PATH": ROOT, "GITHUB_WORKSPACE": tmp_path, "RUNNER_TEMP": tmp_path}
     runner["PATH"] = f"{job_python}:{os.environ['PATH']}"

@@ -9,6 +9,9 @@ import pytest
 
 from harness import SEAMSAN, compile_c, run, seamsan
 
+# Six settings and nine fills.
+CLEAN_RUNS = 15
+
 
 def hunt(*command, **options):
     return seamsan(*command, action="hunt", **options)
@@ -68,7 +71,7 @@ def test_a_correct_program_keeps_its_status_and_prints_once(faults):
     assert (result.status, result.stdout, result.errors, result.unwatched) == (3, "once\n", [], "")
     assert "--thorough" in result.stderr
     assert "--gc-stress" not in result.stderr
-    assert hunt(faults, "status", "0", flags=["--show-output"]).stdout == "once\n" * 10
+    assert hunt(faults, "status", "0", flags=["--show-output"]).stdout == "once\n" * CLEAN_RUNS
 
 
 @pytest.mark.parametrize("mode", ["tagged", "word"])
@@ -135,7 +138,7 @@ def test_every_run_gets_the_same_input(faults, tmp_path, feed):
     (tmp_path / "input").write_text(text)
     command = feed.format(input=tmp_path / "input", hunt=f"{SEAMSAN} hunt {faults} copy {tmp_path}/copy")
     assert run(["sh", "-c", command]).status == 0
-    assert (tmp_path / "copy").read_text() == text * 10
+    assert (tmp_path / "copy").read_text() == text * CLEAN_RUNS
 
 
 @pytest.mark.parametrize("action", ["run", "hunt"])

@@ -8,7 +8,7 @@ from harness import SEAMSAN, run, seamsan, venv
 
 @pytest.fixture(scope="module")
 def python():
-    return venv("3.12", "ipykernel")
+    return venv("3.12", "ipykernel==7.4.0")
 
 
 @pytest.fixture

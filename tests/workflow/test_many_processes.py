@@ -7,6 +7,8 @@ import pytest
 
 from harness import SEAMSAN, compile_c, run, seamsan, variables, venv
 
+DASK = "distributed==2026.11.0"
+
 
 @pytest.fixture
 def mpirun(tool, programs, tmp_path):
@@ -47,7 +49,7 @@ def test_a_finding_lists_the_ranks_that_had_it(mpirun, is_outside):
 
 @pytest.fixture
 def dask(native):
-    python = venv("3.11", "distributed")
+    python = venv("3.11", DASK)
     return lambda *arguments: seamsan(python, "cluster.py", *arguments, flags=["--keep-going"], env={"NATIVE": native})
 
 
@@ -63,7 +65,7 @@ def test_dask_workers_share_one_finding(dask):
 
 @pytest.mark.parametrize(
     ("package", "script", "worker"),
-    [("distributed", "separate_dask.py", "Dask worker first"), ("pyspark==4.0.1", "spark_job.py", "Spark executor 0")],
+    [(DASK, "separate_dask.py", "Dask worker first"), ("pyspark==4.0.1", "spark_job.py", "Spark executor 0")],
 )
 def test_with_only_variables_a_tasks_finding_reaches_the_driver(tool, native, programs, tmp_path, package, script, worker):
     python = venv("3.11", package)

@@ -16,7 +16,7 @@ NOTICE = "this project builds native code, but none was seen as your own"
 
 @pytest.fixture(scope="module")
 def tools():
-    return venv("3.12", "tox", "setuptools")
+    return venv("3.12", "tox==4.71.1", "setuptools==84.2.1")
 
 
 def copy_project(folder):

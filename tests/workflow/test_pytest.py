@@ -52,13 +52,13 @@ def test_one_buggy_test_among_twenty_fails_alone(run_suite, workers, wrapped):
 
 
 def test_the_oldest_python(run_suite):
-    result = run_suite("twenty.py", python=venv("3.8", "pytest"))
+    result = run_suite("twenty.py", python=venv("3.8", "pytest==8.3.5"))
     assert list(result.failures) == ["test_stale"], result.stderr
 
 
 def test_a_test_in_a_forked_child_fails_with_its_finding(run_suite):
     tests = assorted("leak", "teardown", "crash", "waived", "clean")
-    result = run_suite("--forked", *tests, python=venv("3.12", "pytest==8.3.5", "pytest-forked"))
+    result = run_suite("--forked", *tests, python=venv("3.12", "pytest==8.3.5", "pytest-forked==1.7.5"))
     assert {name: text.split(":")[0] for name, text in result.failures.items()} == {
         "test_leak": "error[leak]",
         "test_teardown": "error[use-after-free]",

@@ -52,7 +52,11 @@ pub fn start_generated(compiler: &str, is_own: bool, functions: Vec<Range<usize>
         let functions = near.iter().map(|function| function.start as u64..function.end as u64).collect();
         let code = GeneratedCode { compiler: compiler.into(), is_own, address: span.start as u64, bytes, functions };
         match load_by(|verifier| copies::load_generated(code, verifier)) {
-            Ok(_) => copies::of_code_at(span.start).into_iter().for_each(probes::races::begin),
+            Ok(_) => {
+                if let Some(copy) = copies::of_code_at(span.start) {
+                    probes::races::begin(copy);
+                }
+            }
             Err(problem) => run::unwatched(&format!("code that {compiler} compiled was not instrumented: {problem}")),
         }
     }

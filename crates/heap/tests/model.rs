@@ -175,7 +175,9 @@ fn a_write_to_a_freed_pooled_block_is_noticed_when_its_slot_is_reused() {
             taken.push(pooled::allocate(None, size, 16, birth, &mut notice).unwrap().start);
         }
         assert_eq!(noticed.map(|damage| (damage.address, damage.block.alloc_stack)), Some((address, 5)));
-        taken.into_iter().for_each(|start| free(None, &find(start).unwrap()));
+        for start in taken {
+            free(None, &find(start).unwrap());
+        }
     });
 }
 
@@ -273,7 +275,9 @@ fn threads_free_each_others_blocks() {
                         blocks.push(block);
                         let oldest = (blocks.len() > 100).then(|| blocks.swap_remove(round % 100));
                         drop(blocks);
-                        oldest.inspect(|block| check_and_free(Some(cache), block));
+                        if let Some(block) = oldest {
+                            check_and_free(Some(cache), &block);
+                        }
                     }
                 });
             }

@@ -107,7 +107,9 @@ impl Entry {
                     copies::undo_patches_in(&mut first, function);
                     first == memory::read_array(function)
                 };
-                (memory::read(function, &mut code) && is_intact(memory::read_array(function))).then_some(())?;
+                if !memory::read(function, &mut code) || !is_intact(memory::read_array(function)) {
+                    return None;
+                }
                 copies::undo_patches_in(&mut code, function);
                 let room = room_near(module, MAX_MOVED)?;
                 let (address, destination) = (function as u64, room as u64);

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 pub use seamsan_checks::leaks::{check_after_last_test, check_after_test};
 use seamsan_checks::test_runs::programs;
 pub use seamsan_checks::test_runs::programs::join;
-pub use seamsan_checks::test_runs::{begin, end, take_errors};
+pub use seamsan_checks::test_runs::{begin, end, name_tests_of_tasks, take_errors};
 use seamsan_heap::Epoch;
 use seamsan_platform::arch::call_address;
 use seamsan_platform::lock::Lock;
@@ -42,13 +42,29 @@ impl Test {
             earlier => format!("{name} #{}", earlier + 1),
         };
         let thread = matches!(concurrency, Concurrency::Threads).then(os::tid);
-        let began = programs::begin(&name, parent.map(|parent| parent.name.as_str()), thread)?;
+        let began = programs::begin(&name, parent.map(Self::name), thread)?;
         Some(Self { name, began })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// For a task that waits for its turn. What happens until it resumes is not its doing.
+    pub fn pause(&self) {
+        end(&self.name);
+    }
+
+    pub fn resume(&mut self, parent: Option<&Self>) -> Option<()> {
+        self.began = programs::begin(&self.name, parent.map(Self::name), None)?;
+        Some(())
     }
 
     /// Checks the heap and ends the test. Returns the message with which it is to fail, if any.
     pub fn finish(self) -> Option<String> {
-        programs::is_followed().then_some(())?;
+        if !programs::is_followed() {
+            return None;
+        }
         // SAFETY: the function takes this epoch.
         unsafe {
             call_address(seamsan_checks::leaks::check_before_verdict as *const () as usize, [self.began as usize])

@@ -30,6 +30,13 @@ impl<T: Default> Lock<T> {
         self.holder.compare_exchange(0, own_name(), Acquire, Relaxed).ok().map(|_| Guard(self))
     }
 
+    /// For a process that is ending, or in a signal handler: the lock's holder may never run again.
+    pub fn lock_if_soon_free(&self) -> Option<Guard<'_, T>> {
+        /// They take 20 ms, which is longer than a holder is commonly kept off its core.
+        const TRIES: usize = 200;
+        (0..TRIES).find_map(|_| self.try_lock().or_else(|| (os::sleep(100), None).1))
+    }
+
     /// Waits for the lock. None if this thread holds it already.
     pub fn lock(&self) -> Option<Guard<'_, T>> {
         let me = own_name();

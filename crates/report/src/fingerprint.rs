@@ -81,7 +81,7 @@ impl Finding {
     /// The frames that identify the bug: for each stack that counts, innermost first.
     pub(crate) fn telling_frames(&self, grouping: Grouping) -> Vec<(Role, Vec<&Frame>)> {
         let has = |role| !self.stack(role).is_empty();
-        let sites: &[(Role, Site)] = match (has(Role::Access), self.kind) {
+        let sites: &[(Role, PickFrames)] = match (has(Role::Access), self.kind) {
             (true, Kind::Crash) => &[(Role::Access, whole_site)],
             (true, Kind::UseAfterFree | Kind::DoubleFree) => &[(Role::Access, whole_site), (Role::Free, short_site)],
             (true, _) => &[(Role::Access, whole_site), (Role::Alloc, short_site)],
@@ -90,7 +90,7 @@ impl Finding {
             (false, Kind::UseAfterFree) => &[(Role::Free, short_site), (Role::Alloc, allocation_site)],
             (false, _) => &[(Role::Alloc, allocation_site)],
         };
-        let in_order = |&(role, site): &(Role, Site)| {
+        let in_order = |&(role, site): &(Role, PickFrames)| {
             let stack = self.stack(role);
             let mut chosen = site(stack);
             if grouping == Grouping::Line && stack.iter().any(Frame::is_managed) {
@@ -131,7 +131,7 @@ impl Finding {
 }
 
 /// Chooses the frames of a stack that count.
-type Site = fn(&[Frame]) -> Vec<&Frame>;
+type PickFrames = fn(&[Frame]) -> Vec<&Frame>;
 
 /// The first frame that is not internal. Inlined library frames are passed over: only debug information shows them.
 fn culprit(frames: &[Frame]) -> Option<&Frame> {

@@ -239,7 +239,9 @@ impl Program {
     /// Copies no function that holds one of these addresses, or is in a group with one that does.
     pub fn leave_alone(&mut self, addresses: impl IntoIterator<Item = u32>) {
         let mut is_left = vec![false; self.functions.len()];
-        addresses.into_iter().for_each(|at| is_left[self.function_at(at).group] = true);
+        for at in addresses {
+            is_left[self.function_at(at).group] = true;
+        }
         for function in self.functions.iter_mut().filter(|function| is_left[function.group]) {
             (function.is_copied, function.is_left_alone) = (false, true);
         }

@@ -74,7 +74,9 @@ impl<N: Nodes> Depot<N> {
     /// Replaces keys in all paths. Those keep their numbers, but are no longer found by their old keys.
     pub fn change_keys(&self, change: impl Fn(Key) -> Option<Key>) {
         for path in (1..=self.used()).map(Path) {
-            change(self.key(path)).inspect(|key| self.node(path).key.store(key.bits(), Relaxed));
+            if let Some(key) = change(self.key(path)) {
+                self.node(path).key.store(key.bits(), Relaxed);
+            }
         }
     }
 }

@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use seamsan_report::Kind;
 use seamsan_wire::{Fill, Pattern};
 
 /// Tells why a program that mixes languages crashes, leaks or computes wrongly.
@@ -36,6 +38,11 @@ pub enum Action {
     Snapshot(SnapshotArguments),
     /// Install a Jupyter kernel that runs under seamsan, and shows each finding in its cell
     Kernel(KernelArguments),
+    /// Explain a kind of finding, with a small program, its report and the cure
+    Explain {
+        #[arg(value_parser = PossibleValuesParser::new(Kind::ALL.map(Kind::name)))]
+        kind: String,
+    },
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder, such as ~/.local/share/man/man1

@@ -70,6 +70,7 @@ fn act(library: &[u8]) -> anyhow::Result<ExitCode> {
         Action::Report(arguments) => merge_reports(&arguments),
         Action::Snapshot(arguments) => snapshot::command(&arguments),
         Action::Kernel(arguments) => ipython::install_kernel(&arguments),
+        Action::Explain { kind } => manuals::explain(&kind),
         Action::Completions { shell } => manuals::print_completions(shell),
         Action::Man { folder } => manuals::write_man_pages(&folder),
     }

@@ -93,7 +93,9 @@ fn spare_rival_allocator(module: &Module) {
 
 fn note_dealt_with(module: &Module) {
     run::note_allocator_dealt_with(module);
-    DEALT_WITH.value(module.index as u64).inspect(|is_dealt_with| is_dealt_with.store(1, Relaxed));
+    if let Some(is_dealt_with) = DEALT_WITH.value(module.index as u64) {
+        is_dealt_with.store(1, Relaxed);
+    }
 }
 
 fn divert(module: &Module, allocator: &Allocator, prefix: &str) -> Option<()> {

@@ -28,7 +28,9 @@ pub fn functions(module: &Module) -> Option<Vec<(usize, &'static str)>> {
     let is_function = |&address: &usize| stacks::function_at(module, address).is_some_and(|it| it.start == address);
     let pointers = patch::own_pointers(module).into_iter().filter(|it| (reader..reader + PUBLIC_CODE).contains(it));
     let candidates: BTreeSet<_> = pointers.filter(is_function).collect();
-    (candidates.len() <= NAMES.len()).then_some(())?;
+    if candidates.len() > NAMES.len() {
+        return None;
+    }
     // SAFETY: whatever happens stays in the copy, here and below.
     let makers: Vec<_> = candidates.iter().map(|&it| (it, in_copy(|| unsafe { as_maker(it) }))).collect();
     let &(malloc, _) = makers.iter().find(|(_, name)| *name == Some("malloc"))?;

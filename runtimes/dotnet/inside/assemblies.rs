@@ -42,7 +42,9 @@ pub fn of(info: Info, function: usize) -> Option<(&'static Assembly, u32)> {
 }
 
 pub fn ask<T: DeserializeOwned>(path: &str, question: Question) -> Option<T> {
-    path.starts_with('/').then_some(())?;
+    if !path.starts_with('/') {
+        return None;
+    }
     decode_slice(&run::ask(RUNTIME_NAME, encode(&Request { assembly: path.into(), question }))?)
 }
 

@@ -27,7 +27,9 @@ enum Managed {
 
 /// None for a generic type and the like, behind which the signature can't be read.
 fn read_type(signature: &mut Bytes, depth: usize) -> Option<Managed> {
-    (depth < MAX_DEPTH).then_some(())?;
+    if depth >= MAX_DEPTH {
+        return None;
+    }
     let inner = |signature: &mut Bytes| read_type(signature, depth + 1).map(Box::new);
     let token = |signature: &mut Bytes| {
         let coded = signature.compressed()?;
@@ -142,7 +144,9 @@ impl Marshaller<'_> {
         const EXPLICIT: usize = 0x10;
         const STATIC: usize = 0x10;
         let (metadata, inner) = (self.metadata, Self { depth: self.depth + 1, ..self });
-        (kind.table == TYPE_DEF && self.depth < MAX_DEPTH).then_some(())?;
+        if kind.table != TYPE_DEF || self.depth >= MAX_DEPTH {
+            return None;
+        }
         let rows = metadata.owned(kind, 4)?.map(|row| Token { table: FIELD, row });
         let rows = rows.filter(|&row| metadata.number(row, 0).is_some_and(|flags| flags & STATIC == 0));
         let typed = |row| Some((row, inner.native(&read_type(&mut metadata.blob(row, 2)?.at(1)?, 0)?, Some(row))));
@@ -160,7 +164,9 @@ impl Marshaller<'_> {
             return least.checked_div(item.size()?).map(|length| Type::array_of(item, length));
         }
         // One without fields stands for an opaque type.
-        (!typed.is_empty() && !has_attribute(metadata, kind, "InlineArrayAttribute")).then_some(())?;
+        if typed.is_empty() || has_attribute(metadata, kind, "InlineArrayAttribute") {
+            return None;
+        }
         let (mut fields, mut end, mut alignment) = (Vec::new(), 0u64, 1);
         for (row, kind) in typed {
             let own_alignment = alignment_of(&kind, packing)?;
@@ -175,7 +181,9 @@ impl Marshaller<'_> {
         }
         let size = if least == 0 { end.next_multiple_of(alignment) } else { end.max(least) };
         // The alignment of a packed structure would be lost in the one around it.
-        (packing == 0 || packing >= 8 || self.depth == 0).then_some(())?;
+        if packing != 0 && packing < 8 && self.depth != 0 {
+            return None;
+        }
         Some(Type::record(metadata.text(kind, 1)?.into(), size, fields))
     }
 }

@@ -12,6 +12,7 @@ mod names;
 mod program;
 mod stress;
 mod table;
+mod test_runner;
 mod x86_64;
 
 use alloc::vec::Vec;
@@ -36,6 +37,7 @@ impl Plugin for Go {
         run::note_collector();
         ACTIVATION.activate(&Go);
         exit::follow(program);
+        test_runner::follow(program);
         if run::settings().gc_stress {
             stress::start(program);
         }

@@ -67,6 +67,11 @@ pub fn calling() -> Option<(&'static Program, Goroutine)> {
     all().find_map(|program| Some((program, program.threads.goroutine_in(&program.call)?)))
 }
 
+/// The address of the goroutine that this thread runs, in Go or in C.
+pub fn running_goroutine() -> Option<usize> {
+    all().find_map(|program| program.threads.goroutine())
+}
+
 impl Program {
     fn read(module: &'static Module, top_of_stack: usize) -> Option<Self> {
         const WRITABLE: i32 = 2;

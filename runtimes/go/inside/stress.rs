@@ -46,7 +46,9 @@ fn follow(program: &Program) -> Option<()> {
         unsafe { program.redirect(caller, callee, &arch::setting(flag, value, callee)) }
     };
     note("runtime.gcMarkDone", "runtime.gcMarkTermination", &IS_MARKING, false)?;
-    SIGNS.into_iter().for_each(|(caller, callee, flag, value)| _ = note(caller, callee, flag, value));
+    for (caller, callee, flag, value) in SIGNS {
+        _ = note(caller, callee, flag, value);
+    }
     let (switch, pad) = (program.assembly("runtime.asmcgocall")?, program.assembly("runtime.asmcgocall_landingpad")?);
     // SAFETY: the first such call is made on the thread's own stack, as C's are.
     unsafe { program.redirect(switch, pad.start, &arch::before_c_function(before_call)) }

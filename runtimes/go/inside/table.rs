@@ -185,7 +185,9 @@ impl<M: Memory> Table<M> {
     fn inlined_call(self, function: &Function, address: usize) -> Option<usize> {
         let lists = self.number_at(function.record + record::LIST_COUNT);
         let data = usize::from(self.byte_at(function.record + record::DATA_COUNT));
-        (record::INLINED_LIST < lists && record::INLINED_DATUM < data).then_some(())?;
+        if record::INLINED_LIST >= lists || record::INLINED_DATUM >= data {
+            return None;
+        }
         let index = self.value(function, record::LISTS + 4 * record::INLINED_LIST, address)?;
         let calls = self.number_at(function.record + record::LISTS + 4 * (lists + record::INLINED_DATUM));
         (calls != u32::MAX as usize)

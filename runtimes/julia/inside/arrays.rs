@@ -12,7 +12,7 @@ use seamsan_host::memory::read_array;
 use seamsan_host::modules::Module;
 use seamsan_host::patch;
 
-use super::sites::Site;
+use super::sites::CallSite;
 use super::versions::{Arrays, CACHE_LINE, MAX_POOLED, THREAD_OF_GC_STACK};
 use super::{CORE, field};
 
@@ -45,20 +45,24 @@ pub fn start(module: &Module, arrays: Arrays) -> Option<()> {
             let slot = *patch::import_slots(module, "malloc_usable_size").first()?;
             let stand_in = (counted_size as *const () as usize).to_ne_bytes();
             // SAFETY: Julia has not started, and this stands in for the function.
-            unsafe { patch::overwrite(module, slot, &stand_in) }.then_some(())?;
+            if !unsafe { patch::overwrite(module, slot, &stand_in) } {
+                return None;
+            }
             (&["jl_alloc_genericmemory_unchecked"], &NEW_MEMORY)
         }
     };
     for name in makers {
         let entry = Entry::prepare(module, address(name)?, hook, Callers::All)?;
         // SAFETY: Julia has not started, and each maker has all its arguments in registers.
-        unsafe { entry.install(module) }.then_some(())?;
+        if !unsafe { entry.install(module) } {
+            return None;
+        }
     }
     Some(())
 }
 
 fn enter(call: &mut HeldCall, function: usize) -> usize {
-    if !Site::is_near_program(call.caller()) {
+    if !CallSite::is_near_program(call.caller()) {
         call.spare = 0;
     }
     function

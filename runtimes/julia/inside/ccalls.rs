@@ -11,7 +11,7 @@ use seamsan_host::modules::{self, Module};
 use seamsan_host::{Plugin, holding, memory, next, patch, run, thread};
 
 use super::code::{CODE_GENERATOR, RUNTIME, Span};
-use super::sites::{self, Site};
+use super::sites::{self, CallSite};
 use super::stress::{self, Author};
 use super::{Julia, arch};
 
@@ -79,7 +79,7 @@ pub struct Decision {
 pub fn decide(index: usize, caller: Caller) -> Decision {
     // Base and the standard library rely here and there on a short call not collecting. And C code may be the caller,
     // if it was handed the stub.
-    let site = Author::at(caller.cursor().pc).is_program().then(|| Site::of(caller)).flatten();
+    let site = Author::at(caller.cursor().pc).is_program().then(|| CallSite::of(caller)).flatten();
     let collection = site.and_then(|site| stress::collection_due(site.visit(), caller));
     Decision {
         function: TARGETS[index].load(Acquire),

@@ -56,6 +56,9 @@ fn after_finding(call: &mut HeldCall) {
         return;
     }
     let Some(function) = function_of(target) else { return };
+    if !types::is_vector(field(arguments, PARAMETER_TYPES)) {
+        return run::unwatched("Julia's ccalls were not compared with their functions: their types could not be read");
+    }
     let (parameters, facts): (Vec<_>, Vec<Argument>) =
         types::items(field(arguments, PARAMETER_TYPES)).map(types::parameter).unzip();
     let signature = Signature::new(parameters, types::result(field(arguments, RESULT_TYPE)));
@@ -74,7 +77,9 @@ pub fn runtime<const N: usize>(name: &str, arguments: [usize; N]) -> usize {
 
 /// None if it is only known when the call is made, or is Julia's own.
 fn function_of(target: usize) -> Option<usize> {
-    (field(target, COMPUTED) == 0 && field(target, LIBRARY_EXPRESSION) == 0).then_some(())?;
+    if field(target, COMPUTED) != 0 || field(target, LIBRARY_EXPRESSION) != 0 {
+        return None;
+    }
     let function = match (field(target, ADDRESS), field(target, NAME)) {
         (0, 0) => return None,
         (0, name) => {

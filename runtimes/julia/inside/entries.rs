@@ -11,7 +11,7 @@ use seamsan_host::patch::{self, Detour};
 use seamsan_host::{holding, run};
 
 use super::blocks::{self, Kind, Request};
-use super::sites::{self, Site};
+use super::sites::{self, CallSite};
 use super::versions::{BIG_HEADER, CACHE_LINE, Entry, Layout, MAX_POOLED, TAG};
 use super::{arch, arrays, ccalls, page_map, stress};
 
@@ -62,9 +62,9 @@ fn enter(index: usize, call: &mut HeldCall) -> usize {
     let mut next = ORIGINALS[index].load(Relaxed);
     let Some(&(_, entry)) = super::CORE.get().and_then(|core| core.layout?.entries.get(index)) else { return next };
     let caller = call.caller();
-    let site = Site::of(caller);
+    let site = CallSite::of(caller);
     let announce = |kind, size| Request { kind, size, caller, is_for_program: site.is_some() }.announce();
-    let is_sampled = || site.is_some_and(Site::guards);
+    let is_sampled = || site.is_some_and(CallSite::guards);
     let [first, second, third, fourth, ..] = call.arguments;
     match entry {
         Entry::Pooled if is_sampled() => {

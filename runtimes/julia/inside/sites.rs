@@ -50,9 +50,9 @@ struct Record {
 }
 
 #[derive(Clone, Copy)]
-pub struct Site(&'static Record);
+pub struct CallSite(&'static Record);
 
-impl Site {
+impl CallSite {
     /// None if no code of the program or its packages is near.
     #[inline(always)]
     pub fn of(caller: Caller) -> Option<Self> {

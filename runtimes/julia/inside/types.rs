@@ -27,8 +27,13 @@ const MAX_DEPTH: usize = 12;
 
 /// Those of a `SimpleVector`.
 pub fn items(vector: usize) -> impl Iterator<Item = usize> {
-    let length = if is_a(vector, b"SimpleVector") { field(vector, 0) } else { 0 };
+    let length = if is_vector(vector) { field(vector, 0) } else { 0 };
     (1..=length).map(move |index| field(vector, index))
+}
+
+/// False for every object if Julia's table of small types has lost its symbol.
+pub fn is_vector(object: usize) -> bool {
+    is_a(object, b"SimpleVector")
 }
 
 fn is_a(object: usize, kind: &[u8]) -> bool {
@@ -85,7 +90,9 @@ fn contents(kind: usize, depth: usize) -> Option<Type> {
         _ if count == 0 => Type::Integer(small?, if name.starts_with("UInt") { Sign::Unsigned } else { Sign::Signed }),
         _ => {
             let kinds: Vec<_> = items(field(kind, FIELD_TYPES)).collect();
-            (kinds.len() == count as usize).then_some(())?;
+            if kinds.len() != count as usize {
+                return None;
+            }
             if name == "Tuple" && kinds.iter().all(|&other| other == kinds[0]) {
                 return Some(Type::array_of(contents(kinds[0], depth + 1)?, count.into()));
             }

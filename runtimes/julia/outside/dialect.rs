@@ -34,7 +34,9 @@ fn declare(&Callee { name, library, signature }: &Callee) -> Option<Vec<String>>
 
 /// Julia has no unions, bit fields or packing.
 fn define(record: &Record) -> Option<Vec<String>> {
-    (!is_union(record) && !help::is_packed(record)).then_some(())?;
+    if is_union(record) || help::is_packed(record) {
+        return None;
+    }
     let mut lines = vec![format!("struct {}", record.name)];
     for Field { name, kind, bits, .. } in &record.fields {
         lines.push(format!("    {name}::{}", spell(kind).filter(|_| bits.is_none())?));

@@ -50,11 +50,11 @@ def test_a_small_array_is_guarded(find):
     assert "Julia" in find("small", "buffer-overflow")["block"]["description"]
 
 
-def test_a_write_into_an_arrays_padding_is_found_and_then_pinned(julia, env, find):
-    late = seamsan(*julia, BUGS, "padding", cwd=PROGRAMS, env=env).error("buffer-overflow")
-    assert late["stacks"]["detected"]
-    assert "--align 8" in " ".join(late["help"])
-    find("padding", "buffer-overflow", "--align", "8")
+def test_a_write_into_an_arrays_padding_is_found_at_once_or_without_instrumenting_later(julia, env, find):
+    find("padding", "buffer-overflow")
+    late = seamsan(*julia, BUGS, "padding", flags=["--instrument", "none"], cwd=PROGRAMS, env=env)
+    assert late.error("buffer-overflow")["stacks"]["detected"]
+    find("padding", "buffer-overflow", "--instrument", "none", "--align", "8")
 
 
 @pytest.mark.parametrize(("scenario", "kind"), [("past", "buffer-overflow"), ("before", "buffer-underflow")])

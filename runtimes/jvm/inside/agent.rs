@@ -73,7 +73,9 @@ extern "C" fn on_init(_: usize, env: Env, thread: Object) {
     env.with_locals(16, || {
         let loaded = jvmti.loaded_classes();
         env.expect_locals(loaded.len() + 16);
-        loaded.into_iter().for_each(|class| on_class_prepared(0, env, thread, class));
+        for class in loaded {
+            on_class_prepared(0, env, thread, class);
+        }
     });
     if production::is_on() {
         return;

@@ -164,7 +164,9 @@ pub fn learn_layout(module: &Module, env: Env, java_thread: usize) -> Option<()>
         handles: handles(),
     };
     // An agent's callback runs as native code, which checks the offsets.
-    (u32::from_ne_bytes(read_array(java_thread + layout.state)) == IN_NATIVE).then_some(())?;
+    if u32::from_ne_bytes(read_array(java_thread + layout.state)) != IN_NATIVE {
+        return None;
+    }
     LAYOUT.set(Box::new(layout)).ok()
 }
 
@@ -197,7 +199,9 @@ pub fn java_heap() -> Option<&'static JavaHeap> {
 
 /// Asking the JVM for a thread's `JNIEnv` may allocate, so each thread keeps its own from its start to its end.
 pub fn remember_env(env: Option<Env>) {
-    ACTIVATION.thread_word().inspect(|word| word.set(env.map_or(0, Env::address)));
+    if let Some(word) = ACTIVATION.thread_word() {
+        word.set(env.map_or(0, Env::address));
+    }
 }
 
 /// The calling thread, as the JVM knows it.

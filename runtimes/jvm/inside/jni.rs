@@ -70,7 +70,9 @@ impl Vm {
         let mut env = Env(0);
         // SAFETY: `AttachCurrentThreadAsDaemon` stores one pointer, and `DetachCurrentThread` takes nothing.
         unsafe {
-            (call_slot(self.0, 7, [&raw mut env as usize, 0]) as i32 == 0).then_some(())?;
+            if call_slot(self.0, 7, [&raw mut env as usize, 0]) as i32 != 0 {
+                return None;
+            }
             let result = work(env);
             call_slot(self.0, 5, []);
             Some(result)

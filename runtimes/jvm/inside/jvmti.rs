@@ -310,7 +310,9 @@ impl Jvmti {
             self.call(59, [class.handle(), field.handle(), name, signature, 0])?;
             // SAFETY: the call succeeded, so both are terminated strings.
             let [name, signature]: [Box<[u8]>; 2] = texts.map(|text| unsafe { CStr::from_ptr(text) }.to_bytes().into());
-            texts.into_iter().for_each(|text| _ = self.call(46, [text as usize]));
+            for text in texts {
+                _ = self.call(46, [text as usize]);
+            }
             (modifiers & STATIC == 0 && *signature == *b"J").then_some((field, name))
         };
         let fields = self.list(|count, fields| self.call(52, [class.handle(), count, fields]));

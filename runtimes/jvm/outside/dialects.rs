@@ -115,7 +115,9 @@ fn group_layout(record: &Record) -> Option<Vec<String>> {
     let (mut members, mut end) = (Vec::new(), 0);
     let padding = |from: u64, to: u64| (from < to).then(|| format!("MemoryLayout.paddingLayout({})", to - from));
     for Field { name, offset, kind, bits } in &record.fields {
-        (bits.is_none() && !help::is_packed(record) && !is_union(record)).then_some(())?;
+        if bits.is_some() || help::is_packed(record) || is_union(record) {
+            return None;
+        }
         members.extend(padding(end, *offset));
         members.push(format!("{}.withName(\"{name}\")", layout(kind)?));
         end = offset.saturating_add(kind.size()?);

@@ -19,6 +19,7 @@ def project(tmp_path):
 
 
 def assert_one_test_failed(result, reports):
+    assert len(result.errors) == 1, result.stderr
     (finding,) = result.errors
     assert (finding["kind"], finding["tests"], result.status) == ("use-after-free", ["shop.TillTest.keepsItsTotal"], 23)
     cases = ElementTree.parse(reports / "TEST-shop.TillTest.xml").iter("testcase")

@@ -145,7 +145,9 @@ fn finish_if_ending(call: &mut HeldCall) -> usize {
 fn begin(info: usize) -> Option<()> {
     let Framework { current_test, strings, unit, .. } = framework()?;
     // SAFETY: a listener may call this as a suite or a test starts.
-    (unsafe { call_address(current_test, [unit]) } == info).then_some(())?;
+    if unsafe { call_address(current_test, [unit]) } != info {
+        return None;
+    }
     // Its first members are the names of the suite and the test.
     let name = format!("{}.{}", strings.read(info), strings.read(info + strings.size()));
     *RUNNING.lock()? = Test::begin(&name, None, Concurrency::Threads).map(|test| (info, test));

@@ -116,7 +116,9 @@ static AROUND_THREAD: Hook = Hook {
 fn begin(closure: usize, function: usize) -> Option<()> {
     let is_running = TESTS.lock()?.contains_key(&os::tid());
     // Old compilers give the closure that wraps this one the same name. It may lie in a block, which may be short.
-    (!is_running && !heap::is_ours(closure)).then_some(())?;
+    if is_running || heap::is_ours(closure) {
+        return None;
+    }
     let test = Test::begin(&name_in(closure, modules::known_at(function)?)?, None, Concurrency::Threads)?;
     TESTS.lock()?.insert(os::tid(), State::Running(test));
     Some(())
@@ -134,7 +136,9 @@ fn name_in(closure: usize, program: &Module) -> Option<String> {
         let (text, length) = (peek(place), peek(place + 8));
         program.segment_at(text).filter(|(segment, _)| length <= MAX_NAME && text + length <= segment.end)?;
         let mut name = vec![0; length];
-        (memory::read(text, &mut name) && name[..length.min(KEPT_BY_KERNEL)] == *start).then_some(())?;
+        if !memory::read(text, &mut name) || name[..length.min(KEPT_BY_KERNEL)] != *start {
+            return None;
+        }
         String::from_utf8(name).ok()
     })
 }
@@ -209,7 +213,9 @@ fn return_error(call: &HeldCall) -> Option<()> {
     TESTS.lock()?.insert(os::tid(), State::Failed(errors));
     let (result, stack) = (call.arguments[0], call.caller().cursor().sp);
     // Before Rust 1.66 the function returned nothing, and this argument was the test.
-    (stack..stack + NEAR).contains(&result).then_some(())?;
+    if !(stack..stack + NEAR).contains(&result) {
+        return None;
+    }
     // An `Ok` has what no string can have in its first word: a null pointer, or from Rust 1.76 on a huge capacity.
     let empty_error: [usize; 3] = match peek(result) as isize {
         0 => [1, 0, 0],

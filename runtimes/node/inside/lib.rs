@@ -60,7 +60,9 @@ impl Frames for Node {
         if frames.is_empty() && stack.is_for_incident {
             frames = isolate.frames_at_incident(from);
         }
-        frames.into_iter().for_each(|frame| _ = stack.push(frame));
+        for frame in frames {
+            _ = stack.push(frame);
+        }
         stack.end_group(Anchor::StackAddress(
             Some(isolate.exit_frame()).filter(|&it| it != 0).unwrap_or(from.fp.max(from.sp)),
         ));

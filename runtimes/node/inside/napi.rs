@@ -46,7 +46,9 @@ impl Value {
 
     pub fn property(self, name: &CStr) -> Option<Self> {
         // Node would throw for some of the others.
-        matches!(self.ask("napi_typeof", [self.handle])?, OBJECT | FUNCTION).then_some(())?;
+        if !matches!(self.ask("napi_typeof", [self.handle])?, OBJECT | FUNCTION) {
+            return None;
+        }
         self.value("napi_get_named_property", [self.handle, name.as_ptr() as usize])
     }
 

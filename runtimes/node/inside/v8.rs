@@ -194,7 +194,9 @@ impl Isolate {
                 let frame = start.map(arch::ExitFrame::above);
                 // SAFETY: whatever happens stays in the copy.
                 unsafe {
-                    frame.as_ref().inspect(|frame| *(self.exit_frame_variable() as *mut usize) = frame.address());
+                    if let Some(frame) = frame.as_ref() {
+                        *(self.exit_frame_variable() as *mut usize) = frame.address();
+                    }
                     seamsan_host::encode(&self.names(MAX_FRAMES_AT_INCIDENT))
                 }
             });

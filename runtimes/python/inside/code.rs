@@ -30,7 +30,7 @@ static TEXTS: Table<{ 1 << 15 }> = Table::new();
 holding_one!(fn on_dealloc => |code| {
     if let Some(text @ 1..) = TEXTS.value(code as u64).map(|text| text.swap(0, Relaxed)) {
         super::owners::forget(code, author(u64::from(text) << UNIT_BITS));
-        interpreter::get().inspect(|interpreter| stacks::code_has_changed(interpreter.layout.walker().tokens_of(code)));
+        if let Some(interpreter) = interpreter::get() { stacks::code_has_changed(interpreter.layout.walker().tokens_of(code)); }
     }
     DEALLOC.load(Relaxed)
 });

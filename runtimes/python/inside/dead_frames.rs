@@ -42,7 +42,9 @@ fn replace_data(interpreter: &Interpreter, held: &HeldCall, array: usize) -> Opt
         (peek(array + DATA), peek(peek(array + OBJECT_TYPE) + interpreter.layout.longer_head + TYPE_NAME));
     let is_same_stack = |it: &os::Mapping| it.range.contains(&data) && it.range.contains(&held.caller().sp);
     let is_on_stack = || !heap::is_ours(data) && os::mappings().is_ok_and(|all| all.iter().any(is_same_stack));
-    (memory::string_at(name) == b"numpy.ndarray" && is_on_stack()).then_some(())?;
+    if memory::string_at(name) != b"numpy.ndarray" || !is_on_stack() {
+        return None;
+    }
     let mut length = MAX_ITEM;
     for axis in 0..u32::from_ne_bytes(read_array(array + DIMENSIONS)) as usize {
         let [count, stride] = [SHAPE, STRIDES].map(|list| peek(peek(array + list) + axis * size_of::<usize>()));

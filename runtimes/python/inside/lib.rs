@@ -146,7 +146,9 @@ impl Frames for Python {
     }
 
     fn walk(&self, _: Cursor, stack: &mut ManagedStack) {
-        interpreter::get().inspect(|interpreter| interpreter.walk(interpreter.own_state(), stack));
+        if let Some(interpreter) = interpreter::get() {
+            interpreter.walk(interpreter.own_state(), stack);
+        }
     }
 
     fn waiting_frames(&self) -> Vec<ManagedFrame> {
@@ -187,13 +189,19 @@ impl Runtime for Python {
     }
 
     fn prepare_leak_scan(&self) {
-        interpreter::get().inspect(|interpreter| pymalloc::note_if_replaced(interpreter));
+        if let Some(interpreter) = interpreter::get() {
+            pymalloc::note_if_replaced(interpreter);
+        }
     }
 
     fn leak_roots(&self, keep: &mut dyn FnMut(usize)) {
         let Some(interpreter) = interpreter::get().filter(|_| shutdown::is_running()) else { return };
         for_each_block(|block| {
-            block.is_live().then(|| interpreter.address_held_by(&block)).flatten().into_iter().for_each(&mut *keep);
+            if block.is_live()
+                && let Some(address) = interpreter.address_held_by(&block)
+            {
+                keep(address);
+            }
         });
     }
 

@@ -34,7 +34,9 @@ fn images() -> impl Iterator<Item = Range<usize>> {
 /// Has the supervisor read an image: at an address, or else as a whole.
 fn ask_about(image: Range<usize>, address: Option<usize>) -> Option<Vec<u8>> {
     let mut bytes = vec![0; Some(image.len()).filter(|&length| length < run::MAX_MESSAGE / 2)?];
-    memory::read(image.start, &mut bytes).then_some(())?;
+    if !memory::read(image.start, &mut bytes) {
+        return None;
+    }
     run::ask("python", seamsan_host::encode(&(address.map(|address| address as u64), bytes)))
 }
 

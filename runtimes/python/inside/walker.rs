@@ -229,7 +229,9 @@ mod tests {
         let mut words = vec![0; 0x200];
         let mut put = |address: usize, value: usize| words[(address - STATE) / 8] |= value << (address % 8 * 8);
         put(STATE + layout.innermost.0, layout.innermost.1.map_or(frame(0), |_| C_FRAME));
-        layout.innermost.1.inspect(|&offset| put(C_FRAME + offset, frame(0)));
+        if let Some(offset) = layout.innermost.1 {
+            put(C_FRAME + offset, frame(0));
+        }
         for index in 0..depth {
             let (code, unit, is_entry) = (0x9000 * (index + 1), index + 5, entries.contains(&index));
             let mut caller = if index + 1 == depth { 0 } else { frame(index + 1) };

@@ -60,7 +60,7 @@ def test_a_call_is_stopped_before_it_does_harm(name):
 
 
 def test_cffi_and_numpy_arrays():
-    interpreter = venv("3.13", "cffi", "numpy")
+    interpreter = venv("3.13", "cffi==2.1.1", "numpy==2.6.0")
     for source, expected in [(CFFI, IN_CFFI), (CTYPES, ARRAY)]:
         assert_found([interpreter, source], source, expected)
         assert_unchanged([interpreter, source], source, expected)

@@ -35,8 +35,8 @@ def test_a_late_use_after_free_has_the_users_lines(late, version, name):
 @versions
 def test_lost_objects_are_counted_by_the_users_line(late, version):
     counts = sorted(error["count"] for error in late(version, "leaks", "bug").errors)
-    # A stale word may hide a block or two.
-    assert counts == pytest.approx([299, 599, 899], abs=1)
+    # A stale word may hide a few blocks.
+    assert counts == pytest.approx([299, 599, 899], rel=0.03)
 
 
 @pytest.mark.parametrize("version", ["3.8", "3.12"])

@@ -20,7 +20,9 @@ static ALLOCATING_CALLS: Table<256> = Table::new();
 static ROOTS: Lock<Vec<usize>> = Lock::new(Vec::new());
 
 pub fn note_allocating_call(call: &HeldCall) {
-    ALLOCATING_CALLS.value(call.caller().cursor().pc as u64).inspect(|is_one| is_one.store(1, Relaxed));
+    if let Some(is_one) = ALLOCATING_CALLS.value(call.caller().cursor().pc as u64) {
+        is_one.store(1, Relaxed);
+    }
 }
 
 /// Whether Ruby allocated a block for its own use, and not for an extension to free.
@@ -64,5 +66,7 @@ extern "C" fn on_exit() {
         // SAFETY: the objects still exist, and the callback only reads them.
         unsafe { call_address(each_page, [on_page as *const () as usize, &raw mut found as usize]) };
     }
-    ROOTS.lock().into_iter().for_each(|mut roots| *roots = core::mem::take(&mut found));
+    if let Some(mut roots) = ROOTS.lock() {
+        *roots = core::mem::take(&mut found);
+    }
 }

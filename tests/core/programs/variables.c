@@ -1,7 +1,9 @@
 // Overflows of locals and globals. The arguments are a scenario, and "bug" or "fixed".
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define APART __attribute__((noinline))
 
@@ -34,6 +36,12 @@ APART static int copy_to_local(void) {
     char name[16];
     memcpy(name, "a name that is too long", 16 + 4 * extra); // @access:copy_to_local
     return name[extra];
+}
+
+APART static int read_to_local(void) {
+    char magic[4];
+    int file = open("/dev/zero", O_RDONLY);
+    return read(file, magic, 4 + 2 * extra) + close(file); // @access:read_to_local
 }
 
 APART static int format_to_global(void) {
@@ -81,6 +89,7 @@ int main(int argc, char **argv) {
     RUN(local_loop);
     RUN(global_index);
     RUN(copy_to_local);
+    RUN(read_to_local);
     RUN(format_to_global);
     RUN(format_to_heap);
     RUN(returned_frame);

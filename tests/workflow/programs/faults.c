@@ -97,7 +97,7 @@ int main(int argc, char **argv) {
     if (!strcmp(mode, "tagged")) tagged();
     if (!strcmp(mode, "word")) last_word();
     if (!strcmp(mode, "crash")) crash(NULL);
-    if (!strcmp(mode, "flaky") && count_run(argv[2]) % 11 == 0) stale_read();
+    if (!strcmp(mode, "flaky") && count_run(argv[2]) % 16 == 0) stale_read();
     if (!strcmp(mode, "both")) leak(), read_at(13, 13);
     if (!strcmp(mode, "lucky")) busy_read(count_run(argv[2]) == 1 ? 0 : 15000);
     if (!strcmp(mode, "picky") && (uintptr_t)(kept = malloc(13)) % 16) return 1;

@@ -10,10 +10,10 @@ use seamsan_platform::arch::{Caller, held};
 use seamsan_platform::{original, os};
 use seamsan_policy::{Choice, Class};
 use seamsan_process::run;
-use seamsan_process::stacks::{self, Classed, Path, Site};
+use seamsan_process::stacks::{self, Classed, Path, Reach, Site};
 use seamsan_wire::{CallProblem, FreeProblem, counter};
 
-use super::Call;
+use super::{Action, Call};
 use crate::families::Family;
 use crate::mode::{self, DEFAULT_ALIGN, touch};
 use crate::runtimes::RUNTIMES;
@@ -55,7 +55,7 @@ impl Call {
 
     #[inline(always)]
     fn allocate_with(self, size: usize, align: usize, contents: Contents) -> usize {
-        if let Some(site) = self.busy_site(false)
+        if let Some(site) = self.busy_site(Action::Allocate)
             && let Some(start) = self.try_allocate(size, align, site)
         {
             return if contents == Contents::Zeros { clear(start, size) } else { start };
@@ -67,7 +67,7 @@ impl Call {
     /// For a runtime that has asked the policy itself: the block gets a whole stack, and a guard unless those have run short.
     pub fn allocate_guarded(self, size: usize, align: usize) -> usize {
         self.thread.sampler.count(Class::Other);
-        let stack = self.whole_stack(self.site(false).path, true, false);
+        let stack = self.whole_stack(self.site(Action::Allocate).path, Reach::Block);
         let plan = Plan { guard: true, stack, class: Class::Other };
         let block = self.allocate_planned(size.max(1), align, plan);
         block.inspect(|block| self.fill(block.start, 0..size)).map_or(0, |block| block.start)
@@ -119,7 +119,7 @@ impl Call {
         if production::is_on() {
             return self.allocate_in_production(size, align, contents);
         }
-        let site = self.site(false);
+        let site = self.site(Action::Allocate);
         if let Some(class) = site.busy
             && let Some(start) = self.try_allocate(size, align, Classed::new(site.path, class))
         {
@@ -135,7 +135,7 @@ impl Call {
     }
 
     fn fill(self, start: usize, part: Range<usize>) {
-        filling::fill(start, part, |site| self.whole_stack(site, true, false));
+        filling::fill(start, part, |site| self.whole_stack(site, Reach::Block));
     }
 
     fn allocate_pooled(self, size: usize, align: usize, stack: Path) -> Option<Allocation> {
@@ -172,7 +172,8 @@ impl Call {
             self.thread.count_blocks();
         }
         let is_routine = guard && size <= guarded::MAX_SMALL && sampling::is_routine(site);
-        let stack = if guard || choice != Choice::Site { self.whole_stack(site, guard, is_routine) } else { site };
+        let stack =
+            if guard || choice != Choice::Site { self.whole_stack(site, self.reach(guard, is_routine)) } else { site };
         Plan { guard, stack, class }
     }
 
@@ -233,7 +234,7 @@ impl Call {
         }
         let Some(old) = self.check_release(address, function) else { return self.allocate(size, DEFAULT_ALIGN) };
         let is_small_step = old.size > guarded::MAX_SMALL && size.abs_diff(old.size) < old.size / 16;
-        let plan = self.plan(self.site(false), size, is_small_step);
+        let plan = self.plan(self.site(Action::Allocate), size, is_small_step);
         if let Some(slot) = pooled::live_slot(address).filter(|_| !plan.guard) {
             if let Some(damage) = pooled::check_redzones(slot) {
                 incidents::damage(damage, self.caller.cursor());
@@ -251,7 +252,7 @@ impl Call {
         // SAFETY: both blocks are live and distinct, and each has at least this size.
         unsafe { seamsan_heap::move_contents(old.start, new, size.min(old.size)) };
         self.fill(new.start, old.size.min(size)..size);
-        self.free_checked(&old, self.site(true), function);
+        self.free_checked(&old, self.site(Action::Free), function);
         held(address);
         new.start
     }

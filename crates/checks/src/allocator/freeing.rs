@@ -10,7 +10,7 @@ use seamsan_process::runtimes;
 use seamsan_process::stacks::{self, Classed, Path, RUNNER_TOKEN, Site};
 use seamsan_wire::{Cause, FreeProblem};
 
-use super::Call;
+use super::{Action, Call};
 use crate::families::Family;
 use crate::mode::touch;
 use crate::runtimes::RUNTIMES;
@@ -19,7 +19,7 @@ use crate::{incidents, production, sampling};
 impl Call {
     #[inline(always)]
     pub fn free(self, address: usize) {
-        if let Some(site) = self.busy_site(true)
+        if let Some(site) = self.busy_site(Action::Free)
             && !self.needs_lines_to_free(address)
             && self.try_free(address, site)
         {
@@ -86,7 +86,7 @@ impl Call {
 
     #[inline(never)]
     fn free_at_any_site(self, address: usize) {
-        let (site, family) = (self.site(true), self.family);
+        let (site, family) = (self.site(Action::Free), self.family);
         if site.busy.is_some_and(|class| self.try_free(address, Classed::new(site.path, class))) {
             return;
         }
@@ -119,7 +119,7 @@ impl Call {
             && block.size <= guarded::MAX_SMALL
             && sampling::is_routine(birthplace)
             && !stacks::authors_of(site).own_native;
-        let stack = self.whole_stack(site, block.guarded, is_routine);
+        let stack = self.whole_stack(site, self.reach(block.guarded, is_routine));
         incidents::note_free(block);
         let label = block.guarded.then(|| RUNTIMES.all().find_map(|runtime| runtime.describe_block(block)));
         label.flatten().map_or(stack, |label| stacks::labelled(stack, &label))

@@ -25,6 +25,12 @@ pub struct Call {
     is_object: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Action {
+    Allocate,
+    Free,
+}
+
 impl Call {
     #[inline(always)]
     pub fn new(family: &'static Family, caller: Caller) -> Self {
@@ -58,29 +64,37 @@ impl Call {
 
     /// An interpreter's objects are too many for long sites, and a free needs none: it chooses no guard.
     #[inline(always)]
-    fn origin(self, freeing: bool) -> Origin {
-        let (depth, is_long) = (if self.is_object { 2 } else { 4 } - usize::from(freeing), !self.is_object && !freeing);
+    fn origin(self, action: Action) -> Origin {
+        let (depth, is_long) = match action {
+            Action::Allocate if self.is_object => (2, false),
+            Action::Allocate => (4, true),
+            Action::Free if self.is_object => (1, false),
+            Action::Free => (3, false),
+        };
         Origin { caller: self.caller, token: self.token, depth, is_long }
     }
 
     #[inline(always)]
-    fn busy_site(self, freeing: bool) -> Option<Classed> {
-        self.origin(freeing).busy_site(&self.thread.recorder)
+    fn busy_site(self, action: Action) -> Option<Classed> {
+        self.origin(action).busy_site(&self.thread.recorder)
     }
 
     #[inline(always)]
-    fn site(self, freeing: bool) -> Site {
-        self.origin(freeing).site(&self.thread.recorder, sampling::class_if_busy)
+    fn site(self, action: Action) -> Site {
+        self.origin(action).site(&self.thread.recorder, sampling::class_if_busy)
+    }
+
+    fn whole_stack(self, site: Path, reach: Reach) -> Path {
+        if self.thread.is_in_checker() {
+            return site;
+        }
+        self.thread.recorder.whole(self.caller.cursor(), site, reach)
     }
 
     /// The outer native frames are left out for an interpreter's object that is not guarded, and for a routine block:
     /// a small one from a site that has had many, and has no own native frame.
-    fn whole_stack(self, site: Path, is_guarded: bool, is_routine: bool) -> Path {
-        if self.thread.is_in_checker() {
-            return site;
-        }
-        let reach = if is_routine || self.is_object && !is_guarded { Reach::ToInterpreter } else { Reach::Block };
-        self.thread.recorder.whole(self.caller.cursor(), site, reach)
+    fn reach(self, is_guarded: bool, is_routine: bool) -> Reach {
+        if is_routine || self.is_object && !is_guarded { Reach::ToInterpreter } else { Reach::Block }
     }
 }
 

@@ -2,9 +2,10 @@
 
 use seamsan_heap::guarded;
 use seamsan_policy::Class;
+use seamsan_process::stacks::Reach;
 
 use super::allocating::{Contents, Plan, clear};
-use super::{Call, is_ours};
+use super::{Action, Call, is_ours};
 use crate::mode::DEFAULT_ALIGN;
 use crate::production::{self, MAX_GUARDED, MAX_GUARDED_SIZE, unsampled};
 use crate::{memory, sampling};
@@ -23,14 +24,16 @@ impl Call {
     }
 
     fn sample(self, size: usize, align: usize) -> Option<usize> {
-        (1..=isize::MAX as usize).contains(&size).then_some(())?;
-        let site = self.site(false).path;
+        if !(1..=isize::MAX as usize).contains(&size) {
+            return None;
+        }
+        let site = self.site(Action::Allocate).path;
         sampling::POLICY.pass(production::weight(0));
         memory::count_if_due(self.family, self.caller, site, 0);
         self.thread.sampler.count(Class::Other);
         self.thread.count_blocks();
         let guard = size <= MAX_GUARDED_SIZE && guarded::live_small_blocks() < MAX_GUARDED;
-        let plan = Plan { guard, stack: self.whole_stack(site, true, false), class: Class::Other };
+        let plan = Plan { guard, stack: self.whole_stack(site, Reach::Block), class: Class::Other };
         let block = self.allocate_planned(size, align, plan)?;
         Some(if block.zeroed { block.start } else { clear(block.start, size) })
     }
@@ -45,7 +48,7 @@ impl Call {
         if let Some(old) = old.filter(|_| new != 0) {
             // SAFETY: both blocks are live and distinct, and each has at least this size.
             unsafe { core::ptr::copy_nonoverlapping(old.start as *const u8, new as *mut u8, size.min(old.size)) };
-            self.free_checked(&old, self.site(true), function);
+            self.free_checked(&old, self.site(Action::Free), function);
         }
         new
     }

@@ -168,7 +168,10 @@ fn send(sort: Sort, block: Option<Block>, cursor: Cursor, signal: Option<SignalF
         if verdict.stop && !is_debugged && !(life::owns_memory() && workers::spare()) {
             // A child of `vfork` must not leave its parent with the lock held.
             must_exit = true;
-            life::owns_memory().then_some(())?;
+            if !life::owns_memory() {
+                return None;
+            }
+            crate::signals::withdraw_fault();
             test_runs::programs::show_errors(false);
             os::exit(ERROR_STATUS);
         }

@@ -169,7 +169,9 @@ impl Marker {
         }
         threads.iter().chain([&StoppedThread::here(0)]).for_each(|thread| self.consider(thread.hidden_pointer));
         let (ignored, declared_roots) = crate::declared::all();
-        ignored.into_iter().for_each(|start| self.reach(start));
+        for start in ignored {
+            self.reach(start);
+        }
         self.pending.extend(declared_roots);
         RUNTIMES.all().for_each(|runtime| runtime.leak_roots(&mut |word| self.consider(word)));
         self.finish(pages);

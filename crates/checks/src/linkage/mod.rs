@@ -61,6 +61,7 @@ pub(crate) fn forked() {
 
 /// By now every function that was called is bound.
 pub(crate) fn check_at_exit() {
+    modules::refresh();
     check(modules::loaded().filter(|module| module.index >= FIRST_OWN.load(Relaxed)));
 }
 

@@ -37,7 +37,7 @@ enum Sample {
     Mapping(Mapping),
 }
 
-struct Site {
+struct SiteTotals {
     held: Held,
     /// The best so far has a whole stack, and then the most bytes.
     merit: (bool, u64),
@@ -45,7 +45,7 @@ struct Site {
 }
 
 pub struct Count {
-    sites: BTreeMap<u32, Site>,
+    sites: BTreeMap<u32, SiteTotals>,
     heap_bytes: u64,
     mapped_bytes: u64,
     /// How many records were read.
@@ -106,7 +106,7 @@ impl Count {
     fn add(&mut self, held: Held, is_whole: bool, sample: Sample) {
         let merit = (is_whole, held.bytes);
         let Some(known) = self.sites.get_mut(&held.site) else {
-            self.sites.insert(held.site, Site { held, merit, sample });
+            self.sites.insert(held.site, SiteTotals { held, merit, sample });
             return;
         };
         (known.held.bytes, known.held.blocks) = (known.held.bytes + held.bytes, known.held.blocks + held.blocks);

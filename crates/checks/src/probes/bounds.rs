@@ -7,6 +7,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use seamsan_process::copies::{self, Cell, Copy};
+use seamsan_process::modules::{self, Module};
 use seamsan_wire::image::{Base, FrameLayout, ProbeSite, Purpose, Variable};
 use seamsan_wire::{Evidence, Overrun};
 
@@ -96,6 +97,12 @@ impl<'a> Probe<'a> {
         Some(Breach::Outside(variable, if is_adjacent { Evidence::Adjacent } else { Evidence::SameBase }))
     }
 
+    /// The loader may have given the module another's copy of its global, as a program's own is.
+    fn is_bound_elsewhere(&self) -> bool {
+        let is_other = |module: &Module| self.copy.module.is_some_and(|own| own.index != module.index);
+        self.frame.is_none() && modules::known_at(self.access.address).is_some_and(is_other)
+    }
+
     fn breach(&self) -> Option<Breach> {
         let hits_link =
             |frame: &FrameLayout| self.site.origin < frame.saved.into() && variables::hits_link(frame, &self.places);
@@ -105,6 +112,7 @@ impl<'a> Probe<'a> {
         match self.cell[1].load(Acquire) {
             OFF => None,
             _ if self.places.is_empty() => None,
+            UNSET if self.is_bound_elsewhere() => None,
             UNSET => {
                 let meant =
                     self.variable_at(self.site.origin).filter(|it| i64::from(it.extent.start) == self.site.origin);

@@ -52,7 +52,9 @@ fn is_for_program(delivery: Delivery, is_memory_fault: bool) -> bool {
         libc::SIG_DFL | libc::SIG_IGN => with_room(&mut || crash(delivery)),
         _ if is_probe || !delivery.is_fault() => {}
         handler => {
-            thread::existing().inspect(|own| own.signals.forwarded.set(delivery.context()));
+            if let Some(own) = thread::existing() {
+                own.signals.forwarded.set(delivery.context());
+            }
             handled::announce(delivery, handler);
         }
     }

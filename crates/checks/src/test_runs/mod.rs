@@ -4,8 +4,9 @@ mod journal;
 pub mod programs;
 mod restart;
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{boxed::Box, format, string::String, vec::Vec};
 
+use once_cell::race::OnceBox;
 use seamsan_heap::Epoch;
 use seamsan_platform::lock::{Guard, Lock};
 use seamsan_platform::{environment, os};
@@ -30,6 +31,8 @@ struct Session {
 
 static SESSION: Lock<Session> =
     Lock::new(Session { pid: 0, role: None, journal: None, running: Vec::new(), restart: None });
+
+static TEST_OF_TASK: OnceBox<fn() -> Option<String>> = OnceBox::new();
 
 impl Session {
     fn join(&mut self, session: String, role: RunnerRole) -> bool {
@@ -92,16 +95,19 @@ fn if_joined<T>(run: impl FnOnce(&mut Session) -> Option<T>) -> Option<T> {
     with_session(|session| session.is_joined().then(|| run(session))?)
 }
 
-/// For a process that is ending, or in a signal handler: the lock's holder may never run again.
 fn session_if_free() -> Option<Guard<'static, Session>> {
-    const TRIES: usize = 200;
-    let try_once = |_| SESSION.try_lock().or_else(|| (os::sleep(100), None).1);
-    (0..TRIES).find_map(try_once).filter(|session| session.is_joined())
+    SESSION.lock_if_soon_free().filter(|session| session.is_joined())
+}
+
+/// For a runner whose tests move between threads. `name` gives the one that the calling thread runs now.
+pub fn name_tests_of_tasks(name: fn() -> Option<String>) {
+    _ = TEST_OF_TASK.set(Box::new(name));
 }
 
 /// The calling thread's test, or else the one that the environment names.
 pub fn hint() -> TestHint {
     let own = session_if_free().and_then(|session| session.own_test());
+    let own = own.or_else(|| TEST_OF_TASK.get()?());
     own.map(|name| format!("{name} (thread)").into()).or_else(|| environment::variable(TEST_VARIABLE))
 }
 
@@ -115,7 +121,9 @@ pub fn join(name: String) -> bool {
 /// one of its own. Returns whether the supervisor could be reached.
 pub fn begin(name: &str, parent: Option<&str>) -> bool {
     let begin = |session: &mut Session| {
-        (session.is_joined() || session.join_alone(RunnerRole::Worker)).then_some(())?;
+        if !session.is_joined() && !session.join_alone(RunnerRole::Worker) {
+            return None;
+        }
         session.begin(name, parent, Some(os::tid()))
     };
     !has_room_for_test() || with_session(begin).is_some()

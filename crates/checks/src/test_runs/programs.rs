@@ -17,7 +17,9 @@ impl Session {
     fn join_as_program(&mut self) -> Option<()> {
         if !self.is_joined() && REFUSED.swap(os::pid(), Relaxed) != os::pid() {
             let outer = ask(TestEvent::OuterTest(seamsan_platform::environment::variable(TEST_VARIABLE)))?;
-            (outer.is_empty() && self.join_alone(RunnerRole::Program)).then_some(())?;
+            if !outer.is_empty() || !self.join_alone(RunnerRole::Program) {
+                return None;
+            }
         }
         (self.is_joined() && self.role == Some(RunnerRole::Program)).then_some(())
     }

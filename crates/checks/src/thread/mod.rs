@@ -131,7 +131,9 @@ fn all() -> impl Iterator<Item = &'static Thread> {
 fn reclaim() -> Option<&'static Thread> {
     /// A system call each. Since the search goes round, a dead thread's state is found soon enough.
     const PROBES: usize = 8;
-    (load(&FIRST).is_some() && identity::is_remembered()).then_some(())?;
+    if load(&FIRST).is_none() || !identity::is_remembered() {
+        return None;
+    }
     let thread = (0..PROBES).find_map(|_| {
         let thread = load(&PROBE).or_else(|| load(&FIRST))?;
         PROBE.store(thread.next.load(Acquire), Release);

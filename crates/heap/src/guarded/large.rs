@@ -118,7 +118,9 @@ pub fn release(span: &'static Span, pages: Range<usize>) {
     let is_reset = unsafe {
         let undo = [libc::MADV_KEEPONFORK, libc::MADV_DOFORK, libc::MADV_DODUMP];
         // A kernel that does not know an advice has not taken its opposite either.
-        undo.into_iter().for_each(|advice| _ = sys::advise(pages.clone(), advice));
+        for advice in undo {
+            _ = sys::advise(pages.clone(), advice);
+        }
         sys::protect(pages.clone(), sys::READ_WRITE).is_ok()
     };
     if !is_reset {

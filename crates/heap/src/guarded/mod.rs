@@ -101,7 +101,9 @@ pub fn allocate(size: usize, align: usize, birth: Birth) -> Result<Allocation, S
     // Only the nearest bytes are inspected later, but instrumented code tests any that it touches.
     let rest = [first_page..start, start + size..first_page + length];
     let marked = if crate::pooled::shadow::is_on() { rest } else { canaries(start, size) };
-    marked.into_iter().for_each(|canary| fill(canary, CANARY));
+    for canary in marked {
+        fill(canary, CANARY);
+    }
     record.set_live(start, size, birth);
     Ok(Allocation { start, zeroed })
 }

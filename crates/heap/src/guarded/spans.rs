@@ -153,7 +153,9 @@ static TOUCHED_LINKS: [AtomicU32; COUNT] = [const { AtomicU32::new(0) }; _];
 
 pub fn touch(address: usize) {
     let number = address.wrapping_sub(GUARDED.start) / SPAN;
-    TOUCHED_LINKS.get(number).inspect(|link| TOUCHED.add(number as u32, link));
+    if let Some(link) = TOUCHED_LINKS.get(number) {
+        TOUCHED.add(number as u32, link);
+    }
 }
 
 pub fn drain_touched(visit: &mut impl FnMut(Block)) {

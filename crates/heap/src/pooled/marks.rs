@@ -91,7 +91,9 @@ pub(super) fn write_tail(slot: Slot, size: usize) {
     // SAFETY: a slot has room for a redzone behind its block.
     unsafe { slot.store(slot.start() + size, CANARY_WORD) };
     // The smallest slot has room for a third word, in which a check's last byte may fall.
-    [8, 16].into_iter().for_each(|further| slot.write_canary(size + further));
+    for further in [8, 16] {
+        slot.write_canary(size + further);
+    }
 }
 
 /// A slot that was chosen for its alignment may be much longer than its block.

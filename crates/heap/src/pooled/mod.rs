@@ -119,13 +119,17 @@ fn allocate_small(cache: &mut Cache, size: usize, record: Record, marking: Marki
     };
     if let Some(index) = cache.oldest_released(class) {
         let slot = Slot::small(class, index);
-        is_in_order(slot, false).then_some(())?;
+        if !is_in_order(slot, false) {
+            return None;
+        }
         cache.take_oldest(slot);
         return occupy_with_junk(slot, false, size, record, marking);
     }
     let slot = Slot::small(class, cache.first_of_run(class)?);
     let is_unused = slot.is_unused();
-    is_in_order(slot, is_unused).then_some(())?;
+    if !is_in_order(slot, is_unused) {
+        return None;
+    }
     cache.take_from_run(slot);
     occupy_with_junk(slot, is_unused, size, record, marking)
 }

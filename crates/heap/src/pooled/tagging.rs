@@ -125,7 +125,9 @@ impl Tagged {
         // SAFETY: the words and the checksum lie in the slot, whose block is freed.
         unsafe {
             for word in words(slot) {
-                self.untagged(slot.load(word) as usize).inspect(|&pointer| slot.store(word, pointer as u64));
+                if let Some(pointer) = self.untagged(slot.load(word) as usize) {
+                    slot.store(word, pointer as u64);
+                }
             }
             slot.store(checksum_place(slot), current_checksum(slot));
         }

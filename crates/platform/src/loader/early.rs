@@ -49,7 +49,9 @@ fn relocate() {
             let name = unsafe { own.exports().name(relocation.symbol) };
             // The executable may have a copy of the loader's variables, which is not filled in yet.
             let mut maps = core::iter::once(loader).chain(LinkMap(peek(debug.address() + 8)).onwards());
-            maps.find_map(|map| map.symbol(name)).inspect(|symbol| fill(relocation.place, symbol.address()));
+            if let Some(symbol) = maps.find_map(|map| map.symbol(name)) {
+                fill(relocation.place, symbol.address());
+            }
         }
     });
 }

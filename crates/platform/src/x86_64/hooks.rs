@@ -67,7 +67,9 @@ extern "C" fn enter(call: &mut HeldCall, hooked: &Hooked) -> Next {
 }
 
 extern "C" fn leave(call: &mut HeldCall, hooked: &Hooked) {
-    hooked.hook.leave.inspect(|leave| leave(call));
+    if let Some(leave) = hooked.hook.leave {
+        leave(call);
+    }
 }
 
 /// Its frame holds the floating-point arguments, the [`Hooked`] at 128, and the [`HeldCall`] at 144.

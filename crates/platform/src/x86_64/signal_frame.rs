@@ -134,7 +134,9 @@ impl SignalFrame {
         unsafe {
             let Some((length, zeroed)) = probe_at(*(self.pc() as *const [u8; 4])) else { return false };
             self.set_register(REG_RIP, self.pc() + length);
-            zeroed.inspect(|&number| self.set_register(BY_NUMBER[number], 0));
+            if let Some(number) = zeroed {
+                self.set_register(BY_NUMBER[number], 0);
+            }
         }
         true
     }

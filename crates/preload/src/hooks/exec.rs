@@ -142,7 +142,7 @@ macro_rules! spawners {
             // SAFETY: as in `on_execve`. The program passes null or a place for the child's id.
             launch.spawn(|new, child| unsafe {
                 let result = next!($name).call([&raw mut *child as usize, path, actions, options, arguments, new]);
-                pid.as_mut().filter(|_| result as c_int == 0).into_iter().for_each(|pid| *pid = *child);
+                if let Some(pid) = pid.as_mut().filter(|_| result as c_int == 0) { *pid = *child; }
                 result
             })
         }

@@ -49,15 +49,12 @@ impl Launch {
     }
 
     pub fn announce(&self, replaces: bool) -> Announced {
-        let with_library = |is_watched, is_expected| Announced {
-            environment: Environment::for_child(self.environment, is_watched),
-            is_expected,
-        };
+        let environment = |is_watched| Environment::for_child(self.environment, is_watched);
         let Some(path) = self.path.as_deref().filter(|path| os::is_executable(path)) else {
-            return with_library(true, false);
+            return Announced { environment: environment(true), is_expected: false };
         };
         if self.only_inspects(path) {
-            return with_library(false, false);
+            return Announced { environment: environment(false), is_expected: false };
         }
         if life::owns_memory() {
             start::thread().count_blocks();
@@ -70,7 +67,7 @@ impl Launch {
             run::count(counter::UNREACHABLE_PROGRAMS, 1);
         }
         let is_watched = matches!(reply, Some(Reply::Preload(true)));
-        with_library(is_watched, is_watched && is_ours)
+        Announced { environment: environment(is_watched), is_expected: is_watched && is_ours }
     }
 
     /// Whether the loader is only to say something about a program, as for `ldd`, and to run none of its code.

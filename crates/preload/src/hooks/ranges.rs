@@ -91,13 +91,36 @@ fn string<const ARGUMENT: usize>(call: &mut HeldCall, function: &'static str) {
     }
 }
 
-/// Copies the string of the second argument to the first, or to the end of its string.
-fn string_copy<const APPEND: bool, const LIMITED: bool>(call: &mut HeldCall, function: &'static str) {
+fn copy_string(call: &mut HeldCall, function: &'static str) {
+    let (checker, [to, from, ..]) = (checker(call, function), call.arguments);
+    let size = checker.string(from, usize::MAX) + 1;
+    checker.check(to, size, true);
+    checker.check_apart(to, from, size);
+}
+
+/// It fills the rest of its limit with zeros.
+fn copy_string_padded(call: &mut HeldCall, function: &'static str) {
     let (checker, [to, from, limit, ..]) = (checker(call, function), call.arguments);
-    let length = checker.string(from, if LIMITED { limit } else { usize::MAX });
-    let start = if APPEND { to + checker.string(to, usize::MAX) } else { to };
-    checker.check(start, if LIMITED && !APPEND { limit } else { length + 1 }, true);
-    checker.check_apart(start, from, if LIMITED { limit.min(length + 1) } else { length + 1 });
+    let size = checker.string(from, limit) + 1;
+    checker.check(to, limit, true);
+    checker.check_apart(to, from, size.min(limit));
+}
+
+fn append_string(call: &mut HeldCall, function: &'static str) {
+    append(call, function, usize::MAX);
+}
+
+fn append_string_limited(call: &mut HeldCall, function: &'static str) {
+    append(call, function, call.arguments[2]);
+}
+
+#[inline(always)]
+fn append(call: &mut HeldCall, function: &'static str, limit: usize) {
+    let (checker, [to, from, ..]) = (checker(call, function), call.arguments);
+    let size = checker.string(from, limit) + 1;
+    let end = to + checker.string(to, usize::MAX);
+    checker.check(end, size, true);
+    checker.check_apart(end, from, size.min(limit));
 }
 
 fn items<const WRITE: bool>(call: &mut HeldCall, function: &'static str) {
@@ -112,10 +135,10 @@ export_before! {
     mempcpy | __memcpy_chk | __memmove_chk | __mempcpy_chk => copy;
     __memset_chk => buffer::<0, 2, true>;
     bzero | explicit_bzero => buffer::<0, 1, true>;
-    strcpy | stpcpy | __strcpy_chk | __stpcpy_chk => string_copy::<false, false>;
-    strncpy | stpncpy | __strncpy_chk => string_copy::<false, true>;
-    strcat | __strcat_chk => string_copy::<true, false>;
-    strncat | __strncat_chk => string_copy::<true, true>;
+    strcpy | stpcpy | __strcpy_chk | __stpcpy_chk => copy_string;
+    strncpy | stpncpy | __strncpy_chk => copy_string_padded;
+    strcat | __strcat_chk => append_string;
+    strncat | __strncat_chk => append_string_limited;
     strdup | puts | fputs => string::<0>;
     fopen | fopen64 | freopen | freopen64 | opendir | remove | realpath | __realpath_chk => string::<0>;
     fread | fread_unlocked => items::<true>;

@@ -149,7 +149,9 @@ unsafe fn change_mask(next: &Next, how: c_int, new: *const libc::sigset_t, old: 
         let result = next.call([how as usize, new, &raw mut before as usize]) as c_int;
         if result == 0 {
             let before = was_believed.with_kernels(*first_word(&mut before));
-            old.as_mut().into_iter().for_each(|old| *first_word(old) = before);
+            if let Some(old) = old.as_mut() {
+                *first_word(old) = before;
+            }
             believed.change(
                 before,
                 match (asked, how) {
@@ -181,7 +183,9 @@ unsafe extern "C" fn on_sigaltstack(new: *const libc::stack_t, old: *mut libc::s
     match unsafe { start::thread().signals.stack.swap_programs(new.as_ref().copied()) } {
         Ok(before) => {
             // SAFETY: as above.
-            unsafe { old.as_mut() }.into_iter().for_each(|old| *old = before);
+            if let Some(old) = unsafe { old.as_mut() } {
+                *old = before;
+            }
             0
         }
         Err(errno) => os::fail(errno),
@@ -207,6 +211,7 @@ struct Inheritance {
 
 // A thread inherits its creator's mask whole, and unblocks the faults again before its routine starts.
 holding!(#[unsafe(no_mangle)] pub fn pthread_create => |_| {
+    seamsan_process::run::count(seamsan_wire::counter::THREADED, 1);
     let next = next!(pthread_create).address();
     if mask::believed() == 0 { next } else { create_heir as *const () as usize }
 });

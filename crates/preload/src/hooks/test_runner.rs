@@ -29,7 +29,9 @@ extern "C" fn seamsan_waive(kind: usize, reason: usize) {
 /// Ends the calling thread's test.
 #[unsafe(no_mangle)]
 extern "C" fn seamsan_end_test() {
-    own_test().inspect(|name| test_runs::end(name));
+    if let Some(name) = own_test() {
+        test_runs::end(&name);
+    }
 }
 
 #[unsafe(no_mangle)]

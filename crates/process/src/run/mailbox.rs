@@ -55,7 +55,9 @@ impl Mailbox {
 
     fn take_turn(self, name: u64, step: Step, data: &[u8]) -> Option<()> {
         // The supervisor takes the mailbox from an owner that stalls.
-        (self.owner.load(Acquire) == name).then_some(())?;
+        if self.owner.load(Acquire) != name {
+            return None;
+        }
         let put = |offset: usize, bytes: &[u8]| {
             self.state[offset..].iter().zip(bytes).for_each(|(place, &byte)| place.store(byte, Relaxed));
         };

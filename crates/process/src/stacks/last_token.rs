@@ -16,9 +16,13 @@ impl<const OWNERS: usize> LastToken<OWNERS> {
     /// The token, if the same frame is running and both it and its owners are still in their places.
     #[inline(always)]
     pub fn get(&self, running: usize, place_of: impl Fn(usize) -> u64) -> Option<u64> {
-        (self.running.get() == (running, place_of(running))).then_some(())?;
+        if self.running.get() != (running, place_of(running)) {
+            return None;
+        }
         for (owner, place) in self.owners.each_ref().map(Cell::get) {
-            (place_of(owner) == place).then_some(())?;
+            if place_of(owner) != place {
+                return None;
+            }
         }
         Some(self.token.get())
     }

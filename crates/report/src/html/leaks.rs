@@ -14,11 +14,11 @@ const SHOWN_ROWS: usize = 20;
 
 /// The lines that allocated lost blocks, the one that lost the most bytes first.
 pub(super) struct Sites<'a> {
-    sites: Vec<Site<'a>>,
+    sites: Vec<LeakingLine<'a>>,
     numbers: HashMap<&'a str, usize>,
 }
 
-struct Site<'a> {
+struct LeakingLine<'a> {
     name: String,
     bytes: u64,
     findings: Vec<&'a Finding>,
@@ -45,7 +45,11 @@ impl<'a> Sites<'a> {
         }
         let site = |(name, mut findings): (String, Vec<&'a Finding>)| {
             findings.sort_by_key(|finding| Reverse(bytes(finding)));
-            Site { name, bytes: findings.iter().filter_map(|it| bytes(it)).fold(0, u64::saturating_add), findings }
+            LeakingLine {
+                name,
+                bytes: findings.iter().filter_map(|it| bytes(it)).fold(0, u64::saturating_add),
+                findings,
+            }
         };
         let mut sites: Vec<_> = by_name.into_iter().map(site).collect();
         sites.sort_by_key(|site| Reverse(site.bytes));
@@ -80,7 +84,7 @@ impl<'a> Sites<'a> {
     }
 }
 
-impl Site<'_> {
+impl LeakingLine<'_> {
     fn row(&self, most: u64, is_hidden: bool) -> Markup {
         let states: BTreeSet<_> = self.findings.iter().map(|finding| state(finding)).collect();
         let blocks = self.findings.iter().map(|finding| blocks(finding)).fold(0, u64::saturating_add);

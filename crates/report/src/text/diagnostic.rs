@@ -29,10 +29,12 @@ pub fn finding(finding: &Finding, style: &Style) -> String {
         lines.push(format!("  {}", style.paint(Ink::Strong, &format!("{} at:", stack.verb))));
         lines.extend(stack_lines(&rows, style));
     }
+    lines.push(String::new());
     if folded {
-        lines.push(String::new());
         lines.push(format!("  {}", style.paint(Ink::Faint, "--full-stacks shows the folded frames")));
     }
+    let explain = format!("`seamsan explain {}` shows an example and its cure", finding.kind.name());
+    lines.push(format!("  {}", style.paint(Ink::Faint, &explain)));
     lines.join("\n") + "\n\n"
 }
 

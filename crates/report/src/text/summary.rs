@@ -12,7 +12,7 @@ use crate::{Coverage, Ending, Finding, Instrumented, Kind, Occasion, Profile, Re
 const MAX_ROUTE_LINES: usize = 10;
 const MAX_CLASH_LINES: usize = 3;
 
-/// One line for a clean run, and one more for each thing that qualifies it.
+/// The verdict, a line for each thing that qualifies it, and what a clean run shows.
 pub fn summary(report: &Report, style: &Style) -> String {
     let ink = if report.errors().next().is_some() || !was_checked(report) {
         Ink::Error
@@ -25,7 +25,25 @@ pub fn summary(report: &Report, style: &Style) -> String {
     for caveat in caveats(report) {
         text += &format!("  {}\n", style.paint(Ink::Plain, &caveat.text));
     }
+    for line in meaning(report) {
+        text += &format!("  {}\n", style.paint(Ink::Faint, line));
+    }
     text
+}
+
+/// What a run without errors shows, and what to try next.
+fn meaning(report: &Report) -> &'static [&'static str] {
+    let is_clean = report.errors().next().is_none() && was_checked(report) && fatal_fault(report).is_none();
+    if !is_clean || report.reproduction.is_some() || report.coverage.blocks == 0 {
+        &[]
+    } else if report.coverage.sample_interval.is_some() {
+        &["only the sampled blocks were checked, so a rare bug may take many runs to show"]
+    } else {
+        &[
+            "every free was checked; a stray read shows only in a guarded block, a library call or instrumented code",
+            "if the program still misbehaves, `seamsan hunt -- COMMAND` looks harder",
+        ]
+    }
 }
 
 /// Its finding may be suppressed, or a note.

@@ -129,7 +129,7 @@ pub fn hostile_run(folder: &std::path::Path) -> Report {
         leak: Some(Leak::default()),
         process: Some(Process { pid: 1, program: text() }),
         suppressed: Some(Suppressed { by: Suppressor::Rule, rule: text(), source: text() }),
-        origins: [Origin { host: Some(text()), rank: None }].into(),
+        origins: [Origin { host: Some(text()), rank: None, worker: None }].into(),
         ..use_after_free()
     };
     let mut report =

@@ -55,7 +55,7 @@ mod tests {
     fn an_index_and_a_walk_have_their_origin_and_a_constant_place_needs_none() {
         assert_eq!(origins("mov [rsp + rdi * 4 + 8], eax; mov [rsp + 8], eax"), [-40]);
         assert_eq!(origins("lea rbx, [rsp + 16]; 1: mov [rbx], eax; call rdx; add rbx, 4; jnz 1b"), [-32]);
-        assert!(matches!(origins("lea rax, [rip + table]; mov eax, [rax + rdi * 4]")[..], [1..]));
+        assert!(matches!(origins("lea rax, [rip + table]; mov eax, [rax + rdi * 4]")[..], [place] if place > 0));
     }
 
     #[test]

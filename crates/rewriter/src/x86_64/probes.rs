@@ -179,7 +179,9 @@ impl Probes {
                 *self.stubs.entry(stub).or_insert_with(|| add_stub(out, stub))
             };
             let stubs: Vec<_> = probe.members.iter().map(&mut stub_for).collect();
-            hits.into_iter().for_each(|hit| out.land(hit));
+            for hit in hits {
+                out.land(hit);
+            }
             for (&Member { original, access, .. }, stub) in probe.members.iter().zip(stubs) {
                 out.stand_for(original, lowered);
                 if has_saved_address {

@@ -35,7 +35,12 @@ pub fn parse(mut words: Vec<OsString>) -> Result<Cli> {
         Action::Hunt(arguments) => ("hunt", &arguments.target.config),
         Action::Report(arguments) => ("report", &arguments.config),
         // Each process that gets the variables reads the file for itself.
-        Action::Env(_) | Action::Snapshot(_) | Action::Kernel(_) | Action::Completions { .. } | Action::Man { .. } => {
+        Action::Env(_)
+        | Action::Snapshot(_)
+        | Action::Kernel(_)
+        | Action::Explain { .. }
+        | Action::Completions { .. }
+        | Action::Man { .. } => {
             return Ok(cli);
         }
     };

@@ -57,7 +57,9 @@ impl Cuts {
 fn from_block(incident: &Incident, symbolizer: &mut Symbolizer) -> Option<Finding> {
     let (Cause::Signal(signal), Some(block)) = (&incident.cause, &incident.block) else { return None };
     let is_cut = |sign| signal.address.wrapping_sub(extend(block.address, 4, sign)) < block.size;
-    [Sign::Signed, Sign::Unsigned].into_iter().any(is_cut).then_some(())?;
+    if ![Sign::Signed, Sign::Unsigned].into_iter().any(is_cut) {
+        return None;
+    }
     let alloc = symbolizer.stack(&block.alloc.frames, Detail::Full);
     let inside = alloc.iter().take_while(|frame| !frame.is_managed()).filter(|frame| !frame.internal);
     let library = inside.clone().next()?.module.clone();

@@ -66,7 +66,9 @@ impl<'a> Definitions<'a> {
 
     /// A program that looks up `malloc` in the C library gets seamsan's.
     fn original_of_hook(&self, file: &ModuleFile, offset: u64) -> Option<(ModuleId, u64)> {
-        (file.path.file_name() == self.own_library.file_name()).then_some(())?;
+        if file.path.file_name() != self.own_library.file_name() {
+            return None;
+        }
         let is_hook = |symbol: &crate::elf::Symbol| symbol.is_defined && symbol.addresses.start == offset;
         let name = file.inspect(|elf| elf.dynamic_symbols().find(is_hook).map(|it| it.name.to_vec()))??;
         let ids = (1..).map(ModuleId).map_while(|id| Some((id, self.modules.get(id)?)));

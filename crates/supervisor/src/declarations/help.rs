@@ -67,7 +67,9 @@ fn mended(case: &Case) -> Signature {
     let (mut signature, pointer) = (case.declaration.signature.clone(), Value::from(Type::pointer_to(Type::Void)));
     match case.problem.subject {
         Subject::Parameter(index) => {
-            signature.parameters.get_mut(index).into_iter().for_each(|it| *it = pointer.clone())
+            if let Some(it) = signature.parameters.get_mut(index) {
+                *it = pointer.clone();
+            }
         }
         Subject::Result => signature.result = pointer,
     }

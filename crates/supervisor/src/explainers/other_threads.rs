@@ -7,7 +7,10 @@ use super::facts::Facts;
 /// The threads of a pool mostly stand at the same few places.
 const MAX_STACKS: usize = 3;
 /// Parts of the names of the functions in which a thread waits.
-const WAITING: [&str; 9] = ["wait", "lock", "futex", "sleep", "poll", "select", "yield", "barrier", "syscall"];
+const WAITING: [&str; 15] = [
+    "wait", "lock", "futex", "sleep", "poll", "select", "yield", "barrier", "syscall", "pause", "join", "suspend",
+    "accept", "recv", "_read",
+];
 
 fn library_of(stack: &[Frame]) -> Option<&String> {
     stack.iter().find(|frame| !frame.internal && !frame.is_c_library())?.module.as_ref()

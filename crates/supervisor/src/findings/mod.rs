@@ -182,6 +182,7 @@ fn actor_of(stack: &[Frame]) -> Actor {
         "c++" => Actor::Named("C++ code"),
         "rust" => Actor::Named("Rust code"),
         "fortran" => Actor::Named("Fortran code"),
+        _ if frame.module.is_none() && stack[0].is_c_library() => Actor::Named("the C library"),
         _ if frame.module.is_none() => Actor::Runtime,
         _ => Actor::Named("native code"),
     }

@@ -63,8 +63,8 @@ pub fn draft(race: &Race, block: Option<&Block>, stacks: &Stacks) -> Option<Draf
     if !has_own_line || !loses_update && (is_flag || manners != [Manner::Plain; 2]) {
         draft.finding.severity = Severity::Note;
     }
-    let loss = if loses_update { "one of the two updates can be lost. " } else { "" };
-    draft.cause = Some(format!("{loss}Guard it with a lock, make it atomic, or give each thread its own."));
+    let start = if loses_update { "one of the two updates can be lost. Guard" } else { "guard" };
+    draft.cause = Some(format!("{start} it with a lock, make it atomic, or give each thread its own."));
     let is_in_openmp =
         |frame: &Frame| frame.name().is_some_and(|name| name.contains("._omp_fn") || name.contains(".omp_outlined"));
     if stacks.access.iter().any(is_in_openmp) {

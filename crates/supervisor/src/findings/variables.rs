@@ -12,7 +12,9 @@ use super::{bytes, signed, statements};
 pub fn draft(overrun: &Overrun, access: Access, stack: &[Frame]) -> Option<Draft> {
     let (kind, place, cause) = match overrun {
         Overrun::Outside { variable, is_local, offset, evidence } => {
-            is_meant(variable, *is_local, *evidence, stack).then_some(())?;
+            if !is_meant(variable, *is_local, *evidence, stack) {
+                return None;
+            }
             let kind = if *is_local { Kind::StackBufferOverflow } else { Kind::GlobalBufferOverflow };
             (
                 kind,
@@ -26,7 +28,9 @@ pub fn draft(overrun: &Overrun, access: Access, stack: &[Frame]) -> Option<Draft
             "check the index or the length against the array on the stack that it is meant for.",
         ),
         Overrun::DeadFrame => {
-            is_threads_own(stack).then_some(())?;
+            if !is_threads_own(stack) {
+                return None;
+            }
             let cause = "a local ends with its function. Make it static, or put it on the heap or in the caller.";
             (Kind::UseAfterReturn, " of the frame of a function that had returned".into(), cause)
         }

@@ -214,10 +214,15 @@ fn a_damaged_module_is_rewritten_or_refused() {
     compiler.args(["-O1", "-shared", "-fPIC", "-nostdlib", "-s", "-Wl,-z,noseparate-code,-z,norelro", "-o", "sums"]);
     assert!(compiler.arg(&source).current_dir(&folder).status().unwrap().success());
     let original = std::fs::read(folder.path().join("sums")).unwrap();
-    assert!(seamsan_rewriter::rewrite(&original, seamsan_rewriter::Grain::Shared).unwrap().image.checked >= 4);
+    let rewrite = |bytes: &[u8]| {
+        let options = seamsan_rewriter::Options { bounds: true, races: true, ..Default::default() };
+        let code = seamsan_rewriter::Code::from_file(bytes, options).ok()?;
+        let open = || Ok(std::io::Cursor::new(Vec::new()));
+        seamsan_rewriter::rewrite(&code, &Default::default(), options, open).ok().map(|(_, image)| image)
+    };
+    assert!(rewrite(&original).unwrap().checked >= 4);
     check(5000, damage(), |damage| {
-        let image = seamsan_rewriter::rewrite(&damaged(&original, &damage), seamsan_rewriter::Grain::Shared)
-            .map(|rewritten| rewritten.image);
+        let image = rewrite(&damaged(&original, &damage));
         assert!(image.iter().all(|image| image.checked <= image.accesses));
     });
 }

@@ -241,5 +241,7 @@ fn idle_options(run: &Run, had_collector: bool) -> Vec<String> {
     let calls = calls.map(|call| format!("--guard-site had no effect: no process loaded {}", call.module));
     let stress = (run.checks.gc_stress && !had_collector)
         .then(|| "--gc-stress had no effect: no process had a collector that seamsan knows".into());
-    calls.chain(stress).collect()
+    let has_no_code = run.checks.instrument.iter().any(|name| name == Checks::NO_MODULES);
+    let races = (run.checks.races && has_no_code).then(|| "--races had no effect: it needs instrumented code".into());
+    calls.chain(stress).chain(races).collect()
 }

@@ -74,12 +74,16 @@ impl State {
     /// Learns how a process has ended, if it has.
     fn settle(&mut self, pid: u32) {
         if self.lives.get(&pid).is_some_and(|life| !life.is_running()) {
-            self.lives.remove(&pid).and_then(|life| life.fatal_signal()).inspect(|&signal| self.died(pid, signal));
+            if let Some(signal) = self.lives.remove(&pid).and_then(|life| life.fatal_signal()) {
+                self.died(pid, signal);
+            }
         }
     }
 
     fn settle_all(&mut self) {
-        self.lives.keys().copied().collect::<Vec<_>>().into_iter().for_each(|pid| self.settle(pid));
+        for pid in self.lives.keys().copied().collect::<Vec<_>>() {
+            self.settle(pid);
+        }
         self.settled_lives = self.lives.len();
     }
 

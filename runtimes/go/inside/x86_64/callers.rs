@@ -54,7 +54,9 @@ impl<M: Memory> Iterator for Callers<'_, M> {
             return Some(Link::Call(first));
         }
         let (memory, frame) = (self.memory, self.frame);
-        (self.stack.start <= frame && frame < self.stack.end.saturating_sub(8)).then_some(())?;
+        if self.stack.start > frame || frame >= self.stack.end.saturating_sub(8) {
+            return None;
+        }
         let (outer, return_address) = (memory.word(frame), memory.word(frame + 8));
         // Each frame lies above the last, so a damaged stack ends too.
         self.stack.start = frame + LINK_SIZE;

@@ -61,6 +61,62 @@ pub fn exit_through_c(asmcgocall: usize) -> Vec<u8> {
     jump_with_r12(asmcgocall, exit)
 }
 
+/// A call of Go's that goes by way of a hook, which runs on the thread's own stack. Go takes the goroutine for running
+/// meanwhile, and so leaves its stack alone.
+#[repr(C)]
+pub struct HookedCall {
+    pub asmcgocall: usize,
+    pub hook: extern "C" fn(&mut Stop),
+    /// It takes at most one word.
+    pub callee: usize,
+    pub errorf: usize,
+}
+
+/// What a [`HookedCall`]'s hook sees.
+#[repr(C)]
+pub struct Stop {
+    pub argument: usize,
+    pub goroutine: usize,
+    format: *const u8,
+    format_length: usize,
+}
+
+impl Stop {
+    /// Has the argument's `Errorf` called in the callee's place.
+    pub fn fail_with(&mut self, format: &'static str) {
+        (self.format, self.format_length) = (format.as_ptr(), format.len());
+    }
+}
+
+pub fn hooked_call(hooked_call: &'static HookedCall) -> Vec<u8> {
+    #[unsafe(naked)]
+    unsafe extern "C" fn go_round() {
+        naked_asm!(
+            "push r12; push 0; push 0; push r14; push rax",
+            "mov rax, rsp; push 0; push rax; push qword ptr [r12 + 8]",
+            "call [r12]",
+            "add rsp, 24; pop rax; pop r14; pop rbx; pop rcx; pop r12",
+            "xorps xmm15, xmm15",
+            "test rcx, rcx; jnz 2f",
+            "jmp [r12 + 16]",
+            "2: xor edi, edi; xor esi, esi; xor r8d, r8d",
+            "jmp [r12 + 24]",
+        )
+    }
+    jump_with_r12(hooked_call as *const _ as usize, go_round)
+}
+
+/// The offset of the string that a getter returns: its code loads two words that lie side by side.
+pub fn string_field(getter: &[u8]) -> Option<usize> {
+    // `mov reg, [reg + offset]`, with an offset of four bytes and not from the stack pointer
+    let offset = |&[prefix, opcode, operands, a, b, c, d]: &[u8; 7]| {
+        let is_load = (prefix, opcode, operands >> 6) == (0x48, 0x8B, 2) && operands & 7 != 4;
+        is_load.then(|| u32::from_le_bytes([a, b, c, d]) as usize)
+    };
+    let offsets: Vec<_> = getter.array_windows().filter_map(offset).collect();
+    offsets.iter().copied().find(|offset| offsets.contains(&(offset + 8)))
+}
+
 /// Stands in for the pad through which `asmcgocall` jumps to a C function. `hook` may change that one's argument.
 pub fn before_c_function(hook: extern "C" fn(usize) -> usize) -> Vec<u8> {
     #[unsafe(naked)]

@@ -65,6 +65,12 @@ impl Threads {
         self.running().map_or(0..0, stack_of)
     }
 
+    /// The one that the thread works for.
+    pub fn goroutine(&self) -> Option<usize> {
+        let thread = Some(peek(self.running()? + THREAD)).filter(|&thread| thread != 0)?;
+        Some(peek(thread + self.goroutine)).filter(|&goroutine| goroutine != 0)
+    }
+
     /// The thread's goroutine, if it has left its stack from a call in this code.
     #[inline(always)]
     pub fn goroutine_in(&self, call: &Range<usize>) -> Option<Goroutine> {

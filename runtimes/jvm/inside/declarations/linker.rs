@@ -49,7 +49,9 @@ fn moved(env: Env, symbol: Object, address: usize) -> Option<Object> {
 }
 
 fn describe(env: Env, segment: Object, descriptor: Object) -> Option<(usize, Signature)> {
-    (!segment.is_null() && !descriptor.is_null()).then_some(())?;
+    if segment.is_null() || descriptor.is_null() {
+        return None;
+    }
     env.with_locals(LOCALS, || {
         let layouts = env.call_object(descriptor, c"argumentLayouts", c"()Ljava/util/List;")?;
         let parameters = env.map_collection(layouts, |layout| Some(convert(env, layout, 0).unwrap_or_default()))?;

@@ -82,7 +82,9 @@ impl Code {
             for (at, width) in instruction.jump_fields() {
                 let to = moves.label(instruction.target((at, width))?)?;
                 let distance = i32::from(to) - i32::from(moves.instruction(instruction.offset)?);
-                (width == 4 || i16::try_from(distance).is_ok()).then_some(())?;
+                if width != 4 && i16::try_from(distance).is_err() {
+                    return None;
+                }
                 bytes[operands + at..][..width].copy_from_slice(&distance.to_be_bytes()[4 - width..]);
             }
         }

@@ -43,7 +43,9 @@ fn cleared(method: &mut Member, pool: &Pool) -> Option<Code> {
         let slots = dying.ones().filter(|&slot| slot != 0 || pool.text(method.name) != b"<init>");
         insertions.insert(instructions[index].offset, slots.flat_map(store_null).collect::<Vec<_>>());
     }
-    insertions.values().any(|inserted| !inserted.is_empty()).then_some(())?;
+    if !insertions.values().any(|inserted| !inserted.is_empty()) {
+        return None;
+    }
     code.max_stack = code.max_stack.checked_add(1)?;
     code.with_insertions(&insertions, pool)
 }

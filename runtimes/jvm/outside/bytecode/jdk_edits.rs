@@ -50,7 +50,9 @@ pub fn exact_arena_sizes(class: &mut ClassFile) -> Option<()> {
     if !class.has_method("initNativeMemory", "(JJ)V") {
         return Some(());
     }
-    class.has_field("UNSAFE", UNSAFE_TYPE).then_some(())?;
+    if !class.has_field("UNSAFE", UNSAFE_TYPE) {
+        return None;
+    }
     class.edit_method("allocateNativeInternal", |mut code, pool| {
         let instructions = instruction::decode(&code.bytes)?;
         let is_rounding = |run: &&[Instruction]| loads(&run[0], LONG_EIGHT, pool) && calls(&run[1], "alignUp", pool);

@@ -52,7 +52,9 @@ impl Hook {
                 .with_insertions(&offsets.iter().map(|&at| (at, inserted.clone())).collect::<BTreeMap<_, _>>(), pool)?;
             if let Place::Gate = place {
                 // The verifier wants a frame where the jump lands: one entry, the same as at the method's start.
-                code.attributes.iter().all(|other| pool.text(other.name) != b"StackMapTable").then_some(())?;
+                if !code.attributes.iter().all(|other| pool.text(other.name) != b"StackMapTable") {
+                    return None;
+                }
                 code.attributes.push(Attribute { name: frames, body: vec![0, 1, inserted.len() as u8] });
             }
             Some(code)

@@ -57,7 +57,9 @@ fn ctype_of(cdata: Borrowed) -> Option<Borrowed> {
 #[inline(always)]
 fn array_in(cdata: Borrowed) -> Option<Borrowed> {
     let mut name = [0; 29];
-    (arrays::may_exist() && read_name(cdata, &mut name) && name == *b"_cffi_backend.__CDataFromBuf\0").then_some(())?;
+    if !arrays::may_exist() || !read_name(cdata, &mut name) || name != *b"_cffi_backend.__CDataFromBuf\0" {
+        return None;
+    }
     let exporter = Some(cdata.word(BUFFER)).filter(|&buffer| buffer != 0).map(|buffer| peek(buffer + EXPORTER))?;
     // SAFETY: a buffer holds the object that it is of, until it is released.
     (exporter != 0).then(|| unsafe { Borrowed::new(cdata.interpreter, exporter) }).filter(|&it| arrays::is_array(it))

@@ -120,7 +120,9 @@ fn referent(argument: Borrowed) -> Option<Borrowed> {
     if REFERENCE_TYPE.load(Relaxed) == 0 {
         learn_reference_type(argument.kind());
     }
-    (argument.kind().address == REFERENCE_TYPE.load(Relaxed)).then_some(())?;
+    if argument.kind().address != REFERENCE_TYPE.load(Relaxed) {
+        return None;
+    }
     // SAFETY: the type's own list of members has an object there.
     let object = unsafe { argument.part(REFERENCE_OBJECT.load(Relaxed)) }?;
     // The same type carries converted numbers and strings, whose objects may be too short to have data.
@@ -156,7 +158,9 @@ fn with_array<T>(argument: Borrowed, family: usize, look: impl FnOnce(Borrowed) 
         true => argument.word(DATA_SIZE) == size_of::<usize>(),
         false => read_array(kind.word(TYPE_NAME)) == *b"_" && string_at(kind.word(TYPE_NAME)) == b"_ctypes",
     };
-    (may_have_one && kind.word(GET_ATTRIBUTE) == lookup.usual).then_some(())?;
+    if !may_have_one || kind.word(GET_ATTRIBUTE) != lookup.usual {
+        return None;
+    }
     let mut found = 0usize;
     // SAFETY: the function takes an object, a name and a place for a new reference, and raises nothing if there is none.
     unsafe {

@@ -79,7 +79,9 @@ pub fn module_ready(module: &'static Module) {
 pub fn follow_built_in_ctypes(interpreter: &Interpreter) {
     static BEFORE_START: Hook = Hook {
         enter: |_, function| {
-            interpreter::get().inspect(|it| seamsan_host::thread::in_checker(|| CTYPES.follow(it.module)));
+            if let Some(it) = interpreter::get() {
+                seamsan_host::thread::in_checker(|| CTYPES.follow(it.module));
+            }
             function
         },
         leave: None,

@@ -35,7 +35,12 @@ const ORDERS_OF_USE: [&str; 4] = ["_LRUCache__order", "_FIFOCache__order", "_LFU
 enum Class {
     Deque,
     LruCache,
-    WithAttributes { entries: &'static str, limit: &'static str },
+    WithAttributes {
+        entries: &'static str,
+        limit: &'static str,
+    },
+    /// No instance with attributes has been seen yet. A table that holds the type may look like one without.
+    Undecided,
 }
 
 fn value_of(attributes: &[(String, usize)], wanted: &str) -> Option<usize> {
@@ -48,22 +53,30 @@ impl Interpreter {
         let (mut classes, mut limits) = (BTreeMap::new(), Vec::new());
         for_each_block(|block| {
             let Some(object) = block.is_live().then(|| self.address_of_object_in(&block)).flatten() else { return };
-            if let Some(class) =
-                *classes.entry(self.field(object, OBJECT_TYPE)).or_insert_with(|| self.class_of(object))
-            {
-                limits.extend(self.limit_of(&block, object, class));
+            let class = classes.entry(self.field(object, OBJECT_TYPE)).or_insert_with(|| Some(self.class_of(object)));
+            if matches!(class, Some(Class::Undecided)) {
+                *class = self.class_by_attributes(object);
             }
+            limits.extend(class.and_then(|class| self.limit_of(&block, object, class)));
         });
         limits
     }
 
-    fn class_of(&self, object: usize) -> Option<Class> {
+    fn class_of(&self, object: usize) -> Class {
         if self.is_instance(object, DEQUE) {
-            return Some(Class::Deque);
+            Class::Deque
         } else if self.is_instance(object, LRU_CACHE) {
-            return Some(Class::LruCache);
+            Class::LruCache
+        } else {
+            Class::Undecided
         }
+    }
+
+    fn class_by_attributes(&self, object: usize) -> Option<Class> {
         let attributes = self.attributes(object);
+        if attributes.is_empty() {
+            return Some(Class::Undecided);
+        }
         let has = |name| value_of(&attributes, name).is_some();
         let (entries, limit) = ATTRIBUTES.into_iter().find(|&(entries, limit)| has(entries) && has(limit))?;
         Some(Class::WithAttributes { entries, limit })
@@ -71,6 +84,7 @@ impl Interpreter {
 
     fn limit_of(&self, block: &Block, owner: usize, class: Class) -> Option<(Limit, Vec<usize>)> {
         let (mut parts, limit) = match class {
+            Class::Undecided => return None,
             Class::Deque => (vec![owner], self.field(owner, DEQUE_LIMIT) as isize),
             Class::LruCache => {
                 (vec![self.field(owner, LRU_CACHE_DICT), owner], self.field(owner, LRU_CACHE_LIMIT) as isize)

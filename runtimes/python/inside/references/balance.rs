@@ -196,7 +196,9 @@ pub fn note_new(start: usize) {
             .for_each(|it| it.address = 0);
         let is_calls_own = running_frame(interpreter::get()?) == call.running_frame;
         call.has_called_back |= !is_calls_own;
-        (is_calls_own && call.outcome != Outcome::Death).then_some(())?;
+        if !is_calls_own || call.outcome == Outcome::Death {
+            return None;
+        }
         calls.add(Seen::new(start, Role::Fresh, 0))
     });
 }

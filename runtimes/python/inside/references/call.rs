@@ -125,7 +125,7 @@ pub struct Call {
     pub earlier_results: results::Counts,
 }
 
-fn for_arguments(interpreter: &Interpreter, held: &HeldCall, arguments: Arguments, see: impl FnMut(usize)) {
+fn for_arguments(interpreter: &Interpreter, held: &HeldCall, arguments: Arguments, mut see: impl FnMut(usize)) {
     let [_, second, third, fourth, fifth, _] = held.arguments;
     // A vectorcall's count has a flag in its top bit.
     let array = |start: usize, count: usize, names: usize| {
@@ -134,9 +134,9 @@ fn for_arguments(interpreter: &Interpreter, held: &HeldCall, arguments: Argument
     };
     match arguments {
         Arguments::None => {}
-        Arguments::One => [second].into_iter().for_each(see),
+        Arguments::One => see(second),
         Arguments::Two => [second, third].into_iter().for_each(see),
-        Arguments::AfterIndex => [third].into_iter().for_each(see),
+        Arguments::AfterIndex => see(third),
         Arguments::Tuple => items_of(second).take(MAX_ARGUMENTS).for_each(see),
         Arguments::TupleAndDict => {
             let named = entries_of(third).filter(|&it| interpreter.is_object_at(it));

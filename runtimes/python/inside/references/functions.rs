@@ -118,7 +118,9 @@ fn hook_of_method(flags: usize) -> Option<&'static Hook> {
 
 fn watch_method(method: usize) {
     // The padding behind the flags is unset in a definition on the heap, such as PyO3's.
-    hook_of_method(peek(method + 16) as u32 as usize).inspect(|hook| watch(peek(method + 8), hook));
+    if let Some(hook) = hook_of_method(peek(method + 16) as u32 as usize) {
+        watch(peek(method + 8), hook);
+    }
 }
 
 /// Cython makes its functions without the C API, so their definitions are known by their shape. Another table may have

@@ -150,7 +150,9 @@ pub fn forget_block(start: usize) {
 }
 
 pub fn forget_object(pointer: usize) {
-    heap::is_ours(pointer).then(|| heap::live_block_at(pointer)).flatten().inspect(|block| forget_block(block.start));
+    if let Some(block) = heap::is_ours(pointer).then(|| heap::live_block_at(pointer)).flatten() {
+        forget_block(block.start);
+    }
 }
 
 /// None if a thread was stopped in the middle of a change.

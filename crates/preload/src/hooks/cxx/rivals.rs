@@ -72,7 +72,9 @@ fn explains_mismatch(block: &Block, function: &str, release: Cursor) -> bool {
     };
     let is_explained =
         has_foreign_bindings() && !(is_plain_call(release.pc) && allocation().is_some_and(is_plain_call));
-    known.inspect(|known| known.store(is_explained.into(), Relaxed));
+    if let Some(known) = known {
+        known.store(is_explained.into(), Relaxed);
+    }
     is_explained
 }
 

@@ -3,8 +3,8 @@
 use core::ffi::c_int;
 
 use seamsan_checks::allocator::is_ours;
-use seamsan_checks::mappings;
 use seamsan_checks::ranges::Checker;
+use seamsan_checks::{mappings, variables};
 use seamsan_platform::memory::{self, peek, read_array};
 use seamsan_platform::sys;
 
@@ -85,9 +85,14 @@ impl Call {
     #[inline(always)]
     pub fn check(&self, arguments: &[Argument]) {
         for (place, &argument) in arguments.iter().enumerate() {
-            // Most are no pointers into the heap, and hold none.
-            let is_flat = matches!(argument, Argument::Text | Argument::Memory { .. } | Argument::Descriptors);
-            if !matches!(argument, Argument::Other) && (!is_flat || is_ours(self.values[place])) {
+            // Most are no pointers into the heap or own code's variables, and hold none.
+            let may_be_known = match argument {
+                Argument::Other => false,
+                Argument::Text | Argument::Descriptors => is_ours(self.values[place]),
+                Argument::Memory { .. } => is_ours(self.values[place]) || variables::are_known_to(self.checker.caller),
+                _ => true,
+            };
+            if may_be_known {
                 self.check_one(place, argument);
             }
         }

@@ -95,7 +95,9 @@ impl Analyst<'_> {
         match lost {
             Ok(_) if !self.run.settings.check_leaks => {}
             Ok(lost) => {
-                for (leak, _) in self.leaks(&lost, false, true) {
+                for (leak, _) in
+                    self.leaks(&lost, crate::findings::LeakRules { keeps_notes: true, ..self.leak_rules() })
+                {
                     let mut leak =
                         Finding { process: Some(process.clone()), ..findings::word_leak(leak, self.run.checks) };
                     self.filter.apply(&mut leak);

@@ -17,7 +17,7 @@ use super::{Manner, Run, origins, settings};
 use crate::cli::OnError;
 use crate::declarations::Declarations;
 use crate::explainers::Explainers;
-use crate::findings::{self, Filter};
+use crate::findings::{self, Filter, LeakRules};
 use crate::output::{self, Output};
 use crate::symbols::Symbolizer;
 
@@ -99,7 +99,8 @@ impl<'a> Analyst<'a> {
                     losses::lend_whole_stacks(&mut lost);
                     lost.retain(|lost| !losses.is_charged(lost));
                 }
-                let mut leaks = self.leaks(&lost, abrupt, self.output.keeps_notes());
+                let mut leaks = self
+                    .leaks(&lost, LeakRules { abrupt, keeps_notes: self.output.keeps_notes(), ..self.leak_rules() });
                 self.judge_memory_at_end(pid, &mut leaks);
                 self.record_leaks(leaks, pid, &test);
                 Reply::Done
@@ -140,7 +141,7 @@ impl<'a> Analyst<'a> {
             TestEvent::Lost(mut lost) => {
                 losses::lend_whole_stacks(&mut lost);
                 // A note may yet grow into an error. The scan at exit reports those that do not.
-                let mut leaks = self.leaks(&lost, false, false);
+                let mut leaks = self.leaks(&lost, self.leak_rules());
                 leaks.retain(|(finding, lost)| self.tests.is_due(pid, lost.epoch, &finding.stacks.alloc));
                 let losses = self.tests.losses(pid)?;
                 leaks.retain(|(finding, lost)| finding.is_error() && !losses.is_charged(lost));
@@ -177,9 +178,13 @@ impl<'a> Analyst<'a> {
         Some(errors.map(|finding| self.output.plain_text(finding)).chain(death).collect())
     }
 
+    /// Those for a scan of a process that goes on.
+    fn leak_rules(&self) -> LeakRules {
+        LeakRules { which: self.run.checks.leaks, abrupt: false, keeps_notes: false }
+    }
+
     /// Each finding with the blocks that it shows.
-    fn leaks<'l>(&mut self, lost: &'l [LostBlocks], abrupt: bool, keeps_notes: bool) -> Vec<(Finding, &'l LostBlocks)> {
-        let rules = findings::LeakRules { which: self.run.checks.leaks, abrupt, keeps_notes };
+    fn leaks<'l>(&mut self, lost: &'l [LostBlocks], rules: LeakRules) -> Vec<(Finding, &'l LostBlocks)> {
         let by_sample: HashMap<_, _> = lost.iter().map(|lost| (lost.sample.address, lost)).collect();
         let with_blocks = |finding: Finding| {
             let lost = *by_sample.get(&finding.block.as_ref()?.address)?;

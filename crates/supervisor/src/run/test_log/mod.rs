@@ -98,7 +98,9 @@ impl TestLog {
     pub fn read_journals(&mut self) {
         let journals = self.runners.iter_mut().filter_map(|(&pid, runner)| Some((pid, runner.journal.as_mut()?)));
         for (pid, events) in journals.map(|(pid, journal)| (pid, journal.new_events())).collect::<Vec<_>>() {
-            events.into_iter().for_each(|event| self.note(pid, event));
+            for event in events {
+                self.note(pid, event);
+            }
         }
     }
 

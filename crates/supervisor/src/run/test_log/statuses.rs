@@ -54,7 +54,9 @@ impl TestLog {
 
     /// What a process that is ending is to print, if its status must show an error.
     pub fn last_words(&mut self, pid: u32, is_success: bool, render: impl Fn(&Finding) -> String) -> Option<String> {
-        self.debts.keys().any(|identity| identity.pid == pid).then_some(())?;
+        if !self.debts.keys().any(|identity| identity.pid == pid) {
+            return None;
+        }
         let unprinted = self.debts.remove(&Process::read(pid)?.identity())?;
         let reason = format!("seamsan: this process or a child had an error, so it exits with status {ERROR_STATUS}\n");
         Some(unprinted.findings.iter().map(render).chain(is_success.then_some(reason)).collect())
