@@ -33,6 +33,11 @@ class Subject:
     # Even, so that half of the sizes end in padding. More where runs are cheap and sampling decides.
     seeds: int
     flags: tuple[str, ...] = ()
+    # How many later blocks are freed between a free and its stale use. Only such uses are planted if there are any.
+    distance: int = 0
+
+    def bugs(self) -> list[tuple[str, str]]:
+        return [("use-after-free", "read")] if self.distance else list(BUGS)
 
     def program(self) -> list[str]:
         return [str(compile_c(PROGRAMS / "planted.c"))] if self.language == "c" else script("planted.py")
@@ -45,6 +50,11 @@ SUBJECTS = {
     "numpy-large": Subject("numpy", 32_768, seeds=2),
     "numpy-small-instrumented": Subject("numpy", 8, seeds=2, flags=("--instrument", "numpy")),
     "numpy-large-instrumented": Subject("numpy", 32_768, seeds=2, flags=("--instrument", "numpy")),
+    "c-small-1k-frees-later": Subject("c", 8, seeds=4, distance=1000),
+    "c-small-100k-frees-later": Subject("c", 8, seeds=4, distance=100_000),
+    "c-small-1m-frees-later": Subject("c", 8, seeds=4, distance=1_000_000),
+    "numpy-small-100k-frees-later": Subject("numpy", 8, seeds=2, distance=100_000),
+    "numpy-small-instrumented-100k-frees-later": Subject("numpy", 8, 2, ("--instrument", "numpy"), 100_000),
 }
 
 
@@ -61,7 +71,8 @@ def attempt(runner: Runner, subject: Subject, kind: str, operation: str, positio
     """Position 0 plants nothing."""
     # A size that always filled its 16 bytes would put every overflow on the guard page.
     doubles = subject.doubles + seed % 8
-    command = [*subject.program(), kind, operation, *map(str, (doubles, position, position + BLOCKS_AFTER))]
+    blocks = position + subject.distance + BLOCKS_AFTER
+    command = [*subject.program(), kind, operation, *map(str, (doubles, position, blocks, subject.distance))]
     run, errors = runner.errors(command, *subject.flags, "--seed", str(seed))
     if not errors and not run.status:
         return "missed"
@@ -79,8 +90,8 @@ def measure(runner: Runner, name: str, seeds: int | None) -> list[Trial]:
     seeds = seeds or subject.seeds
     # Without its bug the program must be clean, or a catch would prove nothing.
     attempt(runner, subject, "use-after-free", "read", position=0, seed=0)
-    progress(f"detection: {name}, {seeds * len(BUGS) * len(POSITIONS)} runs")
-    for (kind, operation), position, seed in product(BUGS, POSITIONS, range(seeds)):
+    progress(f"detection: {name}, {seeds * len(subject.bugs()) * len(POSITIONS)} runs")
+    for (kind, operation), position, seed in product(subject.bugs(), POSITIONS, range(seeds)):
         outcome = attempt(runner, subject, kind, operation, position, seed)
         trials.append(
             Trial(subject=name, kind=kind, operation=operation, position=position, seed=seed, outcome=outcome)

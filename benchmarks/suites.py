@@ -19,6 +19,8 @@ from harness import ROOT, compile_c
 SUITES = {
     "NumPy": ("numpy", "_core/tests", ["test_numeric", "test_indexing"]),
     "pandas": ("pandas", "tests", ["reshape.test_pivot", "groupby.test_counting"]),
+    # The whole package is own code, so its extension is instrumented and its reference counts are followed.
+    "bitarray": ("bitarray", "", ["test_bitarray", "test_util"]),
 }
 
 
@@ -41,7 +43,7 @@ class Suites(TypedDict):
 
 def pytest_command(name: str, *settings: str) -> list[str]:
     package, folder, modules = SUITES[name]
-    tests = [".".join([package, *folder.split("/"), module]) for module in modules]
+    tests = [".".join([package, *Path(folder).parts, module]) for module in modules]
     options = ["-q", "-p", "no:cacheprovider", "-p", "pytest_seamsan", "-c", "/dev/null", "--pyargs"]
     return ["env", f"PYTHONPATH={ROOT / 'python'}", *settings, sys.executable, "-m", "pytest", *options, *tests]
 

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 
 overflows, writes = sys.argv[1] == "buffer-overflow", sys.argv[2] == "write"
-length, victim, blocks = map(int, sys.argv[3:])
+length, victim, blocks, distance = map(int, sys.argv[3:])
 for number in range(1, blocks + 1):
     block = np.empty(length)
     block[0] = 1.5
@@ -15,6 +15,8 @@ for number in range(1, blocks + 1):
         index = length if overflows else length // 2
         if not overflows:
             block = np.empty(0)
+            for _ in range(distance):
+                np.empty(length)
         if writes:
             view[index] = 1.5
         else:

@@ -14,14 +14,17 @@ use crate::runtime::{Launcher, Runtime};
 
 pub struct Go;
 
+const KEEP_LINES: &str = "-ldflags=-s=false -w=false";
+
 const GO_COMMAND: Launcher = Launcher {
-    adjust: run_cached_tests_again,
+    adjust: add_flags,
     gap: "programs that `go` has built without cgo are static, and were not checked",
     gap_as_child: "tests that `go test` has found in its cache were not checked: pass it -count=1",
 };
 
-/// A later `-count` of the user's wins.
-fn run_cached_tests_again(command: &mut Vec<OsString>) {
+/// `go test` would take results from its cache, and both it and `go run` would strip the C code's lines. A later flag
+/// of the user's wins.
+fn add_flags(command: &mut Vec<OsString>) {
     // `-C FOLDER` must be the first flag, before or after the verb.
     let after_folder = |place: usize| match command.get(place).and_then(|word| word.to_str()) {
         Some("-C" | "--C") => place + 2,
@@ -29,9 +32,14 @@ fn run_cached_tests_again(command: &mut Vec<OsString>) {
         _ => place,
     };
     let (verb, flags) = (after_folder(1), after_folder(after_folder(1) + 1));
-    let has_count = std::env::var("GOFLAGS").is_ok_and(|flags| flags.contains("-count="));
-    if command.get(verb).is_some_and(|verb| verb == "test") && flags <= command.len() && !has_count {
-        command.insert(flags, "-count=1".into());
+    let wanted: &[&str] = match command.get(verb).filter(|_| flags <= command.len()).and_then(|verb| verb.to_str()) {
+        Some("test") => &[KEEP_LINES, "-count=1"],
+        Some("run") => &[KEEP_LINES],
+        _ => &[],
+    };
+    let defaults = std::env::var("GOFLAGS").unwrap_or_default();
+    for flag in wanted.iter().filter(|flag| flag.split_once('=').is_some_and(|(name, _)| !defaults.contains(name))) {
+        command.insert(flags, flag.into());
     }
 }
 
@@ -118,18 +126,25 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_tests_get_a_count_and_it_follows_the_folder() {
+    fn the_flags_follow_the_verb_and_the_folder() {
         for (given, expected) in [
-            ("go test ./... -count=3", "go test -count=1 ./... -count=3"),
-            ("go -C lib test", "go -C lib test -count=1"),
-            ("go test -C=lib .", "go test -C=lib -count=1 ."),
+            ("go test ./... -count=3", "go test -count=1 LINES ./... -count=3"),
+            ("go -C lib test", "go -C lib test -count=1 LINES"),
+            ("go test -C=lib .", "go test -C=lib -count=1 LINES ."),
             ("go test -C", "go test -C"),
-            ("go run test", "go run test"),
+            ("go run test", "go run LINES test"),
             ("go", "go"),
         ] {
             let mut command = given.split(' ').map(OsString::from).collect();
-            run_cached_tests_again(&mut command);
-            assert_eq!(command, expected.split(' ').collect::<Vec<_>>());
+            add_flags(&mut command);
+            assert_eq!(
+                command,
+                expected
+                    .split(' ')
+                    .map(|word| word.replace("LINES", KEEP_LINES))
+                    .map(OsString::from)
+                    .collect::<Vec<_>>()
+            );
         }
     }
 }

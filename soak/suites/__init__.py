@@ -8,6 +8,7 @@ from soak.suites import (
     compilers,
     cpython,
     extensions,
+    generated,
     limits,
     managed,
     packages,
@@ -20,5 +21,5 @@ from soak.suites import (
 
 def every(level_seconds: int) -> list[Suite]:
     libraries = [*packages.SUITES, *sources.SUITES, arrow_java.SUITE, extensions.SUITE, *runtimes.SUITES, pools.SUITE]
-    others = [*managed.SUITES, *compilers.SUITES, *programs.SUITES]
+    others = [*generated.SUITES, *managed.SUITES, *compilers.SUITES, *programs.SUITES]
     return [cpython.SUITE, *libraries, *others, limits.SUITE, limits.level(level_seconds)]

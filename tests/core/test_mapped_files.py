@@ -20,3 +20,8 @@ def test_a_program_that_asks_for_the_addresses_gets_them():
 @pytest.mark.parametrize("probe", ["msync", "mincore"])
 def test_a_program_that_probes_the_addresses_finds_them_free(probe):
     seamsan(compile_c(SOURCE), probe).assert_clean("-1\n")
+
+
+def test_pointers_far_apart_in_a_vast_sparse_mapping_keep_their_blocks(programs):
+    result = seamsan(compile_c(programs / "sparse.c"))
+    assert result.error("leak", "sparse.c")["count"] == 1

@@ -35,7 +35,9 @@ def test_the_declaration_is_shown():
 
 def test_thorough_finds_a_read_of_a_frame_that_has_returned():
     program = compile_c(SOURCE)
-    seamsan(program, "returned_frame", "bug", flags=["--thorough"]).error("use-after-return", SOURCE, mark="returned_frame")
+    seamsan(program, "returned_frame", "bug", flags=["--thorough"]).error(
+        "use-after-return", SOURCE, mark="returned_frame"
+    )
     seamsan(program, "returned_frame", "fixed", flags=["--thorough"]).assert_clean("done\n")
 
 

@@ -67,13 +67,15 @@ def test_dask_workers_share_one_finding(dask):
     ("package", "script", "worker"),
     [(DASK, "separate_dask.py", "Dask worker first"), ("pyspark==4.0.1", "spark_job.py", "Spark executor 0")],
 )
-def test_with_only_variables_a_tasks_finding_reaches_the_driver(tool, native, programs, tmp_path, package, script, worker):
+def test_with_only_variables_a_tasks_finding_reaches_the_driver(
+    tool, native, programs, tmp_path, package, script, worker
+):
     python = venv("3.11", package)
     offline = [tool("unshare"), "--map-root-user", "--net", "sh", "-c", f'{tool("ip")} link set lo up; exec "$@"', "sh"]
     given = json.dumps(variables("--on-error", "raise", "--own", str(programs)))
     env = {"NATIVE": native, "PYSPARK_PYTHON": python, "SPARK_LOCAL_IP": "127.0.0.1", "SPARK_WORKER_DIR": tmp_path}
     job = run([*offline, python, programs / script, given], env=env, cwd=tmp_path, timeout=300)
-    for words in ["error[use-after-free]", "native.c:", f"{script}:", worker]:
+    for words in ["error[use-after-free]", "native.c:", "python  total", worker]:
         assert words in job.stdout, job.stdout + job.stderr
     assert job.stdout.endswith("\n6\n")
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from harness import compile_c, run, seamsan, SEAMSAN
+from harness import SEAMSAN, compile_c, run, seamsan
 
 
 @pytest.fixture
@@ -12,7 +12,9 @@ def serving(programs):
     return compile_c(programs / "serving.c")
 
 
-@pytest.mark.parametrize(("bug", "kind"), [("stale", "use-after-free"), ("overflow", "buffer-overflow"), ("leak", "leak")])
+@pytest.mark.parametrize(
+    ("bug", "kind"), [("stale", "use-after-free"), ("overflow", "buffer-overflow"), ("leak", "leak")]
+)
 def test_a_bug_that_repeats_is_found_and_the_process_ends_as_it_would(serving, bug, kind):
     result = seamsan(serving, bug, flags=["--production"])
     result.error(kind, "serving.c", mark=bug)
@@ -24,7 +26,8 @@ def test_the_summary_says_how_much_was_sampled(serving, interval):
     result = seamsan(serving, "none", flags=["--production", "--sample-interval", interval])
     result.assert_clean("served\n")
     coverage = result.report["coverage"]
-    assert 1e9 < coverage["blocks"] * coverage["sample_interval"] < 6e9
+    # A million blocks count for 320 bytes each.
+    assert 2e8 < coverage["blocks"] * coverage["sample_interval"] < 5e8
     assert "no errors in the sample; 1 process; sampled: " in result.stderr
 
 

@@ -93,7 +93,9 @@ def test_as_first_process_it_reaps_orphans_and_needs_no_writable_tmp(tool):
 def test_variables_check_a_process_and_its_children_and_leave_its_id_and_status(faults, tmp_path):
     env = variables("--keep-going", "--report-dir", tmp_path / "a folder", "--library-dir", tmp_path / "library")
     assert not any(" " in value for value in env.values())
-    with subprocess.Popen(["bash", "-c", f"{faults} all; echo $$; exit 7"], env={**os.environ, **env}, stdout=subprocess.PIPE) as shell:
+    with subprocess.Popen(
+        ["bash", "-c", f"{faults} all; echo $$; exit 7"], env={**os.environ, **env}, stdout=subprocess.PIPE
+    ) as shell:
         assert (shell.stdout.read().split()[-1], shell.wait()) == (b"%d" % shell.pid, 7)
     merged = until(lambda: (it := seamsan(tmp_path / "a folder", action="report")).report["ending"] and it)
     assert (len(merged.errors), merged.report["ending"], merged.report["failure"]) == (4, {"exit_code": 7}, None)
@@ -120,7 +122,7 @@ import ctypes, concurrent.futures as futures
 native = ctypes.CDLL({str(native)!r})
 with futures.ThreadPoolExecutor(1) as pool:
     for task in [pool.submit(lambda stale: [native.sum(4, stale) for _ in "ab"], stale) for stale in (1, 0, 1)]:
-        print(repr(task.exception())[:35])"""
+        print(type(task.exception()).__name__, str(task.exception())[:21])"""
     result = seamsan(sys.executable, "-c", script, flags=["--on-error", "raise"])
-    raised = "RuntimeError('error[use-after-free]"
-    assert (result.stdout.splitlines(), result.status) == ([raised, "None", raised], 23)
+    raised = "RuntimeError error[use-after-free]"
+    assert (result.stdout.splitlines(), result.status) == ([raised, "NoneType None", raised], 23)

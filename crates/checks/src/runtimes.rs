@@ -46,6 +46,11 @@ pub trait Runtime: Frames {
         false
     }
 
+    /// Whether the system call at an address is made again, for the time that is left, after any signal.
+    fn tolerates_stops(&self, _address: usize) -> bool {
+        false
+    }
+
     /// Whether the code at an address relies on `malloc`'s alignment, so that `--align` must leave its blocks alone.
     fn needs_alignment(&self, _address: usize) -> bool {
         false

@@ -91,9 +91,17 @@ fn blocked_call(tid: u32) -> Option<BlockedCall> {
 
 pub fn harm_of_a_stop() -> Harm {
     let others = list_threads().unwrap_or_default().into_iter().filter(|&tid| tid != os::tid());
-    let harms = others.map(|tid| (blocked_call(tid).map_or(Harm::Possible, BlockedCall::harm), tid));
+    let harm_of = |call: BlockedCall| match call.harm() {
+        Harm::LongerSleep | Harm::Possible if is_tolerated(call) => Harm::None,
+        harm => harm,
+    };
+    let harms = others.map(|tid| (blocked_call(tid).map_or(Harm::Possible, harm_of), tid));
     let felt = harms.filter(|&(harm, tid)| harm != Harm::None && !never_runs_again(tid));
     felt.map(|(harm, _)| harm).max().unwrap_or(Harm::None)
+}
+
+fn is_tolerated(call: BlockedCall) -> bool {
+    crate::runtimes::RUNTIMES.all().any(|runtime| runtime.tolerates_stops(call.pc()))
 }
 
 /// Returns whether no thread is in the middle of a transfer any more.

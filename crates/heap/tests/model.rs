@@ -55,7 +55,7 @@ fn is_readable(address: usize) -> bool {
 }
 
 fn allocate(cache: Option<&mut Cache>, size: usize, align: usize, guard: bool, stack: u32) -> Block {
-    let birth = Birth { family: (stack % 32) as u8, stack, epoch: 7 };
+    let birth = Birth { family: (stack as usize % (FAMILIES - 1)) as u8, stack, epoch: 7 };
     let allocation = match guard {
         true => guarded::allocate(size, align, birth).unwrap(),
         false => pooled::allocate(cache, size, align, birth, |damage| panic!("{damage:?}")).unwrap(),

@@ -184,6 +184,22 @@ impl Descriptor {
         unsafe { self.fill(libc::SYS_pread64, buffer, offset) }
     }
 
+    /// For a `pagemap` of /proc: the first page of a range that is present or swapped, or else the range's end.
+    /// It fails before Linux 6.7.
+    pub fn first_used_page(&self, pages: core::ops::Range<usize>) -> Result<usize, Errno> {
+        const PAGEMAP_SCAN: usize = 0xC060_6610;
+        const PRESENT_OR_SWAPPED: usize = 0b11 << 3;
+        let mut region = [0usize; 3];
+        // A `pm_scan_arg`, which asks for one region of one page.
+        let (size, found) = (size_of::<[usize; 12]>(), region.as_mut_ptr() as usize);
+        let mut request =
+            [size, 0, pages.start, pages.end, 0, found, 1, 1, 0, 0, PRESENT_OR_SWAPPED, PRESENT_OR_SWAPPED];
+        // SAFETY: the kernel writes only to the request and to the region.
+        let count =
+            unsafe { sys::call(libc::SYS_ioctl, [self.0 as usize, PAGEMAP_SCAN, request.as_mut_ptr() as usize])? };
+        Ok(if count == 0 { pages.end } else { region[0] })
+    }
+
     /// # Safety
     /// The call must take a descriptor, a buffer and its length, and write to nothing else.
     unsafe fn fill(&self, call: i64, buffer: &mut [u8], offset: usize) -> Result<usize, Errno> {

@@ -2,18 +2,16 @@
 
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use crate::tiers::Tier;
+use crate::tiers::{NEW_VISITS, Tier};
 
 /// Sites that were busy are looked at afresh after this many ticks, a few milliseconds of an interpreter's work.
 pub const ERA: u64 = 1 << 16;
-/// The price for a returning site: a loop that does a little besides allocating can pay it.
+/// What a guard costs in an interpreter's allocations. A loop that does a little besides allocating can pay it.
 pub const LEAST_PRICE: u64 = 64;
-/// The least price for an old site, at which it costs a few percent of the time.
-pub const OLD_PRICE: u64 = 1024;
 /// How far ahead a site may spend. At the least price that is a burst of 256 blocks.
 const CREDIT: u64 = 256 * LEAST_PRICE;
 /// An empty budget has doubled the price so many times, to about a second of an interpreter's work.
-pub const MAX_DOUBLINGS: u64 = 12;
+pub const MAX_DOUBLINGS: u64 = 16;
 /// A site that has overdrawn is busy, and is left alone for this long.
 const BUSY_PAUSE: u64 = 2 * ERA;
 
@@ -55,7 +53,7 @@ impl<'a> History<'a> {
     #[inline(always)]
     pub(crate) fn debt(self, now: u64) -> u64 {
         let ahead = u64::from(self.paid_until.load(Relaxed).wrapping_sub((now / LEAST_PRICE) as u32)) * LEAST_PRICE;
-        if ahead <= CREDIT + BUSY_PAUSE + (OLD_PRICE << MAX_DOUBLINGS) { ahead } else { 0 }
+        if ahead <= CREDIT + BUSY_PAUSE + (LEAST_PRICE << MAX_DOUBLINGS) { ahead } else { 0 }
     }
 
     pub(crate) fn set_debt(self, now: u64, debt: u64) {
@@ -88,6 +86,7 @@ impl<'a> History<'a> {
 
     /// Whether the site is still at its first blocks.
     pub fn is_new(self) -> bool {
-        self.known_tier().is_none_or(|tier| self.visits() <= tier.terms().ignored + tier.terms().first)
+        self.known_tier()
+            .is_none_or(|tier| self.visits() <= if tier.recurs() { NEW_VISITS } else { tier.first_visit() })
     }
 }

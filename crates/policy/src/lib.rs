@@ -1,8 +1,8 @@
 //! Chooses which blocks get a guard page, a whole stack or a long rest. It goes by counts alone, so a run is repeatable.
 //!
-//! Time is counted in ticks, one for each allocation. A site's first blocks are guarded. After that each guard costs it
-//! a price in ticks. So a site that allocates less often than that is always guarded, and a busier one in inverse
-//! proportion to its rate. The price rises as its tier's budget empties.
+//! Time is counted in ticks, one for each allocation. A guard is paid from a budget that refills, and costs its site a
+//! price in ticks, of which the site may owe only so many. The price doubles as the budget runs low. So a site that
+//! allocates seldom is nearly always guarded, and a busy one for a first burst and then in inverse proportion to its rate.
 //!
 //! Nothing here allocates, takes a lock or has global state.
 #![cfg_attr(not(test), no_std)]
@@ -19,7 +19,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use budget::{Allowance, Budget};
 pub use history::History;
-use history::{ERA, LEAST_PRICE, MAX_DOUBLINGS, OLD_PRICE};
+use history::{ERA, LEAST_PRICE, MAX_DOUBLINGS};
 pub use sampler::Sampler;
 pub use tiers::{Authors, Class, Role, Tier};
 
@@ -51,7 +51,7 @@ pub struct FreeChoice {
 
 pub struct Policy {
     ticks: AtomicU64,
-    /// For each tier: those for new, returning and old sites.
+    /// For each tier and age of a site.
     guards: [[Budget; 3]; Tier::ALL.len()],
     samples: Budget,
     whole_stacks: Budget,
@@ -94,7 +94,7 @@ impl Policy {
         let tier = site.known_tier()?;
         let is_busy = match tier.recurs() {
             true => site.is_busy(self.now()),
-            false => site.visits() >= tier.terms().ignored + tier.terms().first,
+            false => !site.is_new(),
         };
         is_busy.then(|| tier.class())
     }
@@ -102,45 +102,30 @@ impl Policy {
     /// For a block that was not skipped. `live` is how many small guarded blocks are live.
     pub fn choose(&self, site: History, tier: Tier, sampler: &Sampler, live: usize) -> Choice {
         let is_sample = !sampler.would_skip();
-        let (now, terms, visit) = (self.advance(sampler), tier.terms(), site.visit(tier));
-        let [new, returning, old] = &self.guards[tier.budget_number()];
-        let has_room = live < terms.max_live;
-        // As a budget runs low, a site's later blocks leave the rest to the first blocks of other sites.
-        let affords = |budget: &Budget, allowance, place: u32, most: u32| {
-            let bits = u64::from(most.ilog2());
-            place < most >> budget.emptiness(allowance, now, 4 * bits).saturating_sub(3 * bits)
-                && budget.spend(allowance, now)
-        };
-        let is_due = || match site.is_busy(now) {
-            true => false,
-            false if affords(returning, terms.returning_sites, visit, terms.returning) => site.pay(now, LEAST_PRICE),
-            false => {
-                site.pay(now, OLD_PRICE << old.emptiness(terms.old_sites, now, MAX_DOUBLINGS))
-                    && old.spend(terms.old_sites, now)
-            }
-        };
-        // Libraries leave half of the savings to own code.
-        let may_sample = || tier <= Tier::OwnObject || self.samples.emptiness(SAMPLES, now, 1) == 0;
-        let is_sampled = || match tier.recurs() {
-            true => may_sample() && self.samples.spend(SAMPLES, now),
-            false => old.spend(terms.old_sites, now),
-        };
-        let is_guarded = match visit.checked_sub(terms.ignored) {
-            None => false,
-            Some(0) if terms.starts_free && live < MAX_LIVE_FOR_NEW_LINES => true,
-            Some(place) if place < terms.first => has_room && affords(new, terms.new_sites, place, terms.first),
-            Some(_) if !has_room => {
-                site.pause(now);
-                false
-            }
-            Some(_) => tier.recurs() && is_due() || is_sample && is_sampled(),
+        let (now, visit) = (self.advance(sampler), site.visit(tier));
+        let (age, allowance) = tier.age_at(visit);
+        let budget = &self.guards[tier.budget_number()][age];
+        // The price is at its least until three quarters of the budget are spent.
+        let doublings = budget.emptiness(allowance, now, 4 * MAX_DOUBLINGS).saturating_sub(3 * MAX_DOUBLINGS);
+        let is_guarded = if visit == 0 && tier.starts_free() && live < MAX_LIVE_FOR_NEW_LINES {
+            true
+        } else if live >= tier.terms().max_live {
+            site.pause(now);
+            false
+        } else if tier.recurs() {
+            site.pay(now, LEAST_PRICE << doublings) && budget.spend(allowance, now)
+                || is_sample && self.samples.spend(SAMPLES, now)
+        } else {
+            (visit == tier.first_visit() || is_sample) && budget.spend(allowance, now)
         };
         let is_stack_sampled =
             || !matches!(tier, Tier::Library | Tier::Churn) && self.whole_stacks.spend(WHOLE_STACKS, now);
-        match () {
-            _ if is_guarded => Choice::Guard,
-            _ if self.is_whole(tier, visit, now) || is_sample && is_stack_sampled() => Choice::WholeStack,
-            _ => Choice::Site,
+        if is_guarded {
+            Choice::Guard
+        } else if self.is_whole(tier, visit, now) || is_sample && is_stack_sampled() {
+            Choice::WholeStack
+        } else {
+            Choice::Site
         }
     }
 
@@ -156,8 +141,7 @@ impl Policy {
     }
 
     fn is_whole(&self, tier: Tier, visit: u32, now: u64) -> bool {
-        let terms = tier.terms();
-        let Some(place) = visit.checked_sub(terms.ignored).filter(|&place| place < terms.whole) else { return false };
-        place == 0 && tier <= Tier::OwnObject || self.whole_stacks.spend(WHOLE_STACKS, now)
+        visit == 0 && tier <= Tier::OwnObject
+            || visit.wrapping_sub(tier.first_visit()) < tier.terms().whole && self.whole_stacks.spend(WHOLE_STACKS, now)
     }
 }

@@ -76,7 +76,7 @@ fn the_seed_alone_decides_the_sample() {
 #[test]
 fn low_tiers_stop_while_many_guarded_blocks_are_live() {
     let Program { policy, sampler } = Program::new(1);
-    let is_guarded = |tier| policy.choose(History::new(&Site::default()), tier, &sampler, 5000) == Choice::Guard;
+    let is_guarded = |tier| policy.choose(History::new(&Site::default()), tier, &sampler, 10_000) == Choice::Guard;
     assert_eq!([Tier::Own, Tier::Library].map(is_guarded), [true, false]);
 }
 
@@ -93,4 +93,27 @@ fn a_buffer_outranks_the_line_that_asked_for_it_but_not_an_import() {
     assert!(Tier::of(under_own_line(), Role::Buffer, 8) == Tier::Buffer);
     assert!(Tier::of(under_own_line(), Role::General, 8) == Tier::Requested);
     assert!(Tier::of(Authors { library: true, sets_up: true, ..Authors::default() }, Role::Buffer, 8) == Tier::Churn);
+}
+
+#[test]
+fn a_line_that_every_test_runs_stays_guarded_in_a_flood_of_new_lines_and_loops() {
+    for tier in [Tier::Buffer, Tier::Own, Tier::Called, Tier::Bytes, Tier::OwnObject] {
+        let (program, line) = (Program::new(1), Site::default());
+        let guarded = (0..2000).filter(|_| {
+            program.policy.begin_test();
+            for blocks in [1, 2, 10, 40, 300] {
+                program.allocate(&Site::default(), tier, blocks);
+            }
+            program.is_guarded(&line, tier)
+        });
+        assert!(guarded.count() > 1800, "tier {}", tier as u32);
+    }
+}
+
+#[test]
+fn an_interpreters_own_sites_get_next_to_no_guards() {
+    let program = Program::new(1);
+    assert_eq!(program.allocate(&Site::default(), Tier::Incidental, 20).first(), Some(&3));
+    let guarded: usize = (0..10_000).map(|_| program.allocate(&Site::default(), Tier::Churn, 100).len()).sum();
+    assert!(guarded < 300, "{guarded}");
 }

@@ -60,54 +60,24 @@ pub enum Tier {
     Churn,
 }
 
-/// A site goes through three stages, each with its own budget. So a flood of new code, as in a test suite, takes nothing
-/// from the lines that keep coming back, and lines that never rest take nothing from either.
+/// A site is new for so many blocks.
+pub(crate) const NEW_VISITS: u32 = 16;
+
+/// A guard costs about as much as 64 allocations in an interpreter. So a budget that gains one in 8,192 ticks costs 0.8%
+/// of the time, and savings of 4,096 cost 30 ms once.
 pub(crate) struct Terms {
-    /// How many of a site's blocks come before the first. Most sites of an interpreter are passed once or twice.
-    pub ignored: u32,
-    /// So many of its first blocks are guarded out of `new_sites`.
-    pub first: u32,
-    pub new_sites: Allowance,
-    /// Up to this many are guarded out of `returning_sites`, unless they come in a tight loop.
-    pub returning: u32,
-    pub returning_sites: Allowance,
-    /// For the rest, by its rate.
-    pub old_sites: Allowance,
-    /// The very first block takes nothing from the budget: there are only as many as the program has lines.
-    pub starts_free: bool,
+    allowance: Allowance,
+    /// A site is old after so many blocks.
+    old: u32,
     /// So many of its first blocks get a whole stack.
     pub whole: u32,
     /// A live guarded block holds a page, so the lower tiers stop once this many are live.
     pub max_live: usize,
 }
 
-/// A guard costs about as much as 64 allocations in an interpreter. So a budget with an interval of 8,192 ticks costs
-/// 0.8% of the time, and savings of 4,096 cost 30 ms once.
-const fn terms(first: u32, [new, returning, old]: [u64; 3], interval: u64) -> Terms {
-    Terms {
-        ignored: 0,
-        first,
-        returning: 256,
-        new_sites: Allowance { savings: new, interval },
-        returning_sites: Allowance { savings: returning, interval: 4 * interval },
-        old_sites: Allowance { savings: old, interval: interval / 2 },
-        starts_free: false,
-        whole: 4,
-        max_live: usize::MAX,
-    }
+const fn terms(savings: u64, interval: u64, old: u32, whole: u32, max_live: usize) -> Terms {
+    Terms { allowance: Allowance { savings, interval }, old, whole, max_live }
 }
-
-const BUFFER: Terms =
-    Terms { starts_free: true, whole: 32, returning: 2048, ..terms(16, [4096, 12288, 1024], 1 << 13) };
-const OWN: Terms = Terms { starts_free: true, whole: 32, returning: 1024, ..terms(16, [4096, 4096, 1024], 1 << 13) };
-const CALLED: Terms = Terms { returning: 1024, ..terms(16, [2048, 8192, 1024], 1 << 14) };
-const BYTES: Terms = Terms { starts_free: true, returning: 512, ..terms(16, [1024, 8192, 512], 1 << 14) };
-const REQUESTED: Terms = Terms { max_live: 8192, ..terms(16, [2048, 2048, 512], 1 << 14) };
-const OWN_OBJECT: Terms = Terms { starts_free: true, ..terms(16, [4096, 4096, 512], 1 << 14) };
-const LIBRARY: Terms = Terms { max_live: 4096, ..terms(16, [2048, 256, 256], 1 << 15) };
-const INCIDENTAL: Terms = Terms { ignored: 3, whole: 1, max_live: 2048, ..terms(1, [256, 1, 1], 1 << 16) };
-/// A test runner's own objects are of this tier, so a test earns it less than one guard.
-const CHURN: Terms = Terms { ignored: 3, whole: 1, max_live: 2048, ..terms(1, [256, 1, 1], 1 << 19) };
 
 impl Tier {
     pub(crate) const ALL: [Self; 9] = [
@@ -144,18 +114,36 @@ impl Tier {
         }
     }
 
-    pub(crate) fn terms(self) -> &'static Terms {
+    pub(crate) fn terms(self) -> Terms {
         match self {
-            Self::Buffer => &BUFFER,
-            Self::Own => &OWN,
-            Self::Called => &CALLED,
-            Self::Bytes => &BYTES,
-            Self::Requested => &REQUESTED,
-            Self::OwnObject => &OWN_OBJECT,
-            Self::Library => &LIBRARY,
-            Self::Incidental => &INCIDENTAL,
-            Self::Churn => &CHURN,
+            Self::Buffer | Self::Own => terms(4096, 1 << 13, 2048, 32, usize::MAX),
+            Self::Called | Self::Bytes => terms(4096, 1 << 14, 1024, 4, usize::MAX),
+            Self::OwnObject => terms(2048, 1 << 14, 256, 4, usize::MAX),
+            Self::Requested | Self::Library => terms(1024, 1 << 15, 256, 4, 8192),
+            // A test runner's own objects are of these, so a test earns them less than one guard.
+            Self::Incidental | Self::Churn => terms(256, 1 << 18, 0, 1, 2048),
         }
+    }
+
+    /// New, returning and old sites each have a budget. So a flood of new code, as in a test suite, takes nothing from
+    /// the lines that keep coming back, and lines that never rest take nothing from either.
+    pub(crate) fn age_at(self, visit: u32) -> (usize, Allowance) {
+        let Terms { allowance, old, .. } = self.terms();
+        match visit {
+            _ if !self.recurs() || visit < NEW_VISITS => (0, allowance),
+            _ if visit < old => (1, Allowance { savings: 2 * allowance.savings, ..allowance }),
+            _ => (2, Allowance { savings: allowance.savings / 8, ..allowance }),
+        }
+    }
+
+    /// The first that counts. Most sites of an interpreter are passed once or twice.
+    pub(crate) fn first_visit(self) -> u32 {
+        if self.recurs() { 0 } else { 3 }
+    }
+
+    /// Whether a site's very first block takes nothing from a budget: there are only as many as the program has lines.
+    pub(crate) fn starts_free(self) -> bool {
+        matches!(self, Self::Buffer | Self::Own | Self::Bytes | Self::OwnObject)
     }
 
     pub(crate) fn budget_number(self) -> usize {

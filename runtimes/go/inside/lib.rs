@@ -85,6 +85,11 @@ impl Frames for Go {
 }
 
 impl Runtime for Go {
+    /// Go interrupts its own threads all the time, to preempt them. Its timers go by the clock.
+    fn tolerates_stops(&self, address: usize) -> bool {
+        program::at(address).is_some()
+    }
+
     /// The scan reads Go's heap and the goroutines' stacks like any other memory.
     fn keeps_alive(&self, _: &Block) -> bool {
         false

@@ -127,7 +127,7 @@ def test_an_error_fails_its_own_test_even_if_go_has_cached_a_pass(version):
     failed = ["TestLeak", "TestStale", "TestTable", "TestTable/second"]
     assert verdicts(result.stdout) == {**verdicts(plain.stdout), **dict.fromkeys(failed, "fail")}, result.stderr
     assert {test for error in result.errors for test in error["tests"]} == set(failed) - {"TestTable"}
-    assert result.status == 23 and "error[use-after-free]" in result.stdout
+    assert result.status == 23 and "error[use-after-free]" in result.stdout and "store.c:" in result.stdout
 
 
 def test_correct_tests_pass_when_a_shell_starts_go():

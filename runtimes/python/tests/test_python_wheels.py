@@ -11,7 +11,11 @@ SCRIPT = PROGRAMS / "wheels.py"
 SETS = {
     "oldest": ("3.8", "numpy==1.19.5"),
     "old": ("3.11", "numpy==1.26.4", "numba==0.58.1", "pyarrow==14.0.2", "onnxruntime==1.18.0", "greenlet==3.0.3"),
-    "new": ("3.13", *"numpy==2.5.5 numba==0.68.1 pyarrow==27.0.0 onnxruntime==1.32.0 greenlet==3.5.6".split(), *"pandas==3.1.2 scipy==1.18.1 scikit-learn==1.10.0".split()),
+    "new": (
+        "3.13",
+        *["numpy==2.5.5", "numba==0.68.1", "pyarrow==27.0.0", "onnxruntime==1.32.0", "greenlet==3.5.6"],
+        *["pandas==3.1.2", "scipy==1.18.1", "scikit-learn==1.10.0"],
+    ),
 }
 BUGS = {
     "numpy_data": ("use-after-free", "a NumPy buffer"),

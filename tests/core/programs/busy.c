@@ -148,7 +148,8 @@ SCENARIO(phases) {
             memset(block, 1, size);
             *block = newest, newest = block;
         }
-        CHECK(resident_megabytes() < 160);
+        /* Twenty phases would take 600. The quarantine and the shadow take more than the blocks that are live. */
+        CHECK(resident_megabytes() < 200);
         for (void **older; newest; newest = older) older = *newest, free(newest);
     }
 }

@@ -7,7 +7,7 @@
 
 #define APART __attribute__((noinline))
 
-static volatile int extra;
+static volatile int extra, result;
 int weights[8];
 int after_weights[8];
 char title[12];
@@ -85,7 +85,7 @@ APART static int shared_slot(void) {
 
 int main(int argc, char **argv) {
     extra = !strcmp(argv[2], "bug");
-#define RUN(name) if (!strcmp(argv[1], #name)) name()
+#define RUN(name) if (!strcmp(argv[1], #name)) result = name()
     RUN(local_loop);
     RUN(global_index);
     RUN(copy_to_local);

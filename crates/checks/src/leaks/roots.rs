@@ -113,12 +113,21 @@ impl PageMap {
         Self { file: Descriptor::open(b"/proc/thread-self/pagemap", libc::O_RDONLY).ok(), entries: vec![0; 64 << 10] }
     }
 
+    /// Reading the entries of a vast, sparse mapping would take a second for each two terabytes.
+    fn skip_unused(&self, pages: Range<usize>) -> usize {
+        const VAST: usize = 16 << 30;
+        let file = self.file.as_ref().filter(|_| pages.len() > VAST);
+        file.and_then(|file| file.first_used_page(pages.start..pages.end.next_multiple_of(PAGE)).ok())
+            .unwrap_or(pages.start)
+    }
+
     /// Visits the parts of a range that may hold something, none of which crosses the end of a page.
     pub fn for_each_used(&mut self, range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
         const WORTH_ASKING: usize = 16 * PAGE;
         const PRESENT_OR_SWAPPED: u8 = 0xC0;
-        let first = page_floor(range.start);
-        for chunk in (first..range.end).step_by(self.entries.len() / 8 * PAGE) {
+        let mut next = page_floor(range.start);
+        while let Some(chunk) = Some(self.skip_unused(next..range.end)).filter(|&chunk| chunk < range.end) {
+            next = chunk + self.entries.len() / 8 * PAGE;
             let length = self.entries.len().min((range.end - chunk).div_ceil(PAGE) * 8);
             let entries = &mut self.entries[..length];
             let file = self.file.as_ref().filter(|_| range.len() >= WORTH_ASKING);

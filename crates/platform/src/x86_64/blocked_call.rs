@@ -48,6 +48,10 @@ impl BlockedCall {
         Some(call)
     }
 
+    pub fn pc(self) -> usize {
+        self.registers[REGISTERS.len() - 1] as usize
+    }
+
     /// None unless it waits on a word of this process's own, with no timeout.
     pub fn endless_wait(self) -> Option<EndlessWait> {
         let [address, operation, value, timeout, .., pc] = self.registers;

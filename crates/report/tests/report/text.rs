@@ -55,9 +55,11 @@ fn the_program_cannot_steer_the_terminal() {
 }
 
 #[test]
-fn a_clean_run_takes_one_line() {
+fn a_clean_run_says_what_it_shows_and_what_to_try_next() {
     let summary = text::summary(&run_with(Vec::new()), &plain());
-    assert_eq!(summary, "seamsan: no errors; 1 process, 25% of 12,000 blocks guarded\n");
+    let [verdict, meaning, next] = summary.lines().collect::<Vec<_>>()[..] else { panic!("{summary}") };
+    assert_eq!(verdict, "seamsan: no errors; 1 process, 25% of 12,000 blocks guarded");
+    assert!(meaning.contains("every free was checked") && next.contains("seamsan hunt"));
 }
 
 #[test]
@@ -86,7 +88,7 @@ fn the_summary_claims_no_more_than_was_checked() {
 fn the_summary_gives_the_share_of_the_blocks_that_matter() {
     let mut report = run_with(Vec::new());
     (report.coverage.own_blocks, report.coverage.guarded_own_blocks) = (88_000, 36_100);
-    assert!(text::summary(&report, &plain()).ends_with("1 process; guarded: 41% of 88,000 blocks from own code\n"));
+    assert!(text::summary(&report, &plain()).contains("1 process; guarded: 41% of 88,000 blocks from own code\n"));
     (report.coverage.buffers, report.coverage.guarded_buffers) = (1204, 1160);
     assert!(
         text::summary(&report, &plain()).contains("; guarded: 96% of 1,204 buffers, 41% of 88,000 blocks from own")

@@ -20,8 +20,13 @@ pub fn findings(bindings: &[Binding]) -> Vec<Finding> {
     pairs.into_values().map(finding).collect()
 }
 
-/// Released libraries do share a variable that is larger than one of them thinks, as Fortran's common blocks are.
+/// Released libraries do share a variable that is larger than one of them thinks, as Fortran's common blocks are. And
+/// two that one package has side by side, as the narrow and the wide ncurses, do end up in programs that work.
 fn is_certain(binding: &Binding) -> bool {
+    let (expected, bound) = (&binding.expected.library, &binding.bound.library);
+    if expected.package.is_some() && expected.package == bound.package {
+        return false;
+    }
     let is_released = binding.user.is_installed && binding.bound.library.is_installed;
     !matches!(binding.difference, Difference::Size { expected, bound } if bound > expected && is_released)
 }

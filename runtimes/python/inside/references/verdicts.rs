@@ -20,9 +20,12 @@ fn accuse(entry: Entry) -> Culprit {
     let (deed, cure) = match entry.deed {
         Deed::Made => ("made the object and kept its reference", Some(DROP)),
         Deed::Kept => ("left the count higher than it found it", Some(DROP)),
-        Deed::KeptMember => {
-            ("freed an object that pointed to it", Some("Drop each member with Py_XDECREF before tp_free."))
-        }
+        Deed::KeptMember => (
+            "freed an object that pointed to it",
+            Some(
+                "If it owns that member, drop it with Py_XDECREF before tp_free. If it only borrows it, the spare reference was taken elsewhere.",
+            ),
+        ),
         Deed::Dropped => (
             "let go of a pointer to it",
             Some("Drop the old value where a pointer is replaced or an array is freed, as Py_XSETREF and Py_CLEAR do."),
@@ -78,7 +81,10 @@ pub fn culprit(block: Option<&Block>) -> Option<Culprit> {
 impl Record {
     /// The one function that can account for so many references.
     fn keeper_of(&self, references: usize) -> Option<Entry> {
-        let entries = || self.entries.iter().copied().filter(|it| it.deed.adds() && it.gain as usize >= references);
+        // A deallocator that forgets a member leaves a reference each time. Stale pointers may hide a few of them.
+        let is_borrower = |it: &Entry| it.deed == Deed::KeptMember && it.gain as usize > 2 * references + KEEPS_LOSING;
+        let fits = |it: &Entry| it.deed.adds() && it.gain as usize >= references && !is_borrower(it);
+        let entries = || self.entries.iter().copied().filter(fits);
         only(entries().filter(|entry| entry.deed == Deed::KeptMember)).or_else(|| only(entries()))
     }
 }

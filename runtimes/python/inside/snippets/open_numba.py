@@ -14,7 +14,9 @@ def open_pools(allocate_array: int, instrument_new_code: int, get_api_slot: int)
     )
     if hasattr(runtime, "c_helpers"):
         use_exact_arrays(runtime, allocate_array, get_api_slot)
-    if not (hasattr(debuginfo, "DIBuilder") and hasattr(caching, "FunctionCache") and hasattr(codegen, "JITCPUCodegen")):
+    if not (
+        hasattr(debuginfo, "DIBuilder") and hasattr(caching, "FunctionCache") and hasattr(codegen, "JITCPUCodegen")
+    ):
         return False
     use_private_cache(caching)
     emit_line_tables(debuginfo)
