@@ -66,7 +66,8 @@ extern "C" fn on_stop(_: c_int, _: usize, context: usize) {
     };
     let can_wait = || !request.is_exiting && !RUNTIMES.all().any(|runtime| runtime.has_parked_thread());
     // A thread that is inside this library may hold a lock that the scan needs, or a block that is half made.
-    let is_busy = |thread: &thread::Thread| thread.is_in_pool() || thread.is_in_checker() && can_wait();
+    let is_busy =
+        |thread: &thread::Thread| thread.is_in_pool() || thread.is_in_checker() && !thread.is_idle() && can_wait();
     if thread::existing().is_some_and(is_busy) {
         return request.declined.store(true, Release);
     }
@@ -101,7 +102,7 @@ pub fn harm_of_a_stop() -> Harm {
 }
 
 fn is_tolerated(call: BlockedCall) -> bool {
-    crate::runtimes::RUNTIMES.all().any(|runtime| runtime.tolerates_stops(call.pc()))
+    RUNTIMES.all().any(|runtime| runtime.tolerates_stops(call.pc()))
 }
 
 /// Returns whether no thread is in the middle of a transfer any more.

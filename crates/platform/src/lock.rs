@@ -39,6 +39,11 @@ impl<T: Default> Lock<T> {
 
     /// Waits for the lock. None if this thread holds it already.
     pub fn lock(&self) -> Option<Guard<'_, T>> {
+        self.lock_with(|nap| nap())
+    }
+
+    /// The same, and `around` runs each of the naps between two tries.
+    pub fn lock_with(&self, around: impl Fn(fn())) -> Option<Guard<'_, T>> {
         let me = own_name();
         loop {
             match self.holder.compare_exchange(0, me, Acquire, Relaxed) {
@@ -46,7 +51,7 @@ impl<T: Default> Lock<T> {
                 Err(holder) if is_alive(holder) && holder % (1 << THREAD_BITS) == me % (1 << THREAD_BITS) => {
                     return None;
                 }
-                Err(holder) if is_alive(holder) => os::sleep(50),
+                Err(holder) if is_alive(holder) => around(|| os::sleep(50)),
                 Err(holder) => {
                     if self.holder.compare_exchange(holder, me, Acquire, Relaxed).is_ok() {
                         // SAFETY: the holder did not survive a fork. It may have left the value half changed, so

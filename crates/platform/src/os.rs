@@ -195,8 +195,7 @@ impl Descriptor {
         let mut request =
             [size, 0, pages.start, pages.end, 0, found, 1, 1, 0, 0, PRESENT_OR_SWAPPED, PRESENT_OR_SWAPPED];
         // SAFETY: the kernel writes only to the request and to the region.
-        let count =
-            unsafe { sys::call(libc::SYS_ioctl, [self.0 as usize, PAGEMAP_SCAN, request.as_mut_ptr() as usize])? };
+        let count = unsafe { sys::call(libc::SYS_ioctl, [self.0, PAGEMAP_SCAN, request.as_mut_ptr() as usize])? };
         Ok(if count == 0 { pages.end } else { region[0] })
     }
 

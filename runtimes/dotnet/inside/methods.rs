@@ -53,7 +53,9 @@ pub fn add_soon(info: Info, function: usize) {
     /// Other threads' events may come before it has one, and a precompiled stub never does.
     const TRIES: u32 = 8;
     add_pending(info);
-    PENDING.lock().map(|mut pending| pending.push((function, TRIES)));
+    if let Some(mut pending) = PENDING.lock() {
+        pending.push((function, TRIES));
+    }
 }
 
 /// The runtime answers only within an event.
@@ -63,7 +65,9 @@ pub fn add_pending(info: Info) {
         *tries -= 1;
         !add_code(info, *function, assemblies::of(info, *function)) && *tries > 0
     });
-    PENDING.lock().map(|mut pending| pending.extend(taken));
+    if let Some(mut pending) = PENDING.lock() {
+        pending.extend(taken);
+    }
 }
 
 /// Returns whether the function has code.

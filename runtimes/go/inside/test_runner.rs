@@ -102,7 +102,7 @@ extern "C" fn begin(stop: &mut Stop) {
 }
 
 extern "C" fn pause(stop: &mut Stop) {
-    thread::in_checker(|| Some(TESTS.lock()?.get(&stop.goroutine)?.test.pause()));
+    thread::in_checker(|| TESTS.lock()?.get(&stop.goroutine).map(|running| running.test.pause()));
 }
 
 extern "C" fn resume(stop: &mut Stop) {

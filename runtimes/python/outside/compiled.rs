@@ -38,8 +38,10 @@ pub fn locate(image: &[u8], address: u64) -> Option<(Vec<ManagedFrame>, Option<F
     Some((frames, section.data_range(start, address - start).ok().flatten().and_then(frame_size)))
 }
 
+type FileName = Vec<u8>;
+
 /// The source files that an image has lines of, and the functions that may hold their code, in order.
-pub fn contents(image: &[u8]) -> Option<(Vec<Vec<u8>>, Vec<Range<u64>>)> {
+pub fn contents(image: &[u8]) -> Option<(Vec<FileName>, Vec<Range<u64>>)> {
     let file = object::File::parse(image).ok()?;
     let is_wrapper = |name: &str| name.starts_with("_ZN7cpython") || name.starts_with("NRT_");
     let symbols =

@@ -142,11 +142,13 @@ fn send(sort: Sort, block: Option<Block>, cursor: Cursor, signal: Option<SignalF
     }
     let (thread, now) = (thread::current(), threads::microseconds());
     // Whatever has gone wrong in the checker would do so again.
-    let gather = if thread.is_in_checker() { |_: &_| Default::default() } else { scene::gather_all };
+    let is_nested = thread.is_in_checker();
+    let gather = if is_nested { |_: &_| Default::default() } else { scene::gather_all };
     let stack = thread.recorder.whole(cursor, Path::ROOT, Reach::Incident);
     let (mut must_exit, mut exception) = (false, None);
     let held = thread.in_checker(|| {
-        let _guard = REPORTING.lock();
+        // The thread that reports may have to stop this one.
+        let _guard = REPORTING.lock_with(|nap| if is_nested { nap() } else { thread.while_idle(nap) });
         let history = block.map(|block| (stacks::site_of(Path::from_id(block.alloc_stack)).id(), block.is_live()));
         let name = hash((sort, stack.id(), history, epoch::current()));
         let known = KNOWN.value(name);

@@ -51,6 +51,7 @@ pub struct Thread {
     pub mask_before_fork: Cell<u64>,
     /// The stack of the fork that is under way and the ids of this process and thread, if there are other threads.
     pub threaded_fork: Cell<Option<(Path, u32, u32)>>,
+    is_idle: Cell<bool>,
     /// It is last, since most threads never touch most of it.
     cache: UnsafeCell<Cache>,
 }
@@ -234,6 +235,17 @@ impl Thread {
     #[inline(always)]
     pub fn is_in_checker(&self) -> bool {
         self.recorder.is_in_checker()
+    }
+
+    /// Runs a wait of the checker's, during which the thread holds nothing and may be stopped.
+    pub fn while_idle(&self, wait: fn()) {
+        self.is_idle.set(true);
+        wait();
+        self.is_idle.set(false);
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.is_idle.get()
     }
 
     /// Runs work that needs more room than a small signal stack of the program's has.

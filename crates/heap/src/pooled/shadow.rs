@@ -8,7 +8,7 @@ use super::{Marking, REDZONE, Slot, marking, shared};
 use crate::Region;
 use crate::block::CANARY;
 use crate::classes::{CLASSES, TABLE_SIZE};
-use crate::layout::{PAGE, POOLED, SHADOW, page_floor};
+use crate::layout::{PAGE, POOLED, SHADOW, page_ceil, page_floor};
 
 pub const SHIFT: u32 = 3;
 /// What is added to a shifted address to find its shadow.
@@ -33,6 +33,13 @@ pub fn start() {
             mark(slot, 0, size, if is_live { size } else { 0 });
         }
     }
+}
+
+/// The mapped pages that hold the shadow of nothing but these bytes of a class.
+pub(super) fn pages_of(class: usize, bytes: Range<usize>) -> Range<usize> {
+    let mapped_end = page_floor(of(CLASSES[class].slots)) + REGIONS[class].mapped();
+    let start = page_ceil(of(bytes.start));
+    start..page_floor(of(bytes.end)).min(mapped_end).max(start)
 }
 
 fn of(address: usize) -> usize {

@@ -1,5 +1,6 @@
 //! Gives the kernel back the pages of long stretches of free slots, so that what one class frees can serve another.
-//! Their records and their shadow stay, so a stale access is still known as one.
+//! Their records and their shadow stay, so a stale access is still known as one. Only where addresses are limited does
+//! the shadow go too.
 
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -12,7 +13,8 @@ use seamsan_platform::{os, sys};
 
 use super::shared::{self, Run};
 use super::slot::{GROUP, Slot};
-use super::{MAX_RESIDENT_SLOT, REDZONE, marks};
+use super::{MAX_RESIDENT_SLOT, REDZONE, marks, shadow};
+use crate::block::CANARY;
 use crate::classes::{self, CLASSES};
 use crate::layout::{page_ceil, page_floor};
 
@@ -20,7 +22,7 @@ use crate::layout::{page_ceil, page_floor};
 const STRETCH_BYTES: usize = 128 << 10;
 /// The pool is trimmed whenever it has grown by a quarter, and by this much.
 const MIN_GROWTH: usize = 16 << 20;
-/// Each unmapped stretch costs the process up to two mappings, of about 65,000.
+/// Each unmapped stretch costs the process up to four mappings with its shadow, of about 65,000.
 const MAX_UNMAPPED: usize = 8192;
 
 /// The bytes of all slots that may hold pages.
@@ -58,6 +60,23 @@ impl Stretch {
         page_ceil(self.bytes().start)..page_floor(self.bytes().end)
     }
 
+    fn shadow(self) -> Range<usize> {
+        shadow::pages_of(self.class, self.bytes())
+    }
+
+    /// Its slots must all be free, and the caller's.
+    fn map_again(self) -> Result<(), sys::Errno> {
+        let shadow = self.shadow();
+        if !shadow.is_empty() {
+            // SAFETY: these pages hold the shadow of nothing else, and the canary is right for a free slot.
+            unsafe {
+                sys::map_over(shadow.clone(), sys::READ_WRITE)?;
+                core::ptr::write_bytes(shadow.start as *mut u8, CANARY, shadow.len());
+            }
+        }
+        sys::map_at(self.pages(), sys::READ_WRITE, libc::MAP_NORESERVE)
+    }
+
     /// The caller must hold all its slots. One that was written to stays, as evidence.
     fn mark_as_trimmed(self) -> bool {
         let is_clean = self.slots().all(|slot| slot.is_unused() || !slot.is_live() && marks::is_poison_intact(slot));
@@ -86,7 +105,10 @@ fn release(stretches: &[Stretch], unmaps: bool) {
         if unmaps && UNMAPPED.load(Relaxed) < MAX_UNMAPPED {
             UNMAPPED.fetch_add(1, Relaxed);
             // SAFETY: as above.
-            unsafe { sys::unmap(stretch.pages()) };
+            unsafe {
+                sys::unmap(stretch.pages());
+                sys::unmap(stretch.shadow());
+            }
         }
         HELD.fetch_sub(stretch.bytes().len(), Relaxed);
         shared::stack_released(stretch.class, stretch.first_group);
@@ -97,7 +119,7 @@ fn release(stretches: &[Stretch], unmaps: bool) {
 pub(super) fn reclaim(shard: usize, class: usize) -> Option<()> {
     let stretch = Stretch { class, first_group: shared::unstack_released(class)? };
     if UNMAPPED.load(Relaxed) > 0 {
-        match sys::map_at(stretch.pages(), sys::READ_WRITE, libc::MAP_NORESERVE) {
+        match stretch.map_again() {
             Ok(()) => _ = UNMAPPED.fetch_sub(1, Relaxed),
             Err(libc::EEXIST) => {}
             Err(_) => {

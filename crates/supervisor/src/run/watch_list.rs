@@ -73,10 +73,10 @@ impl State {
 
     /// Learns how a process has ended, if it has.
     fn settle(&mut self, pid: u32) {
-        if self.lives.get(&pid).is_some_and(|life| !life.is_running()) {
-            if let Some(signal) = self.lives.remove(&pid).and_then(|life| life.fatal_signal()) {
-                self.died(pid, signal);
-            }
+        if self.lives.get(&pid).is_some_and(|life| !life.is_running())
+            && let Some(signal) = self.lives.remove(&pid).and_then(|life| life.fatal_signal())
+        {
+            self.died(pid, signal);
         }
     }
 

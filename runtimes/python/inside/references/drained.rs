@@ -41,8 +41,8 @@ fn variable(symbol: &str) -> Option<usize> {
 
 /// These destructors abort or crash. Those of other static objects get as far as the allocator.
 pub fn watch_deaths(interpreter: &Interpreter) {
-    // SAFETY: the slot is a word of a static type, which is writable.
     let replace = |kind: usize| {
+        // SAFETY: the slot is a word of a static type, which is writable.
         unsafe { AtomicUsize::from_ptr((kind + TYPE_DEALLOC) as *mut usize) }
             .swap(on_death as *const () as usize, Relaxed)
     };
