@@ -45,7 +45,7 @@ APART static int read_to_local(void) {
 }
 
 APART static int format_to_global(void) {
-    return sprintf(title, "%s %d", "chapter", extra ? 12345 : 1); // @access:format_to_global
+    return extra + sprintf(title, "%s %d", "chapter", extra ? 12345 : 1); // @access:format_to_global
 }
 
 APART static int format_to_heap(void) {

@@ -22,7 +22,9 @@ pub fn finding(finding: &Finding, style: &Style) -> String {
     lines.extend(finding.help.iter().map(|help| aside(if help.starts_with(' ') { "     " } else { "help:" }, help)));
 
     let mut folded = false;
-    for stack in finding.recorded_stacks() {
+    // A variable's declaration is no call, and is among the lines above.
+    let is_declaration = |frames: &[Frame]| matches!(frames, [only] if only.function.is_none() && only.line.is_some());
+    for stack in finding.recorded_stacks().into_iter().filter(|stack| !is_declaration(stack.frames)) {
         let rows = stack::rows(stack.frames, style.full_stacks);
         folded |= rows.iter().any(|row| matches!(row, Row::Folded(..)));
         lines.push(String::new());

@@ -5,12 +5,13 @@ use std::path::Path;
 
 use seamsan_report::{Finding, Frame, Kind, Leak, Severity};
 use seamsan_wire::LostBlocks;
-use seamsan_wire::ownership::is_system_library;
+use seamsan_wire::ownership::{Origin, is_system_library};
 
 use super::blame::{self, Judgement};
 use super::block_of;
 use super::leak_words::leak_help;
 use crate::cli::Leaks;
+use crate::modules::Modules;
 use crate::runtimes;
 use crate::symbols::{Detail, Symbolizer};
 
@@ -33,6 +34,8 @@ enum Blame {
     Nobody,
     /// A library allocated it, under own code.
     Library,
+    /// The same, but the project has built that library itself, and so can mend it.
+    Bundled,
     /// A runtime allocated it for an own line.
     OwnLine,
     OwnCodeAllocated,
@@ -52,7 +55,7 @@ pub fn from_leaks(lost: &[LostBlocks], rules: LeakRules, symbolizer: &mut Symbol
         let blame = if lost.sample.alloc.once {
             Blame::Nobody
         } else {
-            blame(&symbolizer.stack(&lost.sample.alloc.frames, Detail::Ownership))
+            blame(&symbolizer.stack(&lost.sample.alloc.frames, Detail::Ownership), symbolizer.modules)
         };
         let leak = Leak { bytes: lost.bytes, indirect_bytes: lost.indirect_bytes };
         sites.entry(lost.site).or_default().push(Group { lost, blame, count: lost.count, leak });
@@ -68,7 +71,7 @@ pub fn from_leaks(lost: &[LostBlocks], rules: LeakRules, symbolizer: &mut Symbol
                 || match blame {
                     Blame::Nobody => false,
                     Blame::Library => blocks >= LIBRARY_KEEPS_LOSING || tests >= KEEPS_LOSING,
-                    Blame::OwnLine => blocks >= KEEPS_LOSING,
+                    Blame::Bundled | Blame::OwnLine => blocks >= KEEPS_LOSING,
                     Blame::OwnCodeAllocated => !rules.abrupt || blocks >= KEEPS_LOSING,
                 };
             let mut finding = Finding::new(Kind::Leak, String::new());
@@ -89,10 +92,13 @@ pub fn from_leaks(lost: &[LostBlocks], rules: LeakRules, symbolizer: &mut Symbol
     findings
 }
 
-fn blame(stack: &[Frame]) -> Blame {
+fn blame(stack: &[Frame], modules: &Modules) -> Blame {
     let Some(own) = stack.iter().position(|frame| frame.own) else { return Blame::Nobody };
     let is_setup = |frame: &Frame| runtimes::ALL.iter().any(|runtime| runtime.is_setup(frame));
     let is_loader = |frame: &Frame| module_name(frame).starts_with(b"ld-");
+    let is_in_own_module = |frame: &Frame| {
+        frame.module.as_ref().and_then(|path| modules.at(Path::new(path))).is_some_and(|it| it.origin == Origin::Own)
+    };
     let (called, callers) = stack.split_at(own);
     // A module's initialiser runs once, but a line of the program's that calls into the module need not.
     let mut up_to_own_line = callers.iter().take_while(|frame| !(frame.own && frame.is_managed()));
@@ -102,6 +108,8 @@ fn blame(stack: &[Frame]) -> Blame {
         Blame::OwnCodeAllocated
     } else if called.iter().all(|frame| frame.internal) {
         Blame::OwnLine
+    } else if called.iter().find(|frame| !is_wrapper(frame, &stack[own])).is_some_and(is_in_own_module) {
+        Blame::Bundled
     } else {
         Blame::Library
     }
