@@ -34,8 +34,8 @@ enum Blame {
     Nobody,
     /// A library allocated it, under own code.
     Library,
-    /// The same, but the project has built that library itself, and so can mend it.
-    Bundled,
+    /// The same, but that library was not installed, so the user has built it and can mend it.
+    LocalLibrary,
     /// A runtime allocated it for an own line.
     OwnLine,
     OwnCodeAllocated,
@@ -71,7 +71,7 @@ pub fn from_leaks(lost: &[LostBlocks], rules: LeakRules, symbolizer: &mut Symbol
                 || match blame {
                     Blame::Nobody => false,
                     Blame::Library => blocks >= LIBRARY_KEEPS_LOSING || tests >= KEEPS_LOSING,
-                    Blame::Bundled | Blame::OwnLine => blocks >= KEEPS_LOSING,
+                    Blame::LocalLibrary | Blame::OwnLine => blocks >= KEEPS_LOSING,
                     Blame::OwnCodeAllocated => !rules.abrupt || blocks >= KEEPS_LOSING,
                 };
             let mut finding = Finding::new(Kind::Leak, String::new());
@@ -96,8 +96,12 @@ fn blame(stack: &[Frame], modules: &Modules) -> Blame {
     let Some(own) = stack.iter().position(|frame| frame.own) else { return Blame::Nobody };
     let is_setup = |frame: &Frame| runtimes::ALL.iter().any(|runtime| runtime.is_setup(frame));
     let is_loader = |frame: &Frame| module_name(frame).starts_with(b"ld-");
-    let is_in_own_module = |frame: &Frame| {
-        frame.module.as_ref().and_then(|path| modules.at(Path::new(path))).is_some_and(|it| it.origin == Origin::Own)
+    let is_built_here = |frame: &Frame| {
+        frame
+            .module
+            .as_ref()
+            .and_then(|path| modules.at(Path::new(path)))
+            .is_some_and(|it| it.origin != Origin::Installed)
     };
     let (called, callers) = stack.split_at(own);
     // A module's initialiser runs once, but a line of the program's that calls into the module need not.
@@ -108,8 +112,8 @@ fn blame(stack: &[Frame], modules: &Modules) -> Blame {
         Blame::OwnCodeAllocated
     } else if called.iter().all(|frame| frame.internal) {
         Blame::OwnLine
-    } else if called.iter().find(|frame| !is_wrapper(frame, &stack[own])).is_some_and(is_in_own_module) {
-        Blame::Bundled
+    } else if called.iter().find(|frame| !is_wrapper(frame, &stack[own])).is_some_and(is_built_here) {
+        Blame::LocalLibrary
     } else {
         Blame::Library
     }
