@@ -9,7 +9,7 @@ pub const ERA: u64 = 1 << 16;
 /// What a guard costs in an interpreter's allocations. A loop that does a little besides allocating can pay it.
 pub const LEAST_PRICE: u64 = 64;
 /// How far ahead a site may spend. At the least price that is a burst of 256 blocks.
-const CREDIT: u64 = 256 * LEAST_PRICE;
+pub const CREDIT: u64 = 256 * LEAST_PRICE;
 /// An empty budget has doubled the price so many times, to about a second of an interpreter's work.
 pub const MAX_DOUBLINGS: u64 = 16;
 /// A site that has overdrawn is busy, and is left alone for this long.

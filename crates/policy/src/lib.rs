@@ -19,8 +19,9 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use budget::{Allowance, Budget};
 pub use history::History;
-use history::{ERA, LEAST_PRICE, MAX_DOUBLINGS};
+use history::{CREDIT, ERA, LEAST_PRICE, MAX_DOUBLINGS};
 pub use sampler::Sampler;
+use tiers::NEW_VISITS;
 pub use tiers::{Authors, Class, Role, Tier};
 
 /// What a test counts for. It earns each of the main budgets 16 or 32 guards, which cost a fraction of the least test.
@@ -113,8 +114,10 @@ impl Policy {
             site.pause(now);
             false
         } else if tier.recurs() {
-            site.pay(now, LEAST_PRICE << doublings) && budget.spend(allowance, now)
-                || is_sample && self.samples.spend(SAMPLES, now)
+            // A new site carries no debt over, or a flood of others would keep it from ever getting older.
+            let price = LEAST_PRICE << doublings;
+            let can_pay = if visit < NEW_VISITS { u64::from(visit) * price <= CREDIT } else { site.pay(now, price) };
+            can_pay && budget.spend(allowance, now) || is_sample && self.samples.spend(SAMPLES, now)
         } else {
             (visit == tier.first_visit() || is_sample) && budget.spend(allowance, now)
         };

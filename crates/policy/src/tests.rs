@@ -117,3 +117,13 @@ fn an_interpreters_own_sites_get_next_to_no_guards() {
     let guarded: usize = (0..10_000).map(|_| program.allocate(&Site::default(), Tier::Churn, 100).len()).sum();
     assert!(guarded < 300, "{guarded}");
 }
+
+#[test]
+fn a_line_that_starts_after_a_flood_of_new_ones_is_guarded_once_it_has_returned() {
+    let program = Program::new(1);
+    for _ in 0..10_000 {
+        program.allocate(&Site::default(), Tier::Bytes, 10);
+    }
+    let guarded = program.allocate(&Site::default(), Tier::Bytes, 200);
+    assert!((16..200).all(|place| guarded.contains(&place)), "{guarded:?}");
+}

@@ -117,7 +117,8 @@ impl Tier {
     pub(crate) fn terms(self) -> Terms {
         match self {
             Self::Buffer | Self::Own => terms(4096, 1 << 13, 2048, 32, usize::MAX),
-            Self::Called | Self::Bytes => terms(4096, 1 << 14, 1024, 4, usize::MAX),
+            Self::Called => terms(4096, 1 << 14, 1024, 4, usize::MAX),
+            Self::Bytes => terms(4096, 1 << 14, 512, 4, usize::MAX),
             Self::OwnObject => terms(2048, 1 << 14, 256, 4, usize::MAX),
             Self::Requested | Self::Library => terms(1024, 1 << 15, 256, 4, 8192),
             // A test runner's own objects are of these, so a test earns them less than one guard.
