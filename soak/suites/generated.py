@@ -9,7 +9,7 @@ from soak.suites.packages import package_suite, tests_of
 MODES = ("instrument",)
 # Those that compile for seconds and not for minutes.
 NUMBA_TESTS = "generators exceptions nrt_refct looplifting recursion slices mandelbrot nested_calls storeslice cfunc"
-JULIA_TESTS = "simdloop bitset combinatorics euler exceptions functional goto keywordargs iobuffer char smallarrayshrink"
+JULIA_TESTS = "simdloop bitset euler exceptions functional goto keywordargs iobuffer char smallarrayshrink"
 
 NUMBA = package_suite(
     "numba",

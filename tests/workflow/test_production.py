@@ -40,7 +40,10 @@ for number in range(300_000):
 print("served")"""
     result = seamsan(sys.executable, "-c", script, flags=["--production"])
     error = result.error("use-after-free")
-    lines = [next(it["line"] for it in error["stacks"][stack] if it["function"] == "<module>") for stack in ("alloc", "free", "access")]
+    lines = [
+        next(it["line"] for it in error["stacks"][stack] if it["function"] == "<module>")
+        for stack in ("alloc", "free", "access")
+    ]
     assert (lines, result.stdout) == ([4, 4, 5], "served\n")
 
 
