@@ -31,6 +31,7 @@ EXEMPT = {
     f"test.test_faulthandler.FaultHandlerTests.{test}": "crashes on purpose"
     for test in ["test_read_null", "test_sigfpe", "test_stack_overflow"]
 }
+EXEMPT["test.test_ctypes.test_functions.FunctionTestCase.test_intresult"] = "cuts an `int` to a `short` on purpose"
 
 FINALISATION_RACE = KnownBug(
     "use-after-free",

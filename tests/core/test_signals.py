@@ -42,6 +42,7 @@ def test_what_is_inherited_reaches_the_program_and_its_child(prefix, program):
         "blocked_worker",
         "small_stack",
         "exit_on_small_stack",
+        "freed_signal_stack",
         "old_functions",
     ],
 )

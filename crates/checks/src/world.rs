@@ -157,8 +157,9 @@ fn stop_others(afterwards: Afterwards) -> Result<Vec<StoppedThread>, &'static st
             return Err("a thread was in the middle of a transfer");
         }
         REQUESTS.store(core::ptr::from_ref(requests).cast_mut(), Release);
-        let (handler, flags) =
-            (on_stop_aligned as *const () as usize, libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK);
+        let has_lost_stack = thread::with_freed_signal_stack().any(|tid| requests.iter().any(|it| it.tid == tid));
+        let flags = libc::SA_SIGINFO | libc::SA_RESTART | if has_lost_stack { 0 } else { libc::SA_ONSTACK };
+        let handler = on_stop_aligned as *const () as usize;
         // SAFETY: the handler takes all three arguments.
         unsafe {
             signals::swap_kernel_action(SIGSETXID, Some(Action { handler, flags, mask: !signals::NEVER_BLOCKED }))

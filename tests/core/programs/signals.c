@@ -142,6 +142,23 @@ SCENARIO(small_stack) {
     if (bug) sink = *text; // @access:small_stack
 }
 
+static void *free_own_signal_stack(void *ready) {
+    void *stack = malloc(1 << 16);
+    CHECK(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = 1 << 16}, NULL) == 0);
+    free(stack);
+    sem_post(ready);
+    for (;;) pause();
+}
+
+/* The thread is stopped for the check at exit. */
+SCENARIO(freed_signal_stack) {
+    static sem_t ready;
+    pthread_t thread;
+    sem_init(&ready, 0, 0);
+    pthread_create(&thread, NULL, free_own_signal_stack, &ready);
+    sem_wait(&ready);
+}
+
 static void give_up(int signal) { abort(); }
 static void leave(int signal) { sink = write(1, "done\n", 5), _exit(0); }
 

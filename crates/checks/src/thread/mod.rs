@@ -128,6 +128,12 @@ fn all() -> impl Iterator<Item = &'static Thread> {
     core::iter::successors(load(&FIRST), |thread| load(&thread.next))
 }
 
+/// The threads whose signal stack is a block that has been freed. A program may do that once it expects no more signals.
+pub(crate) fn with_freed_signal_stack() -> impl Iterator<Item = u32> {
+    let is_freed = |start| crate::allocator::is_ours(start) && seamsan_heap::live_block_at(start).is_none();
+    all().filter(move |it| is_freed(it.signals.stack.of_program().start)).map(|it| it.tid.load(Acquire))
+}
+
 #[inline(never)]
 fn reclaim() -> Option<&'static Thread> {
     /// A system call each. Since the search goes round, a dead thread's state is found soon enough.
