@@ -173,7 +173,7 @@ fn send(sort: Sort, block: Option<Block>, cursor: Cursor, signal: Option<SignalF
             if !life::owns_memory() {
                 return None;
             }
-            crate::signals::withdraw_fault();
+            withdraw_fault();
             test_runs::programs::show_errors(false);
             os::exit(ERROR_STATUS);
         }
@@ -198,8 +198,11 @@ fn send(sort: Sort, block: Option<Block>, cursor: Cursor, signal: Option<SignalF
     }
 }
 
+static HAS_ANNOUNCED_FAULT: AtomicBool = AtomicBool::new(false);
+
 /// Tells the supervisor of a fault that the program's handler is given. It counts only if the process ends in there.
 pub(crate) fn announce_fault(cursor: Cursor, cause: impl FnOnce() -> Cause) {
+    HAS_ANNOUNCED_FAULT.store(true, Relaxed);
     let thread = thread::current();
     let stack = thread.recorder.whole(cursor, Path::ROOT, Reach::Incident);
     thread.in_checker(|| {
@@ -207,6 +210,14 @@ pub(crate) fn announce_fault(cursor: Cursor, cause: impl FnOnce() -> Cause) {
         let incident = Incident { scene: scene::gather(&cause), ..describe_incident(cause, None, stack, now) };
         run::ask(&Message::FaultInHandler(Some(Box::new(incident))));
     });
+}
+
+/// The handler has returned, or the process ends in an orderly way.
+pub fn withdraw_fault() {
+    if HAS_ANNOUNCED_FAULT.load(Relaxed) && HAS_ANNOUNCED_FAULT.swap(false, Relaxed) {
+        let thread = thread::current();
+        thread.signals.stack.on_own(&mut || _ = thread.in_checker(|| run::ask(&Message::FaultInHandler(None))));
+    }
 }
 
 fn describe_incident(cause: Cause, block: Option<Block>, stack: Path, now: u64) -> Incident {

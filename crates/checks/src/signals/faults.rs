@@ -11,7 +11,7 @@ use seamsan_process::stacks::{self, Step};
 use super::delivery::Delivery;
 use super::{copied_code, handled, heap_faults, mask, program_action, requests, set_program_action, with_room};
 use crate::runtimes::RUNTIMES;
-use crate::{test_runs, thread};
+use crate::{incidents, test_runs, thread};
 
 aligned_handler!(pub fn on_signal => handle);
 
@@ -34,7 +34,7 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: usize) 
     copied_code::as_in_module(delivery.0, || {
         if is_for_program(delivery, is_memory_fault) {
             pass_on(signal, info, context);
-            handled::withdraw_fault();
+            incidents::withdraw_fault();
         }
     });
 }

@@ -1,20 +1,16 @@
 //! A handler may end the process by a system call of its own, as Go's does, and no hook sees that. So the supervisor is
 //! told of a fault before the handler runs, and again when the program has got over it.
 
-use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use seamsan_process::modules::{self, Whose};
-use seamsan_process::run;
 use seamsan_process::tables::Table;
-use seamsan_wire::Message;
 
 use super::delivery::Delivery;
 use crate::{incidents, thread};
 
 /// A program that faults at more instructions does so on purpose, as for a collector's write barrier.
 const MAX_INSTRUCTIONS: u32 = 256;
-
-static IS_ANNOUNCED: AtomicBool = AtomicBool::new(false);
 
 pub fn announce(delivery: Delivery, handler: usize) {
     static SEEN: Table<16> = Table::new();
@@ -24,17 +20,8 @@ pub fn announce(delivery: Delivery, handler: usize) {
     let is_first_time = || SEEN.value(delivery.pc() as u64).is_some_and(|seen| seen.swap(1, Relaxed) == 0);
     if is_unknown_handler && COUNT.load(Relaxed) < MAX_INSTRUCTIONS && is_first_time() {
         COUNT.fetch_add(1, Relaxed);
-        IS_ANNOUNCED.store(true, Relaxed);
         // The size of a signal stack that was installed by a raw system call is not known.
         let mut announce = || incidents::announce_fault(delivery.cursor(), || delivery.describe(delivery.place()));
         thread::current().signals.stack.on_own(&mut announce);
-    }
-}
-
-/// The handler has returned, or the process ends in an orderly way.
-pub fn withdraw_fault() {
-    if IS_ANNOUNCED.load(Relaxed) && IS_ANNOUNCED.swap(false, Relaxed) {
-        let thread = thread::current();
-        thread.signals.stack.on_own(&mut || _ = thread.in_checker(|| run::ask(&Message::FaultInHandler(None))));
     }
 }

@@ -18,7 +18,6 @@ use seamsan_platform::signals::{Action, NEVER_BLOCKED, bit, change_kernel_mask, 
 use crate::thread;
 
 pub use faults::report_exit_from_fault;
-pub use handled::withdraw_fault;
 
 pub const WATCHED: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
 struct SharedAction {

@@ -130,7 +130,8 @@ fn all() -> impl Iterator<Item = &'static Thread> {
 
 /// The threads whose signal stack is a block that has been freed. A program may do that once it expects no more signals.
 pub(crate) fn with_freed_signal_stack() -> impl Iterator<Item = u32> {
-    let is_freed = |start| crate::allocator::is_ours(start) && seamsan_heap::live_block_at(start).is_none();
+    let is_freed =
+        |start| seamsan_heap::layout::BLOCKS.contains(&start) && seamsan_heap::live_block_at(start).is_none();
     all().filter(move |it| is_freed(it.signals.stack.of_program().start)).map(|it| it.tid.load(Acquire))
 }
 

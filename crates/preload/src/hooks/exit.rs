@@ -80,7 +80,7 @@ fn check(status: c_int, live_stack: usize, cursor: Cursor, abrupt: bool) {
             IS_ABRUPT.store(abrupt, Relaxed);
             CHECKING_THREAD.store(os::tid(), Relaxed);
             life::ending();
-            signals::withdraw_fault();
+            seamsan_checks::incidents::withdraw_fault();
             if run::settings().check_leaks {
                 super::leak_sanitizer::take_declarations();
             }

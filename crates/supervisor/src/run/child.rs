@@ -16,7 +16,7 @@ use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::{Pid, getpgid, getppid, getsid};
 use seamsan_report::Ending;
 use seamsan_wire::RUN_VARIABLE;
-use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::{SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
@@ -102,7 +102,9 @@ impl Child {
             if self.deadline.is_none() {
                 share_stop(Pid::from_raw(self.pid() as i32));
             }
-            for origin in self.signals.wait() {
+            let origins: Vec<_> = self.signals.wait().collect();
+            let is_continued = origins.iter().any(|origin| origin.signal == SIGCONT);
+            for origin in origins {
                 // A signal from the terminal, or from the program to its own group, has reached the command already.
                 let is_for_us_alone = match origin.process {
                     Some(sender) => !watch_list.knows(sender.pid as u32),
@@ -110,6 +112,8 @@ impl Child {
                 };
                 if origin.signal != SIGCHLD && is_for_us_alone {
                     signals::send(self.pid(), origin.signal);
+                } else if origin.process.is_none() && !is_continued {
+                    signals::stop_with(self.pid(), origin.signal);
                 }
             }
             if std::process::id() == 1 {

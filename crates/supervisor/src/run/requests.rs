@@ -13,9 +13,6 @@ pub fn send(pid: u32, tid: u32, request: usize) -> bool {
 
 /// `status` is the thread's file of that name in /proc.
 pub fn would_be_answered(status: &str) -> bool {
-    let mask = |name| u64::from_str_radix(status.lines().find_map(|it| it.strip_prefix(name))?.trim(), 16).ok();
-    let is_handled = mask("SigCgt:")
-        .zip(mask("SigBlk:"))
-        .is_some_and(|(caught, blocked)| (caught & !blocked) >> (libc::SIGBUS - 1) & 1 != 0);
-    is_handled && !status.contains("State:\tZ")
+    let has = |set| super::signals::is_listed(status, set, libc::SIGBUS);
+    has("SigCgt:") && !has("SigBlk:") && !status.contains("State:\tZ")
 }

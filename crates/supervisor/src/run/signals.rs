@@ -29,6 +29,22 @@ pub fn send(pid: u32, signal: i32) {
     unsafe { libc::kill(pid as i32, signal) };
 }
 
+/// For a signal from the terminal. If it stops the command, the supervisor stops at once: a command whose child was
+/// stopped in the middle of `vfork` never gets to stop itself, and the shell would wait for ever.
+pub fn stop_with(command: u32, signal: i32) {
+    let status = std::fs::read_to_string(format!("/proc/{command}/status")).unwrap_or_default();
+    let is_default = !is_listed(&status, "SigCgt:", signal) && !is_listed(&status, "SigIgn:", signal);
+    if let Some(signal) = Signal::try_from(signal).ok().filter(|_| STOPPING.contains(&signal) && is_default) {
+        stop_by(signal);
+    }
+}
+
+/// Whether a set in a process's `status` file has a signal.
+pub fn is_listed(status: &str, set: &str, signal: i32) -> bool {
+    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix(set)?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask >> (signal - 1) & 1 != 0)
+}
+
 /// Stops the supervisor as if it had not caught the signal, until it is continued.
 pub fn stop_by(signal: Signal) {
     let default = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());

@@ -9,16 +9,17 @@ end
 
 @noinline make(count) = fill!(Vector{Float64}(undef, count), 1.0) # @alloc:past @alloc:before
 
-function main(scenario)
+function main(scenario, count)
     result = 0.0
     for round in 1:5000
         late = round == 5000
-        result += total(make(5), late && scenario == "before" ? 0 : 1, late && scenario == "past" ? 6 : 5)
+        result += total(make(count), late && scenario == "before" ? 0 : 1, late && scenario == "past" ? count + 1 : count)
     end
     grown = make(3)
     append!(grown, 1:100)
     GC.gc()
-    println(result, " ", sum(grown), " ", sum(reshape(make(6), 2, 3)), " ", @allocated(make(5)))
+    println(result, " ", sum(grown), " ", sum(reshape(make(6), 2, 3)), " ", @allocated(make(count)))
 end
 
-main(ARGS[1])
+# Julia 1.12 puts an array of a constant length in its pool without a call.
+main(ARGS[1], 5 + length(ARGS))
