@@ -38,7 +38,7 @@ pub fn open(module: &Module, layout: &Layout) -> Result<(), &'static str> {
     blocks::BIG_ALLOCATOR.set(detours[BIG].function.clone());
     page_map::start(module);
     sites::start(module);
-    if arrays::start(module, layout.arrays).is_none() {
+    if layout.has_plain_arrays && arrays::start(module).is_none() {
         run::unwatched("the bounds of Julia's small arrays went unwatched: its code is not as expected");
     }
     if run::settings().gc_stress {

@@ -24,18 +24,11 @@ pub enum Lines {
     Compressed,
 }
 
-#[derive(Clone, Copy)]
-pub enum Arrays {
-    /// An `Array` holds its elements, or points to them.
-    WithElements,
-    /// It refers to a `Memory`, which does.
-    OverMemory,
-}
-
 pub struct Layout {
     version: (u32, u32),
     pub entries: &'static [(&'static str, Entry)],
-    pub arrays: Arrays,
+    /// An `Array` holds its elements or points to them, and has no `Memory` for that.
+    pub has_plain_arrays: bool,
     pub lines: Lines,
     /// The size of `interpreter_state`, and the place in it of the statement's index, both in words.
     pub interpreter_words: usize,
@@ -54,7 +47,7 @@ const KNOWN: [Layout; 2] = [
             ("ijl_gc_managed_malloc", Entry::Buffer),
             ("ijl_gc_managed_realloc", Entry::ResizedBuffer),
         ],
-        arrays: Arrays::WithElements,
+        has_plain_arrays: true,
         lines: Lines::Table,
         interpreter_words: 7,
         interpreter_statement: 5,
@@ -67,7 +60,7 @@ const KNOWN: [Layout; 2] = [
             ("jl_gc_alloc_", Entry::Typed),
             ("ijl_gc_managed_malloc", Entry::Buffer),
         ],
-        arrays: Arrays::OverMemory,
+        has_plain_arrays: false,
         lines: Lines::Compressed,
         interpreter_words: 8,
         interpreter_statement: 6,

@@ -58,7 +58,8 @@ def test_a_write_into_an_arrays_padding_is_found_at_once_or_without_instrumentin
 
 
 @pytest.mark.parametrize(("scenario", "kind"), [("past", "buffer-overflow"), ("before", "buffer-underflow")])
-def test_an_index_into_a_small_array_is_checked_at_a_busy_site(julia, scenario, kind):
+def test_an_index_into_a_small_array_is_checked_at_a_busy_site(scenario, kind):
+    julia = [conda("julia=1.10") / "bin/julia", "--startup-file=no"]
     seamsan(*julia, "indexes.jl", scenario, cwd=PROGRAMS).error(kind, PROGRAMS / "indexes.jl", mark=scenario)
 
 

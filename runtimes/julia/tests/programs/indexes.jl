@@ -18,8 +18,7 @@ function main(scenario, count)
     grown = make(3)
     append!(grown, 1:100)
     GC.gc()
-    println(result, " ", sum(grown), " ", sum(reshape(make(6), 2, 3)), " ", @allocated(make(count)))
+    println(result, " ", sum(grown), " ", sum(reshape(make(6), 2, 3)), " ", @allocated(make(count - 1)))
 end
 
-# Julia 1.12 puts an array of a constant length in its pool without a call.
-main(ARGS[1], 5 + length(ARGS))
+main(ARGS[1], 6)
