@@ -132,7 +132,7 @@ impl Tier {
         let Terms { allowance, old, .. } = self.terms();
         match visit {
             _ if !self.recurs() || visit < NEW_VISITS => (0, allowance),
-            _ if visit < old => (1, Allowance { savings: 2 * allowance.savings, ..allowance }),
+            _ if visit < old => (1, Allowance { savings: 3 * allowance.savings, interval: allowance.interval / 2 }),
             _ => (2, Allowance { savings: allowance.savings / 8, ..allowance }),
         }
     }
