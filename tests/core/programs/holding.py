@@ -16,8 +16,8 @@ def page(number):
     return bytes(2000 + number % 8)  # @alloc
 
 
-def fill(add):
-    for number in range(COUNT):
+def fill(add, count=COUNT):
+    for number in range(count):
         add(page(number))
 
 
@@ -99,14 +99,15 @@ def after_imports():
         fill(kept.append)
 
 
+# To tell these two from a container that fills, the blocks must be seen to rise, and then gain half as much again.
 def in_cached_list():
     registry = functools.lru_cache(maxsize=8)(list)
-    fill(lambda made: registry().append(made))
+    fill(lambda made: registry().append(made), 5 * COUNT)
 
 
 def in_lists_of_deque():
     groups = collections.deque(([] for _ in range(5)), maxlen=100)
-    fill(lambda made: groups[len(made) % 5].append(made))
+    fill(lambda made: groups[len(made) % 5].append(made), 5 * COUNT)
 
 
 globals()[sys.argv[1]](*([None] if "unlimited" in sys.argv else []))

@@ -36,12 +36,15 @@ struct Searched {
 }
 
 impl Searches {
-    /// The sites to trace now. A rising one is due when it has doubled.
+    /// The sites to trace now. A rising one is due when it has doubled, or has gained enough to have outgrown its limit.
     pub fn begin(&mut self, census: &Census, rising: &BTreeSet<u32>, life: Duration, work: u64) -> Vec<u32> {
         let has_time = self.time < FIRST_SEARCHES + life / LIFE_PER_SEARCH_TIME;
         let has_worked = work >= self.work.saturating_add(self.work / WORK_PER_SEARCH);
         let is_due = |held: &Held| match self.sites.get(&held.site) {
             None => has_time || has_worked,
+            Some(known) if known.limit().is_some() => {
+                held.bytes >= known.bytes + known.bytes / 2 && (has_time || has_worked)
+            }
             Some(known) => held.bytes / 2 >= known.bytes && (has_time || has_worked && known.filling.is_some()),
         };
         if !census.sites.iter().any(|held| rising.contains(&held.site) && is_due(held)) {
