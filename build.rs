@@ -10,7 +10,8 @@ fn main() {
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
     let target = env::var("TARGET").expect("Cargo sets TARGET");
-    assert_eq!(target, "x86_64-unknown-linux-gnu", "seamsan runs on x86-64 Linux with glibc");
+    let is_supported = ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"].contains(&target.as_str());
+    assert!(is_supported, "seamsan runs on x86-64 and AArch64 Linux with glibc");
     // Lints, tests and wheels each have an OUT_DIR of their own, and can share this build.
     let folder = env::var_os("SEAMSAN_PRELOAD_TARGET_DIR").map_or_else(|| out.join("preload"), PathBuf::from);
     let status = Command::new(env::var_os("CARGO").expect("Cargo sets CARGO"))

@@ -13,6 +13,8 @@ import pytest
 from harness.running import ROOT
 
 CACHE = Path(os.environ.get("SEAMSAN_TEST_CACHE", ROOT / "target/test-cache"))
+# On a machine with no network, the one interpreter that stands for every version and has every package.
+ONLY_PYTHON = os.environ.get("SEAMSAN_TEST_PYTHON")
 
 
 def unavailable(reason):
@@ -49,6 +51,8 @@ def conda(*packages):
 
 def python(version):
     """A CPython such as "3.12", from pyenv if that has it. "3.14t" is the free-threaded build."""
+    if ONLY_PYTHON:
+        return Path(ONLY_PYTHON)
     if version.endswith("t"):
         return conda(f"python-freethreading={version[:-1]}") / "bin/python"
     installed = sorted(Path.home().glob(f".pyenv/versions/{version}.*[0-9]/bin/python"))
@@ -57,6 +61,8 @@ def python(version):
 
 def venv(version, *packages):
     """The interpreter of a virtual environment with these packages."""
+    if ONLY_PYTHON:
+        return Path(ONLY_PYTHON)
     base, uv = python(version), [sys.executable, "-m", "uv"]
 
     def make(folder):

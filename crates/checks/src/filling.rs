@@ -18,7 +18,7 @@ use crate::{incidents, mode, thread};
 /// What a default run fills of a block that is not small and guarded. More would cost its size, and its untouched pages.
 const CHEAP: usize = 1024;
 /// From this size on, one system call costs less than the faults of fresh pages.
-const MANY_PAGES: usize = 3 * layout::PAGE;
+const MANY_PAGES: usize = 3 * layout::MIN_PAGE;
 /// Programs reserve far more than they use.
 const MOST: usize = 256 << 20;
 

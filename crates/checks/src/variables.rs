@@ -25,7 +25,8 @@ pub fn are_known_to(caller: Caller) -> bool {
 /// Whether places in a frame include its saved registers, its return address or its canary.
 pub(crate) fn hits_link(frame: &FrameLayout, places: &Range<i64>) -> bool {
     let overlaps = |start: i32, end: i32| places.start < end.into() && i64::from(start) < places.end;
-    overlaps(frame.saved, 0) || frame.canary.is_some_and(|canary| overlaps(canary, canary + size_of::<usize>() as i32))
+    !frame.saved.is_empty() && overlaps(frame.saved.start, frame.saved.end)
+        || frame.canary.is_some_and(|canary| overlaps(canary, canary + size_of::<usize>() as i32))
 }
 
 /// What an address lies in.

@@ -7,7 +7,8 @@ use core::sync::atomic::{
     Ordering::{Acquire, Release},
 };
 
-use seamsan_platform::arch::{BlockedCall, Harm, SignalFrame, thread_pointer};
+use seamsan_platform::arch::{SignalFrame, thread_pointer};
+use seamsan_platform::blocked_call::{BlockedCall, Harm};
 use seamsan_platform::signals::{self, Action};
 use seamsan_platform::sys::{self, Errno};
 use seamsan_platform::{aligned_handler, os, pause};

@@ -1,6 +1,6 @@
 //! The sizes of pooled slots: steps of 16 bytes up to 256, then four steps to each doubling.
 
-use crate::layout::{PAGE, POOLED, RECORDS};
+use crate::layout::{MAX_PAGE, POOLED, RECORDS};
 
 /// Room for a pair of poisoned words.
 pub const MIN_SLOT: usize = 32;
@@ -114,7 +114,7 @@ impl Class {
 /// How far a range starts from its round address. Ranges with equal low bits would compete for the same places in the
 /// processor's caches of data and of pages, which makes each access several times slower.
 const fn stagger(range: usize) -> usize {
-    (range << 21) + range * 157 % 256 * PAGE
+    (range << 21) + range * 157 % 256 * MAX_PAGE
 }
 
 pub static CLASSES: [Class; TABLE_SIZE] = {

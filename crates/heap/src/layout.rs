@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use seamsan_platform::arch::HEAP_START;
-pub use seamsan_platform::arch::PAGE;
+pub use seamsan_platform::arch::{MAX_PAGE, MIN_PAGE, page_size};
 use seamsan_platform::sys;
 pub use seamsan_platform::sys::{page_ceil, page_floor};
 
@@ -26,6 +26,17 @@ pub const THREADS: Range<usize> = from(TABLES.end, 256);
 
 pub const BLOCKS: Range<usize> = GUARDED.start..POOLED.end;
 pub const EVERYTHING: Range<usize> = SHADOW.start..THREADS.end;
+
+/// Whether the kernel has addresses for all of it. One for AArch64 may be built with only 39 or 42 bits.
+pub fn fits() -> bool {
+    let beyond = EVERYTHING.end..EVERYTHING.end + page_size();
+    let mapped = sys::map_at(beyond.clone(), libc::PROT_NONE, libc::MAP_NORESERVE);
+    if mapped.is_ok() {
+        // SAFETY: the page was mapped just above, and nothing knows of it.
+        unsafe { sys::unmap(beyond) };
+    }
+    mapped != Err(libc::ENOMEM)
+}
 
 /// Whether something else, such as another checker's shadow memory, lies in the way. Ask before the first use.
 pub fn is_taken() -> bool {

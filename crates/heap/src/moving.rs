@@ -3,7 +3,7 @@
 use seamsan_platform::sys;
 
 use crate::Allocation;
-use crate::layout::{PAGE, page_ceil, page_floor};
+use crate::layout::{MIN_PAGE, page_ceil, page_floor};
 
 /// A larger block is moved in parts of this size.
 const STEP: usize = 32 << 20;
@@ -25,8 +25,8 @@ pub unsafe fn move_contents(old: usize, new: Allocation, length: usize) {
         return to.copy_from_slice(from);
     }
     for (from, to) in from.chunks(STEP).zip(to.chunks_mut(STEP)) {
-        for (from, to) in from.chunks(PAGE).zip(to.chunks_mut(PAGE)) {
-            if !new.zeroed || *from != [0; PAGE][..from.len()] {
+        for (from, to) in from.chunks(MIN_PAGE).zip(to.chunks_mut(MIN_PAGE)) {
+            if !new.zeroed || *from != [0; MIN_PAGE][..from.len()] {
                 to.copy_from_slice(from);
             }
         }

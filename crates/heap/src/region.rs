@@ -49,6 +49,7 @@ impl Region {
                 0 => (FIRST_STEP, 0),
                 _ => ((mapped / 4).next_power_of_two().clamp(FIRST_STEP, SMALL_STEP), libc::MAP_POPULATE),
             };
+            let step = sys::page_ceil(step);
             let range = start + mapped..start + mapped + step;
             match sys::map_at(range.clone(), sys::READ_WRITE, libc::MAP_NORESERVE | filling) {
                 Ok(()) if dense && mapped >= LARGE => {

@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicUsize, Ordering};
 use seamsan_platform::sys;
 
 use crate::Region;
-use crate::layout::{PAGE, SCRATCH};
+use crate::layout::{MIN_PAGE, SCRATCH};
 
 /// Free lists carry a count of their changes above the address, so that a stale head never compares equal.
 const TAG_SHIFT: u32 = 39;
@@ -34,7 +34,7 @@ impl Scratch {
     }
 
     fn carve(&self, size: usize) -> Option<usize> {
-        let place = |used: usize| used.max(1).next_multiple_of(size.min(PAGE));
+        let place = |used: usize| used.max(1).next_multiple_of(size.min(MIN_PAGE));
         let grow = |used| {
             let end = place(used) + size;
             (end <= SCRATCH.len() && self.region.ensure(SCRATCH.start, end, false)).then_some(end)
@@ -61,7 +61,7 @@ fn block_size(layout: Layout) -> usize {
 unsafe impl GlobalAlloc for Scratch {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let size = block_size(layout);
-        let list = self.free.get(size.ilog2() as usize).filter(|_| layout.align() <= PAGE);
+        let list = self.free.get(size.ilog2() as usize).filter(|_| layout.align() <= MIN_PAGE);
         let offset = list.and_then(|list| Self::pop(list).or_else(|| self.carve(size)));
         offset.map_or(0, |offset| SCRATCH.start + offset) as *mut u8
     }

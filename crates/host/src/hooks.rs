@@ -3,8 +3,10 @@
 use alloc::{boxed::Box, collections::BTreeMap, vec::Vec};
 use core::ops::Range;
 
-pub use seamsan_platform::arch::Hook;
-use seamsan_platform::arch::{self, HeldCall, Hooked, NEAR_JUMP_LENGTH, SYMBOL_RELOCATIONS};
+pub use seamsan_platform::hooks::Hook;
+
+use seamsan_platform::arch::{self, HeldCall, NEAR_JUMP_LENGTH, SYMBOL_RELOCATIONS};
+use seamsan_platform::hooks::Hooked;
 use seamsan_platform::lock::Lock;
 use seamsan_platform::{memory, sys};
 use seamsan_process::modules::Module;
@@ -117,7 +119,7 @@ impl Entry {
                     Prologue { code, address, length: NEAR_JUMP_LENGTH, destination, needs_frame_pointer: false };
                 let Reply::Bytes(Some(moved)) = run::ask(&Message::Move(prologue))? else { return None };
                 // SAFETY: the room is new, and large enough.
-                (moved.len() <= MAX_MOVED).then(|| unsafe { memory::write_some(room, &moved) })?;
+                (moved.len() <= MAX_MOVED).then(|| unsafe { memory::write_code(room, &moved) })?;
                 (function, room)
             }
         };
@@ -141,7 +143,7 @@ impl Entry {
 pub fn add_code_near(module: &Module, code: &[u8]) -> Option<usize> {
     let room = room_near(module, code.len())?;
     // SAFETY: the room is new, and large enough.
-    unsafe { memory::write_some(room, code) };
+    unsafe { memory::write_code(room, code) };
     Some(room)
 }
 

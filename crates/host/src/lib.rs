@@ -24,7 +24,7 @@ pub use seamsan_wire::{ManagedFrame, decode_slice, encode};
 
 /// Calls to and from the program's machine code.
 pub mod calls {
-    pub use seamsan_platform::arch::{Caller, HeldCall, call_address};
+    pub use seamsan_platform::arch::{Caller, HeldCall, call_address, call_with_result};
 }
 
 /// Blocks.
@@ -196,7 +196,7 @@ pub mod sampling {
 /// Native stacks, and what a block's site says.
 pub mod stacks {
     use seamsan_heap::Block;
-    pub use seamsan_platform::arch::Cursor;
+    pub use seamsan_platform::arch::{Cursor, unsigned};
     pub use seamsan_policy::Authors;
     use seamsan_process::stacks::{self, Path};
     pub use seamsan_process::stacks::{

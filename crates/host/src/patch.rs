@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 pub use seamsan_platform::arch::{JUMP_LENGTH, jump_to, reference_to};
-use seamsan_platform::arch::{PAGE, RELATIVE_RELOCATION, SYMBOL_RELOCATIONS};
+use seamsan_platform::arch::{RELATIVE_RELOCATION, SYMBOL_RELOCATIONS, page_size};
 use seamsan_platform::lock::Lock;
 use seamsan_platform::{environment, memory, next, os, sys};
 use seamsan_process::modules::Module;
@@ -29,9 +29,7 @@ pub unsafe fn overwrite(module: &Module, address: usize, bytes: &[u8]) -> bool {
     let range = address..address + bytes.len();
     module.segment_at(address).filter(|(segment, _)| range.end <= segment.end).is_some_and(|&(_, protection)| {
         // SAFETY: the range lies in a segment with this protection, and the caller answers for the contents.
-        unsafe {
-            os::unprotected(range, protection, || core::ptr::copy(bytes.as_ptr(), address as *mut u8, bytes.len()))
-        }
+        unsafe { os::unprotected(range, protection, || memory::write_code(address, bytes)) }
     })
 }
 
@@ -64,17 +62,17 @@ impl Detour {
         let mut code = alloc::vec![0; function.len()];
         memory::read(function.start, &mut code);
         // The kernel puts it near the libraries, as relative operands need.
-        let page = sys::map(PAGE, sys::READ_WRITE).map_err(|_| NO_MEMORY)?;
+        let page = sys::map(page_size(), sys::READ_WRITE).map_err(|_| NO_MEMORY)?;
         let (address, destination) = (function.start as u64, page as u64);
         let prologue = Prologue { code, address, length: JUMP_LENGTH, destination, needs_frame_pointer };
         let moved = match run::ask(&Message::Move(prologue)) {
-            Some(Reply::Bytes(Some(moved))) if moved.len() <= PAGE => moved,
+            Some(Reply::Bytes(Some(moved))) if moved.len() <= page_size() => moved,
             _ => return Err("its code is not as expected"),
         };
         // SAFETY: the page was just mapped, and the code fits.
         unsafe {
-            core::ptr::copy_nonoverlapping(moved.as_ptr(), page as *mut u8, moved.len());
-            sys::protect(page..page + PAGE, libc::PROT_READ | libc::PROT_EXEC).map_err(|_| NO_MEMORY)?;
+            memory::write_code(page, &moved);
+            sys::protect(page..page + page_size(), libc::PROT_READ | libc::PROT_EXEC).map_err(|_| NO_MEMORY)?;
         }
         Ok(Self { function, original: page })
     }
@@ -111,6 +109,6 @@ pub fn add_code(code: &[u8]) -> Option<usize> {
     let start = unused.start;
     unused.start += code.len();
     // SAFETY: these bytes are writable and not yet in use.
-    unsafe { core::ptr::copy_nonoverlapping(code.as_ptr(), start as *mut u8, code.len()) };
+    unsafe { memory::write_code(start, code) };
     Some(start)
 }

@@ -2,8 +2,8 @@
 
 use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
+use crate::arch::{OwnPage, page_size, thread_pointer};
 use crate::sys;
-use crate::x86_64::{OwnPage, PAGE, thread_pointer};
 
 /// Tells a process's memory from the copies that it came from. Only a fork changes it, and `vfork` does not.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,7 +38,7 @@ impl Generation {
 pub fn start() {
     let page = &raw const GENERATION as usize;
     // SAFETY: the page holds nothing else, and zero is valid there.
-    let _ = unsafe { sys::advise(page..page + PAGE, libc::MADV_WIPEONFORK) };
+    let _ = unsafe { sys::advise(page..page + page_size(), libc::MADV_WIPEONFORK) };
     remember();
 }
 

@@ -7,9 +7,9 @@ use core::sync::atomic::{
     Ordering::{Acquire, Relaxed, Release},
 };
 
+use crate::arch::{ADDRESS_BITS, CONTROL_BLOCK_ALIGN, thread_pointer};
 use crate::identity::{Generation, forking_thread};
 use crate::os;
-use crate::x86_64::{ADDRESS_BITS, CONTROL_BLOCK_ALIGN, thread_pointer};
 
 pub struct Lock<T> {
     /// The holder's [`own_name`], or zero.

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-pub use crate::x86_64::{peek, read_some, write_some};
+pub use crate::arch::{code_written, peek, read_some, write_some};
 
 /// What unwinders and frame walkers read through, so that they can be tested on an array.
 pub trait Memory: Copy {
@@ -53,6 +53,16 @@ impl Memory for Snapshot<'_> {
         let byte = |offset: usize| self.words.get(offset / 8).map_or(0, |word| word.to_ne_bytes()[offset % 8]);
         core::array::from_fn(|index| byte(address.wrapping_sub(self.start).wrapping_add(index)))
     }
+}
+
+/// Writes instructions, and has every processor see them. All code is written by this, or followed by [`code_written`].
+///
+/// # Safety
+/// The bytes must be writable, and no thread may be running them.
+pub unsafe fn write_code(address: usize, code: &[u8]) {
+    // SAFETY: as the caller promised.
+    unsafe { core::ptr::copy(code.as_ptr(), address as *mut u8, code.len()) };
+    code_written(address..address + code.len());
 }
 
 pub fn read(address: usize, buffer: &mut [u8]) -> bool {

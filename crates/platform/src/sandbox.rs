@@ -2,11 +2,13 @@
 
 use alloc::vec::Vec;
 
+use crate::arch::{RED_ZONE, call_on_stack};
 use crate::signals::{Action, change_kernel_mask, swap_kernel_action};
-use crate::x86_64::{RED_ZONE, call_on_stack};
 use crate::{memory, os, sys};
 
 const MAX_ANSWER: usize = 1 << 20;
+/// What the switch of stacks may itself put below the stack pointer.
+const OWN_FRAME: usize = 128;
 const MAX_SECONDS: usize = 3;
 
 /// Runtimes keep their heaps out of children, to make a fork quicker. This undoes that, for good.
@@ -49,12 +51,13 @@ unsafe fn answer_in(shared: usize, live_stack: Option<usize>, work: &mut dyn FnM
             swap_kernel_action(signal, Some(Action::default()));
         }
         change_kernel_mask(libc::SIG_SETMASK, !crate::signals::bit(libc::SIGALRM));
-        let _ = sys::call(libc::SYS_alarm, [MAX_SECONDS]);
+        let timer = [0, 0, MAX_SECONDS, 0];
+        let _ = sys::call(libc::SYS_setitimer, [libc::ITIMER_REAL as usize, timer.as_ptr() as usize]);
         // The caller's own frames may lie on that stack too, just below.
-        let here = crate::x86_64::stack_pointer();
+        let here = crate::arch::stack_pointer();
         let top = live_stack.filter(|live| live.wrapping_sub(here) >= MAX_ANSWER).unwrap_or(here);
         let mut run: &mut dyn FnMut() = &mut || answer = work();
-        call_on_stack(&mut run, (top - 2 * RED_ZONE) & !15);
+        call_on_stack(&mut run, (top - RED_ZONE - OWN_FRAME) & !15);
         answer.truncate(MAX_ANSWER - size_of::<usize>());
         core::ptr::copy_nonoverlapping(answer.as_ptr(), (shared + size_of::<usize>()) as *mut u8, answer.len());
         *(shared as *mut usize) = answer.len();

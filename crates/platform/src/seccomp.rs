@@ -8,9 +8,9 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use libc::*;
 
+use crate::arch::AUDIT_ARCH;
 use crate::memory::{peek, read_array};
 use crate::sys;
-use crate::x86_64::AUDIT_ARCH;
 
 /// A filter is for one thread or all, but any is kept to in all.
 struct Filter {

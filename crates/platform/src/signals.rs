@@ -3,9 +3,9 @@
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::arch::SA_RESTORER;
 use crate::original;
 use crate::sys::{self, Errno};
-use crate::x86_64::SA_RESTORER;
 
 /// The kernel kills a thread that faults with these blocked, so they never really are.
 pub const NEVER_BLOCKED: u64 = bit(libc::SIGSEGV) | bit(libc::SIGBUS);
@@ -40,7 +40,7 @@ pub unsafe fn swap_kernel_action(signal: c_int, action: Option<Action>) -> Actio
         let _ = unsafe { sys::call(libc::SYS_rt_sigaction, [signal as usize, new, old.as_mut_ptr() as usize, 8]) };
         old
     };
-    if action.is_some() && RESTORER.load(Relaxed) == 0 {
+    if SA_RESTORER != 0 && action.is_some() && RESTORER.load(Relaxed) == 0 {
         reinstall_through_libc(signal);
         RESTORER.store(raw(None)[2], Relaxed);
     }

@@ -3,7 +3,7 @@
 use core::ops::Range;
 use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
-use crate::x86_64::PAGE;
+use crate::arch::page_size;
 
 pub type Errno = i32;
 
@@ -40,16 +40,18 @@ pub unsafe fn call<const N: usize>(number: i64, arguments: [usize; N]) -> Result
 #[inline]
 pub unsafe fn call_unfiltered<const N: usize>(number: i64, arguments: [usize; N]) -> Result<usize, Errno> {
     // SAFETY: as the caller promised.
-    let result = unsafe { crate::x86_64::system_call(number, arguments) };
+    let result = unsafe { crate::arch::system_call(number, arguments) };
     if (-4095..0).contains(&result) { Err(-result as Errno) } else { Ok(result as usize) }
 }
 
-pub const fn page_floor(address: usize) -> usize {
-    address & !(PAGE - 1)
+#[inline(always)]
+pub fn page_floor(address: usize) -> usize {
+    address & !(page_size() - 1)
 }
 
-pub const fn page_ceil(address: usize) -> usize {
-    page_floor(address + PAGE - 1)
+#[inline(always)]
+pub fn page_ceil(address: usize) -> usize {
+    page_floor(address + page_size() - 1)
 }
 
 /// Maps fresh memory wherever the kernel likes, and returns its address.

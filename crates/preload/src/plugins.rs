@@ -13,12 +13,16 @@ use seamsan_process::stacks;
 const PLUGINS: &[&dyn Plugin] = &[
     &seamsan_python::Python,
     &seamsan_jvm::Jvm,
+    #[cfg(target_arch = "x86_64")]
     &seamsan_julia::Julia,
     &seamsan_r::R,
+    #[cfg(target_arch = "x86_64")]
     &seamsan_node::Node,
     &seamsan_ruby::Ruby,
     &seamsan_native::Native,
+    #[cfg(target_arch = "x86_64")]
     &seamsan_go::Go,
+    #[cfg(target_arch = "x86_64")]
     &seamsan_dotnet::DotNet,
     &seamsan_others::Others,
     &seamsan_onnxruntime::OnnxRuntime,

@@ -85,9 +85,11 @@ pub enum Effect {
         sum: Address,
     },
     /// It gets more or less by a number from memory.
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
     Advance(Register),
     Subtract {
         to: Register,
+        from: Register,
         other: Register,
     },
     Compare(Register, Register),
@@ -99,8 +101,10 @@ pub enum Effect {
         to: Address,
         from: Register,
     },
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
     AdvanceStored(Address),
     /// The register gets the stack protector's word.
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
     LoadCanary(Register),
 }
 
@@ -139,6 +143,8 @@ pub struct Body {
     pub instructions: Vec<Instruction>,
     /// It may keep values below the stack pointer.
     pub uses_red_zone: bool,
+    /// Where its indirect jumps may lead, besides what the module's data shows.
+    pub cases: Vec<u32>,
 }
 
 impl Body {

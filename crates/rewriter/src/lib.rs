@@ -13,7 +13,12 @@
 //!
 //! Only an outline of each instruction is kept for the whole module. The rest is done one function at a time.
 #![forbid(unsafe_code)]
+#![cfg_attr(target_arch = "aarch64", allow(clippy::bad_bit_mask, reason = "its set of flags is empty"))]
 
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+mod arch;
+mod buffer;
 mod code;
 mod instruction;
 mod liveness;
@@ -24,17 +29,17 @@ mod patches;
 mod program;
 mod self_reading;
 #[cfg(test)]
+#[cfg(target_arch = "x86_64")]
 mod testing;
 mod variables;
-mod x86_64;
 
 use seamsan_wire::image::Image;
 
+pub use arch::{ELF_MACHINE, NAME as PROCESSOR};
 pub use code::Code;
 pub use output::Storage;
 use program::Program;
 pub use variables::{Anchor, Local, Variables};
-use x86_64 as arch;
 
 /// It differs between any two builds that may make different copies.
 pub const VERSION: &str = env!("REWRITER_VERSION");
@@ -42,7 +47,7 @@ pub const VERSION: &str = env!("REWRITER_VERSION");
 /// Why a whole module is left alone.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
-    #[error("its file is not an x86-64 program or library")]
+    #[error("its file is not an {} program or library", arch::NAME)]
     Unreadable,
     #[error("it has no unwind tables, which tell where its functions are")]
     NoFunctions,

@@ -18,7 +18,17 @@ pub struct Address {
     pub base: Option<Register>,
     pub index: Option<Register>,
     pub scale: u8,
+    pub width: IndexWidth,
     pub offset: i64,
+}
+
+/// How much of its register an index is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(target_arch = "x86_64", expect(dead_code))]
+pub enum IndexWidth {
+    Whole,
+    UnsignedHalf,
+    SignedHalf,
 }
 
 impl Address {
@@ -27,7 +37,7 @@ impl Address {
     }
 
     pub fn fixed(offset: i64) -> Self {
-        Self { base: None, index: None, scale: 1, offset }
+        Self { base: None, index: None, scale: 1, width: IndexWidth::Whole, offset }
     }
 
     pub fn registers(self) -> Registers {

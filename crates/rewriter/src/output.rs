@@ -92,6 +92,7 @@ impl<S: Storage> Output<S> {
             at: jump.at,
             target: if jump.is_short { jump.to } else { copy_of(jump.to) },
             is_short: jump.is_short,
+            length: if jump.is_short { arch::SHORT_JUMP } else { arch::LONG_JUMP } as u8,
             replaced: std::array::from_fn(|index| code.text.get(jump.at as usize + index).copied().unwrap_or(0)),
         });
         let mut instructions = program.instructions.iter().zip(&offsets).peekable();

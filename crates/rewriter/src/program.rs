@@ -77,6 +77,7 @@ struct Findings {
     taken: Vec<u32>,
     /// For each function, the data whose address it takes. That may be a table of cases.
     tables: Vec<(usize, u64)>,
+    cases: Vec<u32>,
     read: Vec<Range<u32>>,
 }
 
@@ -113,7 +114,7 @@ impl Program {
         program.index = (0..length).step_by(INDEX_STEP).map(first_from).collect();
         program.join_groups(&mut findings.doubts);
         program.share_traits();
-        program.find_cases(code, &findings.tables);
+        program.find_cases(code, &findings);
         program.share_traits();
         program.functions.iter_mut().for_each(|function| function.is_copied = function.traits.has_probe);
         program.settle_doubts(code, findings);
@@ -138,6 +139,7 @@ impl Program {
                     range: at..section.map_or(gap.end, |it| it.start.min(gap.end)),
                     instructions: Vec::new(),
                     uses_red_zone: false,
+                    cases: Vec::new(),
                 },
             };
             self.add(code, &body, options, findings)?;
@@ -180,6 +182,7 @@ impl Program {
         if live.first().is_some_and(|live| live & FLAGS != 0) {
             self.passing.takers.insert(body.range.start);
         }
+        findings.cases.extend(&body.cases);
         if unwound.is_some() {
             findings.read.extend(self_reading::ranges_read_by(body, code)?);
         }
@@ -311,8 +314,8 @@ impl Program {
     }
 
     /// Reads whatever may be a table of cases for as long as it leads to instructions. To find too many does no harm.
-    fn find_cases(&mut self, code: &Code, tables: &[(usize, u64)]) {
-        let mut cases = code.pointers.clone();
+    fn find_cases(&mut self, code: &Code, Findings { tables, cases, .. }: &Findings) {
+        let mut cases = [&code.pointers[..], cases].concat();
         for &(_, table) in tables.iter().filter(|&&(function, _)| self.functions[function].traits.has_indirect_jump) {
             let data = code.data_from(table);
             let relative =
@@ -342,6 +345,7 @@ impl Program {
 }
 
 #[cfg(test)]
+#[cfg(target_arch = "x86_64")]
 mod tests {
     use super::*;
     use crate::testing::Sample;

@@ -23,7 +23,7 @@ pub fn ranges_read_by(body: &Body, code: &Code) -> Result<Vec<Range<u32>>, Refus
                 Some((to, (sum.offset as u64 - code.start) as u32))
             }
             Effect::Compute { to, sum } if sum.index.is_none() => sum.base.and_then(value).map(|address| (to, address)),
-            Effect::Subtract { to: one, other } | Effect::Compare(one, other) => {
+            Effect::Subtract { from: one, other, .. } | Effect::Compare(one, other) => {
                 ranges.extend(value(one).zip(value(other)).map(|(one, other)| one.min(other)..one.max(other)));
                 None
             }
@@ -46,6 +46,7 @@ pub fn ranges_read_by(body: &Body, code: &Code) -> Result<Vec<Range<u32>>, Refus
 }
 
 #[cfg(test)]
+#[cfg(target_arch = "x86_64")]
 mod tests {
     use super::*;
     use crate::testing::Sample;

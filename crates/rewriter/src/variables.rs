@@ -112,7 +112,7 @@ impl<'a> Layouts<'a> {
             self.locals.extend(scopes.map(|scope| Variable { extent: extent.clone(), scope, label }));
         }
         let (function, locals) = (body.range.clone(), first..self.locals.len() as u32);
-        self.frames.push(FrameLayout { function, locals, saved: unwound.saved, canary: canary(body, &frame) });
+        self.frames.push(FrameLayout { function, locals, saved: unwound.saved.clone(), canary: canary(body, &frame) });
         Some(frame)
     }
 }

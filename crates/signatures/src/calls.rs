@@ -170,7 +170,8 @@ impl Pair<'_> {
             (&Type::Integer(size, _), Type::Integer(..) | Type::Pointer(..))
                 if Some(size.into()) < theirs.size() && self.register.is_none() =>
             {
-                is_libffi.then(|| fixed(Difference::Unfilled(ours.clone()), Weight::Proven))
+                (is_libffi && !arch::LIBFFI_FILLS_STACK_WORDS)
+                    .then(|| fixed(Difference::Unfilled(ours.clone()), Weight::Proven))
             }
             (Type::Integer(..8, _), Type::Pointer(..)) => {
                 Some(fixed(Difference::ComesCut, Weight::Lead).when(slot, Test::Large))
@@ -185,6 +186,7 @@ impl Pair<'_> {
             }
             (Type::Integer(..) | Type::Pointer(..), Type::Integer(..) | Type::Pointer(..)) => None,
             (Type::Record(_), Type::Record(_)) => by_value(ours, theirs).map(|(it, weight)| fixed(it, weight)),
+            (Type::Pointer(..), record) | (record, Type::Pointer(..)) if is_passed_by_address(record) => None,
             (Type::Pointer(..), Type::Record(_)) => {
                 (!starts_with_word(theirs)).then(|| class().when(slot, Test::Large))
             }
@@ -197,6 +199,10 @@ impl Pair<'_> {
         };
         problem.into_iter().collect()
     }
+}
+
+fn is_passed_by_address(kind: &Type) -> bool {
+    arch::PASSES_LARGE_BY_ADDRESS && arch::passing(kind) == Some(arch::Passing::Memory)
 }
 
 /// Whether a record may be a pointer in disguise, as a union of them is.

@@ -3,20 +3,22 @@
 //! Only what changes a value counts. Where that depends on the value, a [`Problem`] comes with the test that tells.
 #![forbid(unsafe_code)]
 
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+mod arch;
 mod callbacks;
 mod calls;
 mod layout;
+mod places;
 mod pointees;
 mod results;
 pub mod twins;
 pub mod usage;
-mod x86_64;
 
 pub use calls::{compare, without_definition};
 pub use layout::{Flaw, is_union};
+pub use places::Home;
 use seamsan_wire::foreign::{Order, Record, Slot, Test, Type, Watch};
-use x86_64 as arch;
-pub use x86_64::Home;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {

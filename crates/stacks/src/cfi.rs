@@ -4,9 +4,10 @@ use alloc::{boxed::Box, vec::Vec};
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset, LittleEndian, UnwindContext, UnwindSection};
 
+use crate::Step;
+use crate::arch::{VENDOR, step_of};
 pub use crate::table::Entry;
 use crate::table::{Bytes, Storage};
-use crate::x86_64::{Step, step_of};
 
 /// A function's steps, each from the address at which it changes.
 pub struct Steps(Vec<(usize, Option<Step>)>);
@@ -26,7 +27,9 @@ pub struct Section<'a> {
 impl<'a> Section<'a> {
     /// `address` is where the bytes were loaded.
     pub fn new(bytes: &'a [u8], address: usize) -> Self {
-        Self { frames: EhFrame::new(bytes, LittleEndian), bases: BaseAddresses::default().set_eh_frame(address as u64) }
+        let mut frames = EhFrame::new(bytes, LittleEndian);
+        frames.set_vendor(VENDOR);
+        Self { frames, bases: BaseAddresses::default().set_eh_frame(address as u64) }
     }
 
     /// The section that an `.eh_frame_hdr` names, and its entry for `address`. `bytes_from` reads the module.

@@ -6,20 +6,23 @@
 
 extern crate alloc;
 
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+mod arch;
 pub mod cfi;
 mod depot;
 mod key;
 mod managed;
 mod path;
+mod rule;
 mod rule_cache;
 mod table;
 mod tree;
-mod x86_64;
 
 pub use depot::Depot;
 pub use key::{Key, Meaning};
 pub use managed::{Anchor, ManagedStack};
 pub use path::Path;
+pub use rule::{Code, Rule, Step, frames, return_addresses};
 pub use rule_cache::RuleCache;
 pub use tree::{MIXER, Node, Nodes, Tree, mix};
-pub use x86_64::{Code, Rule, Step, frames, return_addresses};

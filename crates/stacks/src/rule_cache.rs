@@ -2,7 +2,7 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::x86_64::Rule;
+use crate::Rule;
 
 /// A large program passes about this many calls again and again.
 const ENTRIES: usize = 1 << 15;
@@ -56,7 +56,7 @@ mod tests {
     #[test]
     fn a_rule_is_found_only_at_its_own_address() {
         static CACHE: RuleCache = RuleCache::new();
-        let (pc, step) = (0x7F12_3456_789A, Step::FromFp { words: 2, saved_fp: 2 });
+        let (pc, step) = (0x7F12_3456_789A, Step::FromFp { words: 2, saved: 2 });
         assert!(CACHE.get(pc).is_none());
         CACHE.set(pc, Rule::new(step, Code::Own));
         assert_eq!(CACHE.get(pc).map(Rule::step), Some(step));

@@ -9,10 +9,10 @@ pub(crate) type Row = UnwindTableRow<usize, Storage>;
 /// One function's table.
 pub type Entry<'a> = FrameDescriptionEntry<Bytes<'a>>;
 
-/// Small, since it may be built on a small stack. Enough for every general register and two remembered states.
+/// Small, since it may be built on a small stack. Enough for every register that a call preserves, and two remembered states.
 pub struct Storage;
 
 impl UnwindContextStorage<usize> for Storage {
-    type Rules = [(Register, RegisterRule<usize>); 20];
+    type Rules = [(Register, RegisterRule<usize>); crate::arch::MAX_RULES];
     type Stack = [Row; 4];
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{Endianness, Object, ObjectSection, ReadCache, elf};
+use object::{ObjectSegment, ObjectSymbol, ObjectSymbolTable, ReadRef, RelocationTarget};
 
 pub type Cache = ReadCache<File>;
 
@@ -24,6 +25,22 @@ const LITTLE: Endianness = Endianness::Little;
 impl<'a> Elf<'a> {
     pub fn parse(cache: &'a Cache) -> Option<Self> {
         ElfFile64::parse(cache).ok().map(|file| Self { file })
+    }
+
+    /// What is loaded at an address.
+    pub fn bytes_at(&self, address: u64, length: u64) -> Option<&[u8]> {
+        let position = self.file.segments().find_map(|segment| {
+            let (start, size) = segment.file_range();
+            start.checked_add(address.checked_sub(segment.address()).filter(|&distance| distance < size)?)
+        })?;
+        self.file.data().read_bytes_at(position, length).ok()
+    }
+
+    /// The name of the symbol whose address the loader puts at an address.
+    pub fn import_in(&self, slot: u64) -> Option<String> {
+        let (_, relocation) = self.file.dynamic_relocations()?.find(|&(address, _)| address == slot)?;
+        let RelocationTarget::Symbol(index) = relocation.target() else { return None };
+        Some(self.file.dynamic_symbol_table()?.symbol_by_index(index).ok()?.name().ok()?.to_owned())
     }
 
     pub fn is_for_this_processor(&self) -> bool {

@@ -2,6 +2,9 @@
 //! what they send into a report. It trusts nothing that they send.
 #![deny(unsafe_code)]
 
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+mod arch;
 mod cli;
 mod config;
 mod declarations;
@@ -26,7 +29,6 @@ mod snapshot;
 mod spelling;
 mod symbols;
 mod variables;
-mod x86_64;
 
 #[path = "../../../runtimes/dialects.rs"]
 mod dialects;
@@ -41,7 +43,6 @@ use seamsan_report::Report;
 
 use cli::Action;
 use output::Output;
-use x86_64 as arch;
 
 /// seamsan itself failed, or can't check the program.
 const FAILURE_STATUS: u8 = 125;

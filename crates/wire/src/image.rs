@@ -99,17 +99,19 @@ pub enum Constant {
     ShadowedEnd,
     /// What is added to a shifted address to find its shadow.
     ShadowOffset,
+    /// Where a thread has its countdown, for a processor whose instructions have no room for that.
+    Countdown,
 }
 
 impl Constant {
-    pub const COUNT: usize = Self::ShadowOffset as usize + 1;
+    pub const COUNT: usize = Self::Countdown as usize + 1;
 
     pub const fn offset(self) -> usize {
         self as usize * 8
     }
 }
 
-/// Four bytes of the copy, to which the process adds something.
+/// Four bytes of the copy that hold a distance, to which the process adds something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Relocation {
     /// The distance from the copy to the module.
@@ -223,24 +225,31 @@ pub struct Patch {
     pub is_short: bool,
     /// What the file has there. Other bytes show that somebody else has changed the code.
     pub replaced: [u8; 5],
+    /// How many of those it covers.
+    pub length: u8,
 }
 
 impl Patch {
     /// The bytes that it covers.
     pub fn covered(&self) -> &[u8] {
-        if self.is_short { &self.replaced[..2] } else { &self.replaced }
+        &self.replaced[..self.replaced.len().min(self.length.into())]
     }
 }
 
 impl Row<4> for Patch {
     fn to_words(&self) -> [u32; 4] {
         let [first @ .., last] = self.replaced;
-        [self.at, self.target, u32::from_le_bytes(first), u32::from_le_bytes([last, self.is_short.into(), 0, 0])]
+        [
+            self.at,
+            self.target,
+            u32::from_le_bytes(first),
+            u32::from_le_bytes([last, self.is_short.into(), self.length, 0]),
+        ]
     }
 
     fn from_words([at, target, first, rest]: [u32; 4]) -> Self {
-        let ([a, b, c, d], [last, is_short, ..]) = (first.to_le_bytes(), rest.to_le_bytes());
-        Self { at, target, is_short: is_short != 0, replaced: [a, b, c, d, last] }
+        let ([a, b, c, d], [last, is_short, length, _]) = (first.to_le_bytes(), rest.to_le_bytes());
+        Self { at, target, is_short: is_short != 0, replaced: [a, b, c, d, last], length }
     }
 }
 
@@ -289,29 +298,30 @@ impl Row<5> for ProbeSite {
     }
 }
 
-/// A function's frame. Places in it count from its top, which is just above the return address.
+/// A function's frame. Places in it count from its top, which is its caller's stack pointer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FrameLayout {
     pub function: Range<u32>,
     /// Its rows among the locals.
     pub locals: Range<u32>,
-    /// From here up lie the saved registers and the return address.
-    pub saved: i32,
+    /// The return address, and the saved registers next to it.
+    pub saved: Range<i32>,
     /// The stack protector's word.
     pub canary: Option<i32>,
 }
 
-impl Row<6> for FrameLayout {
-    fn to_words(&self) -> [u32; 6] {
+impl Row<7> for FrameLayout {
+    fn to_words(&self) -> [u32; 7] {
         let Self { function, locals, saved, canary } = self;
-        [function.start, function.end, locals.start, locals.end, *saved as u32, canary.unwrap_or(0) as u32]
+        let [low, high, canary] = [saved.start, saved.end, canary.unwrap_or(0)].map(|place| place as u32);
+        [function.start, function.end, locals.start, locals.end, low, high, canary]
     }
 
-    fn from_words([start, end, first, last, saved, canary]: [u32; 6]) -> Self {
+    fn from_words([start, end, first, last, low, high, canary]: [u32; 7]) -> Self {
         Self {
             function: start..end,
             locals: first..last,
-            saved: saved as i32,
+            saved: low as i32..high as i32,
             canary: (canary != 0).then_some(canary as i32),
         }
     }

@@ -3,6 +3,7 @@
 //! All comes from the runtime's interfaces for profilers and hosts. Its code keeps frame pointers, so its frames are
 //! unwound as native ones, and are named when a stack is described.
 
+#![cfg(target_arch = "x86_64")]
 #![cfg_attr(not(test), no_std)]
 
 extern crate alloc;

@@ -1,5 +1,6 @@
 //! Go with cgo: its lines, a leak check at its exit, and its collector under stress.
 
+#![cfg(target_arch = "x86_64")]
 #![cfg_attr(not(test), no_std)]
 
 extern crate alloc;

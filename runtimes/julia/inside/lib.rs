@@ -1,4 +1,5 @@
 //! Julia: its frames, the collector's buffers and objects, and forced collections.
+#![cfg(target_arch = "x86_64")]
 #![cfg_attr(not(test), no_std)]
 
 extern crate alloc;

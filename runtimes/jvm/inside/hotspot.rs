@@ -272,7 +272,7 @@ impl JavaThread {
     /// `AsyncGetCallTrace`, which neither locks nor allocates. It fills in a bytecode index and a method for each
     /// frame, and returns their number. `top` matters only while the thread runs Java code.
     pub fn call_trace(self, top: Option<Cursor>, frames: &mut [[usize; 2]]) -> Option<usize> {
-        let context = top.unwrap_or(Cursor { pc: 0, sp: 0, fp: 0 }).as_context();
+        let context = top.unwrap_or(Cursor::new(0, 0, 0)).as_context();
         let mut trace = [self.address + self.layout.env, 0, frames.as_mut_ptr() as usize];
         // SAFETY: the trace is laid out as the function expects, for the calling thread and with this much room.
         unsafe {
@@ -284,6 +284,6 @@ impl JavaThread {
     /// The frame in the JVM's library that called the Java code at this stack pointer.
     pub fn native_caller(self, sp: usize) -> Option<Cursor> {
         let base = peek(self.address + self.layout.stack_base);
-        arch::native_caller(Live, sp..base, self.layout.call_stub_return, &self.layout.library)
+        super::frames::native_caller(Live, sp..base, self.layout.call_stub_return, &self.layout.library)
     }
 }

@@ -4,10 +4,14 @@
 extern crate alloc;
 
 mod agent;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+mod arch;
 mod borrowed;
 mod classes;
 mod collector;
 mod declarations;
+mod frames;
 mod global_references;
 mod gradle;
 mod holders;
@@ -33,7 +37,6 @@ mod stress;
 mod suspension;
 mod trace;
 mod waiting;
-mod x86_64;
 
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -44,7 +47,6 @@ use seamsan_host::stacks::{Cursor, ManagedStack, Step};
 use seamsan_host::{Activation, Frames, ManagedFrame, Plugin, PointerCounts, Runtime, Surplus, production, run};
 
 use classes::Frame;
-use x86_64 as arch;
 
 static ACTIVATION: Activation = Activation::new();
 

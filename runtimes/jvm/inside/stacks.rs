@@ -11,7 +11,7 @@ use seamsan_host::tables::hash;
 use super::classes::Frame;
 use super::hotspot::{self, JavaThread};
 use super::jdk::{self, Code};
-use super::{arch, leaks, trace};
+use super::{frames, leaks, trace};
 
 const BLOCK_DEPTH: usize = 96;
 const INCIDENT_DEPTH: usize = 512;
@@ -129,7 +129,7 @@ fn program_caller(thread: JavaThread, mut java_sp: usize) -> Option<(Cursor, Nat
 
 /// A stub that copies or fills can't be walked from, but its caller can.
 fn in_java_code(thread: JavaThread, top: Cursor, depth: usize) -> Vec<Frame> {
-    let candidates = arch::possible_tops(Live, top);
+    let candidates = frames::possible_tops(Live, top);
     let walk = |top| trace::without_waiting(thread, Some(top), depth).filter(|frames| !frames.is_empty());
     candidates.into_iter().filter(|top| hotspot::is_generated_code(top.pc)).find_map(walk).unwrap_or_default()
 }

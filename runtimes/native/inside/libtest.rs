@@ -4,7 +4,7 @@
 use alloc::{collections::BTreeMap, string::String, vec, vec::Vec};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use seamsan_host::calls::{HeldCall, call_address};
+use seamsan_host::calls::{HeldCall, call_with_result};
 use seamsan_host::hooks::{self, Callers, Entry, Hook};
 use seamsan_host::memory::{self, peek};
 use seamsan_host::modules::{self, Module, Whose};
@@ -158,7 +158,7 @@ holding!(fn on_verdict => |call| test_runs::on_clean_stack(|| give_verdict(call)
 
 /// This comes after a panic too, and decides over `should_panic`.
 fn give_verdict(call: &mut HeldCall) -> usize {
-    let (verdict, result) = (VERDICT.load(Relaxed), call.arguments[0]);
+    let (verdict, result) = (VERDICT.load(Relaxed), call.result_place());
     let Some(failure) = finish_own_test().and_then(|errors| failure(verdict, errors)) else { return verdict };
     // SAFETY: the caller has room for a result, which is no shorter than one of its variants.
     unsafe { core::ptr::copy_nonoverlapping(failure.as_ptr(), result as *mut usize, failure.len()) };
@@ -191,7 +191,7 @@ fn sample_failure(verdict: usize) -> Option<(Vec<usize>, usize)> {
         leaks::ignore_new_blocks();
         // SAFETY: without a panic or a time limit, the function reads no pointer but that to a file's name, and that
         // only if the test should panic and the name has a length.
-        unsafe { call_address(verdict, [result.as_mut_ptr() as usize, description.as_ptr() as usize, 0, 0, 0, 0]) };
+        unsafe { call_with_result(verdict, result.as_mut_ptr() as usize, [description.as_ptr() as usize, 0, 0, 0, 0]) };
         leaks::stop_ignoring_new_blocks();
         // A string's length is its last word, and a tag may come before it.
         let length = (2..4).rfind(|&index| result[index] == TEXT.len())?;
@@ -211,7 +211,7 @@ fn return_error(call: &HeldCall) -> Option<()> {
     const NEAR: usize = 16 << 10;
     let errors = finish_own_test()?;
     TESTS.lock()?.insert(os::tid(), State::Failed(errors));
-    let (result, stack) = (call.arguments[0], call.caller().cursor().sp);
+    let (result, stack) = (call.result_place(), call.caller().cursor().sp);
     // Before Rust 1.66 the function returned nothing, and this argument was the test.
     if !(stack..stack + NEAR).contains(&result) {
         return None;

@@ -1,5 +1,6 @@
 //! Node.js: JavaScript's lines, the pool of small Buffers, and V8's collector under stress.
 
+#![cfg(target_arch = "x86_64")]
 #![no_std]
 
 extern crate alloc;

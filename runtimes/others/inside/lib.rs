@@ -5,6 +5,8 @@
 
 extern crate alloc;
 
+mod unported;
+
 use seamsan_host::modules::Module;
 use seamsan_host::{Plugin, run};
 
@@ -24,6 +26,7 @@ impl Plugin for Others {
     }
 
     fn module_ready(&self, module: &'static Module) {
+        unported::recognise(module);
         for (name, _) in RUNTIMES.into_iter().filter(|(_, symbol)| module.export(symbol).is_some()) {
             run::unwatched(&alloc::format!(
                 "{name} has native stacks only, and the heap of its collector went unwatched"

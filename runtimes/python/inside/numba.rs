@@ -64,7 +64,7 @@ fn has_section_at(image: usize, address: usize) -> bool {
     (0..usize::from(count)).map(|index| headers.wrapping_add(index * size_of::<libc::Elf64_Shdr>())).any(holds)
 }
 
-/// The words that a function has on the stack, and which of them holds the caller's frame pointer.
+/// As in [`Step::FromSp`].
 type FrameSize = (u32, u8);
 
 /// The frames at an address, and the size of its function's frame. The supervisor reads the image.
@@ -79,7 +79,7 @@ pub fn describe(address: usize) -> Option<Vec<ManagedFrame>> {
 
 /// A function that can't throw has no unwind table.
 pub fn step(address: usize) -> Option<Step> {
-    locate(address)?.1.map(|(words, saved_fp)| Step::FromSp { words, saved_fp })
+    locate(address)?.1.map(|(words, saved)| Step::FromSp { words, saved })
 }
 
 static ARRAY: Family = Family::new("Numba", "Numba's runtime", "a Numba array", Role::Buffer);

@@ -10,7 +10,7 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
-use seamsan_heap::layout::{GUARDED, PAGE, page_floor};
+use seamsan_heap::layout::{GUARDED, page_floor, page_size};
 use seamsan_heap::{Block, Damage, guarded};
 use seamsan_platform::arch::{Cursor, SignalFrame};
 use seamsan_platform::lock::Lock;
@@ -79,7 +79,7 @@ pub fn let_pass(block: &Block, range: Range<usize>, is_write: bool) {
     }
     if GUARDED.contains(&range.start) {
         let is_closed = |page: &usize| !block.is_live() || !guarded::pages_of(block).contains(page);
-        let pages = (page_floor(range.start)..range.end.min(block.end() + PAGE)).step_by(PAGE);
+        let pages = (page_floor(range.start)..range.end.min(block.end() + page_size())).step_by(page_size());
         pages.filter(is_closed).for_each(|page| _ = guarded::allow_access(page.max(range.start)));
     }
 }

@@ -2,7 +2,8 @@
 
 use alloc::vec::Vec;
 
-use seamsan_platform::arch::{Cursor, Harm, Position};
+use seamsan_platform::arch::{Cursor, Position};
+use seamsan_platform::blocked_call::Harm;
 use seamsan_platform::memory::peek;
 use seamsan_platform::os;
 use seamsan_process::{copies, stacks};

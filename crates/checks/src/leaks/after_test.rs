@@ -5,7 +5,8 @@ use alloc::{collections::BTreeMap, vec::Vec};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use seamsan_heap::StackId;
-use seamsan_platform::arch::{Harm, SavedRegisters};
+use seamsan_platform::arch::SavedRegisters;
+use seamsan_platform::blocked_call::Harm;
 use seamsan_platform::{os, saving_registers};
 use seamsan_process::run;
 use seamsan_process::stacks::{self, Path};

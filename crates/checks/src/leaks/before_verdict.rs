@@ -7,7 +7,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::time::Duration;
 
 use seamsan_heap::{Epoch, StackId};
-use seamsan_platform::arch::{Harm, SavedRegisters};
+use seamsan_platform::arch::SavedRegisters;
+use seamsan_platform::blocked_call::Harm;
 use seamsan_platform::lock::Lock;
 use seamsan_platform::{os, saving_registers, sys};
 use seamsan_process::run;

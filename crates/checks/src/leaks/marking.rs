@@ -4,7 +4,7 @@ use alloc::{collections::BTreeMap, vec::Vec};
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use seamsan_heap::layout::{BLOCKS, PAGE};
+use seamsan_heap::layout::{BLOCKS, page_size};
 use seamsan_heap::{Block, Epoch, Marks};
 use seamsan_platform::arch::ADDRESS_MASK;
 use seamsan_platform::memory;
@@ -97,7 +97,7 @@ impl Marker {
     fn scan_page(&mut self, range: Range<usize>) {
         const STRIDE: usize = 128;
         let mut copy = core::mem::take(&mut self.page_copy);
-        copy.resize(PAGE, 0);
+        copy.resize(page_size(), 0);
         let length = memory::read_some(range.start, &mut copy[..range.len()]);
         for (bytes, start) in copy[..length].chunks(STRIDE).zip(range.step_by(STRIDE)) {
             // The high bits that all blocks share decide. Only if a word has them does the subtraction set the top bit.
@@ -142,7 +142,7 @@ impl Marker {
     fn finish(&mut self, pages: &mut PageMap) {
         while let Some(range) = self.pending.pop() {
             // `--align` may start a block at an odd address; its pointers are then as odd.
-            if range.len() < PAGE / 8 || !range.start.is_multiple_of(8) && memory::read(range.start, &mut [0]) {
+            if range.len() < page_size() / 8 || !range.start.is_multiple_of(8) && memory::read(range.start, &mut [0]) {
                 self.scan_words(range);
             } else {
                 pages.for_each_used(range, |part| self.scan_page(part));

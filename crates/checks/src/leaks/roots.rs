@@ -4,8 +4,8 @@
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
 
-use seamsan_heap::layout::{EVERYTHING, PAGE, page_floor};
-use seamsan_platform::arch::{self, CONTROL_BLOCK_ALIGN, Cursor, RED_ZONE};
+use seamsan_heap::layout::{EVERYTHING, page_floor, page_size};
+use seamsan_platform::arch::{self, Cursor, RED_ZONE};
 use seamsan_platform::loader;
 use seamsan_platform::memory::peek;
 use seamsan_platform::os::{self, Descriptor, Mapping};
@@ -90,16 +90,10 @@ fn live_start(mapping: &Mapping, has_guard: bool, stacks: &[(usize, usize)]) -> 
         (Some(&(_, sp)), 1) if mapping.name == b"[stack]" => sp,
         // The kernel may have joined a stack's mapping to others, but a guard below shows where it starts.
         (Some(&(control_block, sp)), 1) if has_guard && (range.start..control_block).contains(&sp) => sp,
-        (None, _) if has_guard => finished_thread(range).unwrap_or(range.start),
+        // glibc keeps the stacks of finished threads.
+        (None, _) if has_guard => arch::thread_record_in(range).unwrap_or(range.start),
         _ => range.start,
     }
-}
-
-/// glibc keeps the stacks of finished threads. Each has its control block on top.
-fn finished_thread(range: &Range<usize>) -> Option<usize> {
-    (range.end - PAGE..range.end - CONTROL_BLOCK_ALIGN)
-        .step_by(CONTROL_BLOCK_ALIGN)
-        .find(|&address| arch::is_control_block(address))
 }
 
 /// Knows which pages hold anything. Reading the others would cost a fault each.
@@ -117,26 +111,26 @@ impl PageMap {
     fn skip_unused(&self, pages: Range<usize>) -> usize {
         const VAST: usize = 16 << 30;
         let file = self.file.as_ref().filter(|_| pages.len() > VAST);
-        file.and_then(|file| file.first_used_page(pages.start..pages.end.next_multiple_of(PAGE)).ok())
+        file.and_then(|file| file.first_used_page(pages.start..pages.end.next_multiple_of(page_size())).ok())
             .unwrap_or(pages.start)
     }
 
     /// Visits the parts of a range that may hold something, none of which crosses the end of a page.
     pub fn for_each_used(&mut self, range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
-        const WORTH_ASKING: usize = 16 * PAGE;
+        const WORTH_ASKING: usize = 64 << 10;
         const PRESENT_OR_SWAPPED: u8 = 0xC0;
         let mut next = page_floor(range.start);
         while let Some(chunk) = Some(self.skip_unused(next..range.end)).filter(|&chunk| chunk < range.end) {
-            next = chunk + self.entries.len() / 8 * PAGE;
-            let length = self.entries.len().min((range.end - chunk).div_ceil(PAGE) * 8);
+            next = chunk + self.entries.len() / 8 * page_size();
+            let length = self.entries.len().min((range.end - chunk).div_ceil(page_size()) * 8);
             let entries = &mut self.entries[..length];
             let file = self.file.as_ref().filter(|_| range.len() >= WORTH_ASKING);
-            if file.is_none_or(|file| file.read_at(entries, chunk / PAGE * 8) != Ok(length)) {
+            if file.is_none_or(|file| file.read_at(entries, chunk / page_size() * 8) != Ok(length)) {
                 entries.fill(PRESENT_OR_SWAPPED);
             }
-            for (entry, page) in entries.chunks_exact(8).zip((chunk..).step_by(PAGE)) {
+            for (entry, page) in entries.chunks_exact(8).zip((chunk..).step_by(page_size())) {
                 if entry[7] & PRESENT_OR_SWAPPED != 0 {
-                    visit(page.max(range.start)..(page + PAGE).min(range.end));
+                    visit(page.max(range.start)..(page + page_size()).min(range.end));
                 }
             }
         }

@@ -4,7 +4,7 @@ use alloc::collections::BTreeMap;
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
 
-use seamsan_heap::layout::PAGE;
+use seamsan_heap::layout::page_size;
 use seamsan_heap::{Block, StackId};
 use seamsan_process::run;
 use seamsan_process::stacks::{self, Path};
@@ -124,7 +124,7 @@ impl Count {
         for (site, range) in largest_by_site {
             let Some(site) = self.sites.get_mut(&site) else { continue };
             let mut unused = range.len();
-            self.records += range.len() / PAGE;
+            self.records += range.len() / page_size();
             pages.for_each_used(range, |part| unused -= part.len());
             site.held.unused = unused as u64;
         }

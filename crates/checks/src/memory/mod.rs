@@ -7,7 +7,8 @@ mod paths;
 use alloc::{boxed::Box, vec::Vec};
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use seamsan_platform::arch::{BlockedCall, Caller, SignalFrame};
+use seamsan_platform::arch::{Caller, SignalFrame};
+use seamsan_platform::blocked_call::BlockedCall;
 use seamsan_process::modules::Whose;
 use seamsan_process::run;
 use seamsan_process::stacks::{self, Path};

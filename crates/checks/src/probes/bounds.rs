@@ -80,7 +80,7 @@ impl<'a> Probe<'a> {
 
     /// Takes this access to be right.
     fn settle(&self) {
-        let below_link = |frame: &FrameLayout| DEEPEST_PLACE..frame.canary.unwrap_or(frame.saved);
+        let below_link = |frame: &FrameLayout| DEEPEST_PLACE..frame.canary.unwrap_or(frame.saved.start);
         let of_frame = self.frame.as_ref().filter(|_| self.access.question.is_write).map(below_link);
         let of_frame = of_frame.filter(|extent| widened(extent).contains(&self.places.start));
         self.allow(self.variable_at(self.places.start).map(|variable| variable.extent).or(of_frame));
@@ -104,8 +104,9 @@ impl<'a> Probe<'a> {
     }
 
     fn breach(&self) -> Option<Breach> {
-        let hits_link =
-            |frame: &FrameLayout| self.site.origin < frame.saved.into() && variables::hits_link(frame, &self.places);
+        let hits_link = |frame: &FrameLayout| {
+            self.site.origin < frame.saved.start.into() && variables::hits_link(frame, &self.places)
+        };
         let in_link = || {
             (self.access.question.is_write && self.frame.as_ref().is_some_and(hits_link)).then_some(Breach::FrameLink)
         };

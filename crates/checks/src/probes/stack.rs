@@ -3,7 +3,7 @@
 use core::ops::Range;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use seamsan_platform::arch::{Cursor, RED_ZONE};
+use seamsan_platform::arch::{Cursor, IS_RETURN_ADDRESS_ON_TOP, RED_ZONE};
 use seamsan_platform::os;
 use seamsan_process::copies;
 use seamsan_process::stacks::{self, Step};
@@ -33,9 +33,9 @@ fn hits_link(access: &Access, caller_of: impl Fn(Cursor) -> Option<Option<Cursor
             let place = access.address as i64 - caller.sp as i64;
             let places = place..place.saturating_add_unsigned(access.length as u64);
             let layout = copies::of_code_at(frame.pc - 1).and_then(|copy| copy.frame_at(frame.pc - 1));
-            return Some(
-                layout.map_or(places.end > RETURN_ADDRESS.start, |layout| variables::hits_link(&layout, &places)),
-            );
+            return Some(layout.map_or(IS_RETURN_ADDRESS_ON_TOP && places.end > RETURN_ADDRESS.start, |layout| {
+                variables::hits_link(&layout, &places)
+            }));
         }
         frame = caller;
     }

@@ -35,8 +35,9 @@ impl Delivery {
 
     pub fn cursor(self) -> Cursor {
         let cursor = Cursor::interrupted(self.context(), memory::peek);
-        if self.info().si_signo == libc::SIGSEGV && self.is_fault() && self.address() == self.pc() {
-            // A call through a bad pointer has pushed its return address and done nothing else.
+        if matches!(self.info().si_signo, libc::SIGSEGV | libc::SIGBUS) && self.is_fault() && self.is_at(self.address())
+        {
+            // A call through a bad pointer has left its return address and done nothing else.
             return cursor.caller_at_entry();
         }
         cursor
@@ -61,7 +62,6 @@ impl Delivery {
         let length = memory::read_some(self.pc(), &mut instruction);
         instruction.truncate(length);
         copies::undo_patches_in(&mut instruction, self.pc());
-        let sp = Cursor::interrupted(self.context(), memory::peek).sp;
         Cause::Signal(Signal {
             number: self.info().si_signo,
             code: self.info().si_code,
@@ -70,7 +70,7 @@ impl Delivery {
             address: self.address() as u64,
             registers: self.all_registers().collect(),
             instruction,
-            popped: memory::peek(sp.wrapping_sub(size_of::<usize>())) as u64,
+            popped: self.last_return_address() as u64,
             place,
             is_in_library: self.is_in_library(),
         })

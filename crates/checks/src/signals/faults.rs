@@ -2,7 +2,7 @@
 
 use core::ffi::c_int;
 
-use seamsan_platform::arch::{Cursor, SignalFrame};
+use seamsan_platform::arch::{CONTEXT_OFFSET, Cursor, SignalFrame};
 use seamsan_platform::signals::Action;
 use seamsan_platform::{aligned_handler, loader, os};
 use seamsan_process::modules::Whose;
@@ -91,7 +91,8 @@ fn original_fault(delivery: Delivery) -> Option<Delivery> {
 
 fn fault_being_handled(cursor: Cursor) -> Option<Delivery> {
     let context = Some(thread::existing()?.signals.forwarded.get()).filter(|&context| context != 0)?;
-    let is_its_frame = |frame: Cursor| frame.sp == context && stacks::step_at(frame.pc) == Step::Signal;
+    let is_its_frame =
+        |frame: Cursor| frame.sp + CONTEXT_OFFSET == context && stacks::step_at(frame.pc) == Step::Signal;
     // SAFETY: the kernel's frame is further up this stack, so its handler has not returned.
     stacks::frames(cursor).take(64).any(is_its_frame).then(|| Delivery(unsafe { SignalFrame::new(context) }))
 }

@@ -20,6 +20,7 @@ static WAS_IN_COPY: [AtomicBool; SIGNALS] = [const { AtomicBool::new(false) }; _
 
 // Until a signal has come inside a copy, no frame of ours stays on the stack. From then on any handler may go back there.
 holding!(fn forward => |call| {
+    call.complete_signal_arguments();
     let [signal, info, context, ..] = call.arguments;
     // SAFETY: it is this handler's own.
     let is_in_copy = || copies::at(unsafe { SignalFrame::new(context) }.pc()).is_some();
@@ -58,7 +59,7 @@ pub fn wrap(signal: c_int) {
         && !loader::is_own(action.handler)
     {
         own.store(action.handler, Relaxed);
-        // SAFETY: it passes its arguments on. The kernel gives all three, whatever the flags say.
+        // SAFETY: it passes its arguments on.
         unsafe { swap_kernel_action(signal, Some(Action { handler, ..action })) };
     }
 }

@@ -14,7 +14,7 @@ use core::sync::atomic::{
 };
 
 use seamsan_heap::Region;
-use seamsan_heap::layout::{PAGE, THREADS};
+use seamsan_heap::layout::{MIN_PAGE, THREADS};
 use seamsan_heap::pooled::Cache;
 use seamsan_platform::arch::{has_thread_word, set_thread_word, thread_word};
 use seamsan_platform::signals::{NEVER_BLOCKED, change_kernel_mask};
@@ -169,7 +169,7 @@ fn reclaim() -> Option<&'static Thread> {
 fn create() -> &'static Thread {
     static REGION: Region = Region::new();
     static USED: AtomicUsize = AtomicUsize::new(0);
-    const SIZE: usize = size_of::<Thread>().next_multiple_of(PAGE);
+    const SIZE: usize = size_of::<Thread>().next_multiple_of(MIN_PAGE);
     let offset = USED.fetch_add(SIZE, Relaxed);
     let end = offset + SIZE;
     if end > THREADS.len() || !REGION.ensure(THREADS.start, end, false) {

@@ -8,11 +8,10 @@ use core::sync::atomic::{
 
 use seamsan_platform::sys;
 
-use crate::layout::{PAGE, page_floor};
+use crate::layout::{page_floor, page_size};
 
 /// Longer batches were no faster.
 pub const LENGTH: usize = 32;
-pub const STRIDE: usize = 2 * PAGE;
 
 static ALLOWED: AtomicBool = AtomicBool::new(false);
 /// Each is the address of a batch's next page, plus how many pages are left.
@@ -26,12 +25,16 @@ pub fn are_allowed() -> bool {
     ALLOWED.load(Relaxed)
 }
 
+fn stride() -> usize {
+    2 * page_size()
+}
+
 fn is_empty(batch: usize) -> bool {
-    batch.is_multiple_of(PAGE)
+    batch.is_multiple_of(page_size())
 }
 
 pub fn take() -> Option<usize> {
-    let rest = |batch: usize| (!is_empty(batch)).then(|| batch + STRIDE - 1);
+    let rest = |batch: usize| (!is_empty(batch)).then(|| batch + stride() - 1);
     ON_OFFER.iter().find_map(|batch| batch.fetch_update(AcqRel, Acquire, rest).ok()).map(page_floor)
 }
 
@@ -40,15 +43,15 @@ pub fn take() -> Option<usize> {
 /// # Safety
 /// The caller must own the pages, and have closed them with guard advice.
 pub unsafe fn open(first: usize, count: usize) -> bool {
-    let ranges: [[usize; 2]; LENGTH] = core::array::from_fn(|index| [first + index * STRIDE, PAGE]);
+    let ranges: [[usize; 2]; LENGTH] = core::array::from_fn(|index| [first + index * stride(), page_size()]);
     // SAFETY: as the caller promised. Neither advice drops anything.
     unsafe {
-        if sys::advise_each(&ranges[..count], sys::MADV_GUARD_REMOVE) != Ok(count * PAGE) {
+        if sys::advise_each(&ranges[..count], sys::MADV_GUARD_REMOVE) != Ok(count * page_size()) {
             allow(false);
             return false;
         }
         let _ = sys::advise_each(&ranges[..count], libc::MADV_POPULATE_WRITE);
     }
-    let offer = |batch: usize| is_empty(batch).then_some(first + STRIDE + count - 1);
+    let offer = |batch: usize| is_empty(batch).then_some(first + stride() + count - 1);
     ON_OFFER.iter().any(|batch| batch.fetch_update(AcqRel, Acquire, offer).is_ok())
 }

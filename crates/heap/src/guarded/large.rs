@@ -13,7 +13,7 @@ use seamsan_platform::sys;
 
 use super::spans::{self, Record, SPAN, Span};
 use super::{MAPPINGS, Shortage};
-use crate::layout::{GUARDED, PAGE};
+use crate::layout::{GUARDED, page_size};
 
 /// As in glibc, which returns larger blocks to the kernel.
 const MAX_SPARE: usize = 32 << 20;
@@ -31,7 +31,7 @@ static LIVE: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 
 fn spare_length(spare: usize) -> usize {
-    spare as u32 as usize * PAGE
+    spare as u32 as usize * page_size()
 }
 
 fn spare_bytes() -> usize {
@@ -48,7 +48,7 @@ fn spare_span(spare: usize) -> Option<&'static Span> {
 
 /// Leaves at least a page unmapped on each side.
 fn claim(length: usize, align: usize) -> Option<&'static Span> {
-    spans::claim(align.max(PAGE) + length + PAGE, 0, 1, false)
+    spans::claim(align.max(page_size()) + length + page_size(), 0, 1, false)
 }
 
 /// Maps `length` bytes, and returns the first page, the record, and whether the pages hold zeros.
@@ -61,7 +61,7 @@ pub fn take(length: usize, align: usize) -> Result<(usize, &'static Record, bool
 }
 
 fn take_pages(length: usize, align: usize) -> Result<(usize, &'static Record, bool), Shortage> {
-    if let Some(span) = (align <= PAGE).then(|| take_spare(length)).flatten() {
+    if let Some(span) = (align <= page_size()).then(|| take_spare(length)).flatten() {
         return Ok((span.slot_start(0), &span.records[0], false));
     }
     if length < ALWAYS_SERVED && !MAPPINGS.has(1) {
@@ -95,7 +95,7 @@ fn take_spare(length: usize) -> Option<&'static Span> {
 
 /// Moves a span's pages to a new span, as `length` bytes. The old span is given up either way.
 fn relocate(old: &'static Span, pages: Range<usize>, length: usize) -> Option<&'static Span> {
-    let new = claim(length, PAGE).and_then(|new| {
+    let new = claim(length, page_size()).and_then(|new| {
         MAPPINGS.spend(1);
         // SAFETY: the old pages hold no live block, and the new span was just claimed.
         let moved = unsafe { sys::move_pages(pages, new.slot_start(0)..new.slot_start(0) + length) };
@@ -132,7 +132,7 @@ pub fn release(span: &'static Span, pages: Range<usize>) {
         replace(victim(), 0);
     }
     let entry = empty_entry().unwrap_or_else(victim);
-    replace(entry, (((new.range().start - GUARDED.start) / SPAN) << 32) | (length / PAGE));
+    replace(entry, (((new.range().start - GUARDED.start) / SPAN) << 32) | (length / page_size()));
 }
 
 fn replace(entry: &AtomicUsize, spare: usize) {

@@ -13,13 +13,13 @@ use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use seamsan_platform::{memory, sys};
 
 use crate::block::{CANARY, CANARY_WORD};
-use crate::layout::{PAGE, page_ceil, page_floor};
+use crate::layout::{MIN_PAGE, page_ceil, page_floor, page_size};
 use crate::{Allocation, Birth, Block, Damage, StackId};
 pub use spans::is_forgotten;
 pub(crate) use spans::{drain_touched, touch};
 
 /// Blocks above this size get a mapping of their own, and their pages are recycled.
-pub const MAX_SMALL: usize = small::MAX_PAGES * PAGE;
+pub const MAX_SMALL: usize = small::MAX_PAGES * MIN_PAGE;
 pub(crate) const CANARY_BYTES: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
@@ -94,7 +94,7 @@ pub fn allocate(size: usize, align: usize, birth: Birth) -> Result<Allocation, S
     }
     let length = page_ceil(size);
     let (first_page, record, zeroed) =
-        if size <= MAX_SMALL && align <= PAGE { small::take(length)? } else { large::take(length, align)? };
+        if size <= MAX_SMALL && align <= page_size() { small::take(length)? } else { large::take(length, align)? };
     let start = if GUARD_BEFORE.load(Relaxed) { first_page } else { (first_page + length - size) & !(align - 1) };
     // SAFETY: each range lies in the block's pages, which were just made writable.
     let fill = |range: Range<usize>, byte| unsafe { core::ptr::write_bytes(range.start as *mut u8, byte, range.len()) };
@@ -140,7 +140,7 @@ pub(crate) fn holds(address: usize, length: usize) -> bool {
 
 pub(crate) fn find(address: usize) -> Option<Block> {
     let span = spans::at(address)?;
-    let neighbours = [address, address + PAGE].map(|address| span.record_at(address).block());
+    let neighbours = [address, address + page_size()].map(|address| span.record_at(address).block());
     neighbours.into_iter().flatten().min_by_key(|block| block.distance(address))
 }
 
@@ -201,7 +201,7 @@ pub fn live_block_before(address: usize) -> Option<Block> {
 /// Whether the eight bytes from `address` hold the canary, as far as they lie before `end`.
 fn is_canary_word(address: usize, end: usize) -> bool {
     // The word must not reach into the next page.
-    let start = address.min(page_floor(address) + PAGE - 8);
+    let start = address.min(page_floor(address) + page_size() - 8);
     let bytes = (memory::peek(start) as u64 ^ CANARY_WORD) >> ((address - start) * 8);
     bytes << ((8 - (end - address).min(8)) * 8) == 0
 }
@@ -213,7 +213,7 @@ pub fn allow_access(address: usize) -> bool {
         return false;
     }
     let freed = find(address).filter(|block| !block.is_live() && pages_of(block).contains(&address));
-    let pages = freed.as_ref().map_or(page_floor(address)..page_floor(address) + PAGE, pages_of);
+    let pages = freed.as_ref().map_or(page_floor(address)..page_floor(address) + page_size(), pages_of);
     // SAFETY: the pages are this tier's, and this only adds access.
     let opened = unsafe {
         let _ = sys::advise(pages.clone(), sys::MADV_GUARD_REMOVE);

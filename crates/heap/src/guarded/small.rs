@@ -10,8 +10,9 @@ use seamsan_platform::sys;
 
 use super::spans::{self, Record, SPAN, Span};
 use super::{GUARD_BEFORE, MAPPINGS, SMALL_BLOCKS, Shortage, USE_MPROTECT, batches};
-use crate::layout::PAGE;
+use crate::layout::page_size;
 
+/// Of the smallest size.
 pub const MAX_PAGES: usize = 32;
 
 /// For slots of 1, 2, 4 ... pages: the open span's address plus how many of its slots are taken.
@@ -29,7 +30,8 @@ pub fn take(length: usize) -> Result<(usize, &'static Record, bool), Shortage> {
     if !MAPPINGS.has(MAPPINGS.limit.load(Relaxed) / 4) {
         return Err(Shortage::Mappings);
     }
-    let batched = (length == PAGE && batches::are_allowed()).then(|| batches::take().or_else(open_batch)).flatten();
+    let batched =
+        (length == page_size() && batches::are_allowed()).then(|| batches::take().or_else(open_batch)).flatten();
     let batched = batched.and_then(|page| Some((spans::at(page)?, page)));
     let (span, first) = batched.or_else(|| open(length)).ok_or(Shortage::Refused)?;
     SMALL_BLOCKS.spend(1);
@@ -59,7 +61,7 @@ fn open(length: usize) -> Option<(&'static Span, usize)> {
 
 /// Returns the first page of a new batch.
 fn open_batch() -> Option<usize> {
-    let (span, slots) = next_slots(PAGE, batches::LENGTH)?;
+    let (span, slots) = next_slots(page_size(), batches::LENGTH)?;
     let pages = span.slot_start(slots.start)..span.slot_start(slots.end);
     // SAFETY: the slots are this thread's, and lie as a batch's do.
     let is_on_offer = !span.uses_mprotect && unsafe { batches::open(pages.start, slots.len()) };
@@ -75,9 +77,9 @@ fn open_batch() -> Option<usize> {
 
 /// Claims up to `wanted` neighbouring slots.
 fn next_slots(room: usize, wanted: usize) -> Option<(&'static Span, Range<usize>)> {
-    let open = &OPEN[(room / PAGE).ilog2() as usize];
-    let stride = room + PAGE;
-    let slots = (SPAN - PAGE) / stride;
+    let open = &OPEN[(room / page_size()).ilog2() as usize];
+    let stride = room + page_size();
+    let slots = (SPAN - page_size()) / stride;
     loop {
         let claimed = |state: usize| state % SPAN..slots.min(state % SPAN + wanted);
         let advance = |state: usize| (state != 0 && state % SPAN < slots).then(|| state + claimed(state).len());

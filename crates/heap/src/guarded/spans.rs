@@ -1,4 +1,4 @@
-//! The guarded range is handed out in spans as long as the reach of one page table. A span whose blocks are all freed
+//! The guarded range is handed out in spans as long as the reach of one table of the smallest pages. A span whose blocks are all freed
 //! is unmapped, which returns its page table and its mappings; its records are kept for a while longer.
 
 use alloc::boxed::Box;
@@ -12,7 +12,7 @@ use core::sync::atomic::{
 use seamsan_platform::arch::{ADDRESS_LIMIT, HUGE_PAGE};
 
 use crate::block::STACK_BITS;
-use crate::layout::{GUARDED, PAGE};
+use crate::layout::{GUARDED, page_size};
 use crate::{Birth, Block, Family, MAX_EPOCH, MAX_STACK, Marks, StackId, touched};
 
 pub const SPAN: usize = HUGE_PAGE;
@@ -100,7 +100,7 @@ impl Span {
     }
 
     pub fn slot_start(&self, index: usize) -> usize {
-        self.range().start + PAGE + index * self.stride
+        self.range().start + page_size() + index * self.stride
     }
 
     #[inline(always)]
@@ -108,7 +108,7 @@ impl Span {
         if let [only] = &*self.records {
             return only;
         }
-        let pages = address.saturating_sub(self.slot_start(0)) / PAGE;
+        let pages = address.saturating_sub(self.slot_start(0)) / page_size();
         let index = ((pages * self.slots_per_page) >> FRACTION_BITS).min(self.records.len() - 1);
         // SAFETY: `claim` gives each span at least one record.
         unsafe { self.records.get_unchecked(index) }
@@ -177,7 +177,7 @@ pub fn claim(length: usize, stride: usize, slots: usize, uses_mprotect: bool) ->
             start: AtomicUsize::new(start),
             end: AtomicUsize::new(start),
             stride,
-            slots_per_page: (PAGE << FRACTION_BITS).checked_div(stride).map_or(0, |fraction| fraction + 1),
+            slots_per_page: (page_size() << FRACTION_BITS).checked_div(stride).map_or(0, |fraction| fraction + 1),
             uses_mprotect,
             records: (0..slots.max(1)).map(|_| Record::default()).collect(),
             remaining: AtomicUsize::new(0),
@@ -194,7 +194,7 @@ pub fn claim(length: usize, stride: usize, slots: usize, uses_mprotect: bool) ->
 /// The top of the list for spans of one shape, under a count of changes that keeps a stale value from comparing equal.
 fn unused(stride: usize, uses_mprotect: bool) -> &'static AtomicUsize {
     static LISTS: [[AtomicUsize; 2]; super::small::MAX_PAGES + 2] = [const { [const { AtomicUsize::new(0) }; _] }; _];
-    &LISTS[stride / PAGE][usize::from(uses_mprotect)]
+    &LISTS[stride / page_size()][usize::from(uses_mprotect)]
 }
 
 fn recounted(top: usize, span: usize) -> usize {

@@ -22,7 +22,7 @@ use core::ops::Range;
 use seamsan_platform::sys;
 
 use crate::classes::{self, CLASSES, MIN_SLOT, REDZONE, class_of};
-use crate::layout::{PAGE, page_ceil, page_floor};
+use crate::layout::{MIN_PAGE, page_ceil, page_floor};
 use crate::{Allocation, Birth, Block, Damage, Family, StackId};
 pub use cache::Cache;
 use marking::{Marking, with_marking};
@@ -255,7 +255,7 @@ fn vacate(slot: Slot, freed: Record, keeps: bool) {
 
 #[cold]
 fn drop_inner_pages(slot: Slot) {
-    let inner = page_ceil(slot.start() + PAGE)..page_floor(slot.end() - 2 * REDZONE);
+    let inner = page_ceil(slot.start() + MIN_PAGE)..page_floor(slot.end() - 2 * REDZONE);
     // SAFETY: the block is freed and on no list yet; the pages with its poison and canary are left out.
     let _ = unsafe { sys::advise(inner, libc::MADV_DONTNEED) };
 }

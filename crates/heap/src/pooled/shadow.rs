@@ -8,7 +8,7 @@ use super::{Marking, REDZONE, Slot, marking, shared};
 use crate::Region;
 use crate::block::CANARY;
 use crate::classes::{CLASSES, TABLE_SIZE};
-use crate::layout::{PAGE, POOLED, SHADOW, page_ceil, page_floor};
+use crate::layout::{MIN_PAGE, POOLED, SHADOW, page_ceil, page_floor};
 
 pub const SHIFT: u32 = 3;
 /// What is added to a shifted address to find its shadow.
@@ -90,7 +90,7 @@ unsafe fn mark_long(start: usize, length: usize, unchanged: usize, size: usize, 
     // SAFETY: as the caller promised.
     let fill = |range: Range<usize>, byte| unsafe { ((start + range.start) as *mut u8).write_bytes(byte, range.len()) };
     fill((unchanged >> SHIFT).min(clear)..clear, 0);
-    fill(clear..length.min((size + PAGE) >> SHIFT), CANARY);
+    fill(clear..length.min((size + MIN_PAGE) >> SHIFT), CANARY);
     fill(length - 1..length, CANARY);
 }
 

@@ -11,11 +11,11 @@ use seamsan_platform::arch::{CACHE_LINE, prefetch};
 use super::REDZONE;
 use super::record::Record;
 use crate::classes::{CLASSES, Class, RANGE_BITS, SMALL_COUNT, TABLE_SIZE};
-use crate::layout::{PAGE, POOLED};
+use crate::layout::{MIN_PAGE, POOLED};
 use crate::{Block, Family, MAX_EPOCH, Marks, Region, touched};
 
 /// Huge pages would make the untouched parts of larger slots resident. The canaries touch half of a slot of this size.
-const MAX_DENSE_SLOT: usize = 4 * PAGE;
+const MAX_DENSE_SLOT: usize = 4 * MIN_PAGE;
 
 /// How many slots share a word of the bitmap.
 pub(super) const GROUP: u32 = 64;

@@ -53,8 +53,8 @@ fn checksum(slot: Slot, mut read: impl FnMut(usize) -> Pair) -> u64 {
 
 #[inline(always)]
 fn tag_of(slot: Slot) -> u64 {
-    let hash = (slot.start() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - FREE_TAG_BITS);
-    TAG_MARK | hash << TAG_SHIFT
+    let hash = (slot.start() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> FREE_TAG_BITS.leading_zeros();
+    TAG_MARK | hash & FREE_TAG_BITS
 }
 
 #[inline(always)]
@@ -101,7 +101,7 @@ impl Tagged {
 
     /// The one that a value was read from, if the value is a tagged pointer or lies up to `reach` from one.
     pub fn source_of(value: usize, reach: usize) -> Option<Self> {
-        if value as u64 >> (TAG_SHIFT + FREE_TAG_BITS) != TAG_MARK >> (TAG_SHIFT + FREE_TAG_BITS) {
+        if value as u64 & TAG_MASK & !FREE_TAG_BITS != TAG_MARK {
             return None;
         }
         let plain = |word: usize| word & !TAG_MASK as usize;

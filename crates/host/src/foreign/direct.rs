@@ -3,7 +3,8 @@
 use alloc::boxed::Box;
 use core::sync::atomic::AtomicU32;
 
-use seamsan_platform::arch::{HeldCall, Hook};
+use seamsan_platform::arch::HeldCall;
+use seamsan_platform::hooks::Hook;
 use seamsan_wire::foreign::{Interface, Slot, Test, View};
 
 use super::Call;
@@ -22,7 +23,7 @@ fn before(call: &mut HeldCall, function: usize) -> usize {
     let Some(plan) = Memo(unsafe { super::data_of(call) }).get() else { return function };
     plan.look(call.caller(), |slot| match slot {
         Slot::Call => Some(0),
-        Slot::Argument { register, .. } => call.arguments.get(register?).map(|&value| value as u64),
+        Slot::Argument { register, .. } => call.register(register?).map(|value| value as u64),
         Slot::Result | Slot::CallbackArgument(_) => None,
     });
     plan.target(function)

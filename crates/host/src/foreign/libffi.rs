@@ -3,7 +3,8 @@
 use alloc::{string::String, vec::Vec};
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use seamsan_platform::arch::{Caller, HeldCall, Hook};
+use seamsan_platform::arch::{Caller, HeldCall, LIBFFI_CONVENTION};
+use seamsan_platform::hooks::Hook;
 use seamsan_platform::memory::{peek, read_array};
 use seamsan_process::modules::{self, Module};
 use seamsan_process::tables::Table;
@@ -23,8 +24,6 @@ const RESULT_TYPE: usize = 16;
 const ALIGNMENT: usize = 8;
 const CODE: usize = 10;
 const ELEMENTS: usize = 16;
-/// `FFI_DEFAULT_ABI`. A program may ask for another.
-const USUAL_CONVENTION: u32 = 2;
 /// Interfaces describe the fields of a structure only as far as its registers depend on them.
 const MAX_DESCRIBED: usize = 16;
 
@@ -93,7 +92,7 @@ impl Cif {
     }
 
     fn signature(self) -> Option<Signature> {
-        let is_usual = u32::from_ne_bytes(read_array(self.0)) == USUAL_CONVENTION;
+        let is_usual = u32::from_ne_bytes(read_array(self.0)) == LIBFFI_CONVENTION;
         is_usual.then(|| Signature::new(self.argument_types().map(type_at), type_at(peek(self.0 + RESULT_TYPE))))
     }
 }

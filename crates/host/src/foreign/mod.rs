@@ -14,7 +14,8 @@ mod plan;
 
 use alloc::{boxed::Box, vec::Vec};
 
-use seamsan_platform::arch::{Hook, Hooked};
+use seamsan_platform::hooks::{Hook, Hooked};
+
 use seamsan_process::modules;
 pub use seamsan_wire::foreign::*;
 

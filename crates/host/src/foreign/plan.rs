@@ -5,7 +5,8 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use seamsan_checks::{incidents, thread};
-use seamsan_platform::arch::{ADDRESS_LIMIT, Caller, HeldCall, Hook};
+use seamsan_platform::arch::{ADDRESS_LIMIT, Caller, HeldCall};
+use seamsan_platform::hooks::Hook;
 use seamsan_process::run;
 use seamsan_process::runtimes::FRAMES;
 use seamsan_process::stacks::{self, Path, Reach};

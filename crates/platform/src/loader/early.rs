@@ -6,9 +6,9 @@
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::LinkMap;
+use crate::arch::{RELATIVE_RELOCATION, SYMBOL_RELOCATIONS, barrier, has_thread_word, own_header_and_dynamic};
 use crate::memory::{peek, read_array};
 use crate::sys::{self, page_floor};
-use crate::x86_64::{RELATIVE_RELOCATION, SYMBOL_RELOCATIONS, barrier, has_thread_word, own_header_and_dynamic};
 
 /// Whether the loader has yet to come to this library. The process has one thread then.
 #[inline(always)]

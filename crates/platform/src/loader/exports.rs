@@ -266,6 +266,6 @@ impl Symbol {
             return self.range().start;
         }
         // SAFETY: the symbol's type says that it is a resolver.
-        unsafe { crate::x86_64::call_resolver(self.range().start) }
+        unsafe { crate::arch::call_resolver(self.range().start) }
     }
 }

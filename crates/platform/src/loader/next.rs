@@ -6,8 +6,8 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use once_cell::race::OnceBox;
 
 use super::{LinkMap, Symbol, early};
+use crate::arch::call_address;
 use crate::os;
-use crate::x86_64::call_address;
 
 /// The next definition of a function, looked up at its first use.
 pub struct Next {

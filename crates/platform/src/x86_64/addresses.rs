@@ -1,6 +1,8 @@
 //! Pages and addresses.
 
-pub const PAGE: usize = 4096;
+/// Pages have one size here.
+pub const MIN_PAGE: usize = 4096;
+pub const MAX_PAGE: usize = MIN_PAGE;
 /// Also what one page table reaches.
 pub const HUGE_PAGE: usize = 2 << 20;
 pub const CACHE_LINE: usize = 64;
@@ -20,8 +22,13 @@ pub const HEAP_START: usize = 0x4400_0000_0000;
 pub const POISON_BITS: usize = 0xFFFF_8000_0000_0000;
 /// With the top bit set and the next one clear, a word is no address on any processor. Following it faults too.
 pub const TAG_MARK: u64 = 1 << 63;
-/// How many bits of a tag, from [`TAG_SHIFT`] up, that leaves free.
-pub const FREE_TAG_BITS: u32 = 14;
+/// The bits of a tag that this leaves free.
+pub const FREE_TAG_BITS: u64 = 0x3FFF << TAG_SHIFT;
+
+#[inline(always)]
+pub fn page_size() -> usize {
+    MIN_PAGE
+}
 
 /// Whether the processor takes a word for an address, mapped or not.
 pub const fn is_canonical(address: u64) -> bool {

@@ -2,8 +2,12 @@
 
 use core::arch::asm;
 
+use super::call_address;
+
 /// How a seccomp filter knows this architecture.
 pub const AUDIT_ARCH: u32 = 0xC000_003E;
+/// libffi's `FFI_DEFAULT_ABI`.
+pub const LIBFFI_CONVENTION: u32 = 2;
 
 /// Returns what the kernel does.
 ///
@@ -27,28 +31,13 @@ pub unsafe fn system_call<const N: usize>(number: i64, arguments: [usize; N]) ->
     result
 }
 
-/// Calls a C function with up to six integer or pointer arguments.
+/// Calls a function whose result is too large for registers, and goes to `result`.
 ///
 /// # Safety
-/// The address must be that of a function which expects these arguments and does not unwind.
-#[inline(always)]
-pub unsafe fn call_address<const N: usize>(address: usize, arguments: [usize; N]) -> usize {
-    let at = |index: usize| arguments.get(index).copied().unwrap_or(0);
-    // SAFETY: as the caller promised. In this calling convention a function ignores further arguments.
-    unsafe {
-        if N == 0 {
-            return core::mem::transmute::<usize, extern "C" fn() -> usize>(address)();
-        }
-        if N <= 3 {
-            return core::mem::transmute::<usize, extern "C" fn(usize, usize, usize) -> usize>(address)(
-                at(0),
-                at(1),
-                at(2),
-            );
-        }
-        type Function = extern "C" fn(usize, usize, usize, usize, usize, usize) -> usize;
-        core::mem::transmute::<usize, Function>(address)(at(0), at(1), at(2), at(3), at(4), at(5))
-    }
+/// As for [`call_address`].
+pub unsafe fn call_with_result(address: usize, result: usize, [a, b, c, d, e]: [usize; 5]) {
+    // SAFETY: as the caller promised.
+    unsafe { call_address(address, [result, a, b, c, d, e]) };
 }
 
 /// The function that an IFUNC resolver chooses.
@@ -64,14 +53,6 @@ pub unsafe fn call_resolver(address: usize) -> usize {
 pub fn trap() {
     // SAFETY: the instruction only raises a signal.
     unsafe { asm!("int3") };
-}
-
-/// Makes the compiler hold an address itself at this point, and not just what it can be computed from.
-#[inline(always)]
-pub fn held(mut address: usize) -> usize {
-    // SAFETY: there is no instruction.
-    unsafe { asm!("/* {} */", inout(reg) address, options(nostack, preserves_flags)) };
-    address
 }
 
 #[inline(always)]

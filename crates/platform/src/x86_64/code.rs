@@ -20,6 +20,10 @@ pub fn jump_to(target: usize) -> Vec<u8> {
     [&JUMP[..], &target.to_ne_bytes()].concat()
 }
 
+/// The processor keeps its caches of instructions in step by itself.
+#[inline(always)]
+pub fn code_written(_range: core::ops::Range<usize>) {}
+
 /// The word through which the instruction before a return address calls another module's function by its name.
 /// Nothing is read but near the return address, and where `is_mapped` allows.
 pub fn slot_of_call(
@@ -53,13 +57,6 @@ pub fn own_header_and_dynamic() -> (usize, usize) {
     // SAFETY: it only computes two addresses.
     unsafe { asm!("lea {}, [rip + __ehdr_start]", "lea {}, [rip + _DYNAMIC]", out(reg) header, out(reg) dynamic) };
     (header, dynamic)
-}
-
-/// Keeps the compiler from moving any read across this point, even of what it takes for a constant.
-#[inline(always)]
-pub fn barrier() {
-    // SAFETY: there is no instruction.
-    unsafe { asm!("") };
 }
 
 /// The first instruction in some code, which lies at `start`, that takes an address relative to its own.

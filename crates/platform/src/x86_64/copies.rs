@@ -2,7 +2,7 @@
 
 use libc::{REG_RIP, REG_RSP};
 
-use super::{Cursor, SignalFrame, peek};
+use super::{Cursor, Position, SignalFrame, peek};
 
 /// How far apart a module and its copy may lie.
 pub const JUMP_REACH: usize = i32::MAX as usize;
@@ -31,6 +31,11 @@ pub fn near_jump_at(address: usize) -> Option<(usize, usize)> {
     };
     let [0xE9, distance @ ..] = read(from) else { return None };
     Some((from, (from + NEAR_JUMP_LENGTH).wrapping_add_signed(i32::from_le_bytes(distance) as isize)))
+}
+
+/// A word of a copy that holds a distance, once what it leads to lies further away.
+pub fn relocated(word: u32, distance: usize) -> u32 {
+    word.wrapping_add(distance as u32)
 }
 
 /// How far below the program's stack pointer a probe's slow path makes its call.
@@ -105,13 +110,6 @@ macro_rules! access_verifier {
             )
         }
     };
-}
-
-/// Where a thread stands.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Position {
-    pub pc: usize,
-    pub sp: usize,
 }
 
 impl SignalFrame {

@@ -1,9 +1,11 @@
 //! Where a call stands on the stack.
 
-use super::peek;
+use super::{Caller, peek};
 
 /// A leaf function may use this much below its stack pointer.
 pub const RED_ZONE: usize = 128;
+/// A call pushes it, before the function makes its frame.
+pub const IS_RETURN_ADDRESS_ON_TOP: bool = true;
 
 /// The registers that unwinding needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,12 +17,10 @@ pub struct Cursor {
     pub fp: usize,
 }
 
-/// What a hook's entry shim passes on: the stack and frame pointers as the call left them.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Caller {
-    pub sp: usize,
-    pub fp: usize,
+/// Return addresses have no signatures here.
+#[inline(always)]
+pub fn unsigned(address: usize) -> usize {
+    address
 }
 
 impl Caller {
@@ -32,6 +32,11 @@ impl Caller {
 }
 
 impl Cursor {
+    #[inline(always)]
+    pub const fn new(pc: usize, sp: usize, fp: usize) -> Self {
+        Self { pc, sp, fp }
+    }
+
     /// The caller of a function that was interrupted at its first instruction.
     pub fn caller_at_entry(self) -> Self {
         Caller { sp: self.sp, fp: self.fp }.cursor()

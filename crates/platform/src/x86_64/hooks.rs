@@ -3,28 +3,10 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::{HeldCall, jump_to};
+use super::jump_to;
+use crate::hooks::{Hook, Hooked, enter, leave};
 
 const MOVE_TO_R10: [u8; 2] = [0x49, 0xBA];
-
-pub struct Hook {
-    /// It is given the function that was called, and returns the one to go on with.
-    pub enter: fn(&mut HeldCall, usize) -> usize,
-    /// With this, the function must take at most [`Hook::STACK_ARGUMENTS`] words on the stack. It is skipped if `enter` has set the call's spare
-    /// word to zero, and by an exception or a `longjmp`.
-    pub leave: Option<fn(&mut HeldCall)>,
-}
-
-impl Hook {
-    pub const STACK_ARGUMENTS: usize = 8;
-}
-
-pub struct Hooked {
-    pub hook: &'static Hook,
-    pub function: usize,
-    /// What the call's spare word starts as.
-    pub address: usize,
-}
 
 impl Hooked {
     /// Code that can be called in the function's place. No C function expects anything in r10.
@@ -54,25 +36,7 @@ pub fn bypass_for_direct_calls_in(callers: &Range<usize>, function: usize) -> Ve
     [&in_range[..], &[SKIP_IF_NOT_BELOW, if_direct.len() as u8], &if_direct].concat()
 }
 
-#[repr(C)]
-struct Next {
-    function: usize,
-    has_leave: usize,
-}
-
-extern "C" fn enter(call: &mut HeldCall, hooked: &Hooked) -> Next {
-    call.spare = hooked.address;
-    let function = (hooked.hook.enter)(call, hooked.function);
-    Next { function, has_leave: (hooked.hook.leave.is_some() && call.spare != 0).into() }
-}
-
-extern "C" fn leave(call: &mut HeldCall, hooked: &Hooked) {
-    if let Some(leave) = hooked.hook.leave {
-        leave(call);
-    }
-}
-
-/// Its frame holds the floating-point arguments, the [`Hooked`] at 128, and the [`HeldCall`] at 144.
+/// Its frame holds the floating-point arguments, the [`Hooked`] at 128, and the call at 144.
 #[unsafe(naked)]
 unsafe extern "C" fn run_hook() {
     core::arch::naked_asm!(

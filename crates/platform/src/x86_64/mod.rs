@@ -1,19 +1,4 @@
-//! What the library needs of a processor. Other code knows this module as `arch`, and a port gives the same names.
-//!
-//! | File | What it provides |
-//! |---|---|
-//! | `addresses` | the sizes of pages, the limit of addresses, where the heap goes, and words that fault when followed |
-//! | `probes` | reads and writes that the fault handler can make fail |
-//! | `calls` | system calls, calls by address, and a change of stack |
-//! | `frames` | the registers that unwinding needs |
-//! | `signal_frame` | what the kernel saves for a handler |
-//! | `blocked_call` | a system call that another thread waits in |
-//! | `threads` | the thread pointer, and one word for each thread |
-//! | `pairs` | vector instructions on two words |
-//! | `code` | jumps, calls and relocations, as bytes |
-//! | `copies` | jumps into instrumented code, and its calls of the library |
-//! | `hooks` | stubs that put a hook before any function |
-//! | `shims` | macros for entry points in assembly |
+//! What the library needs of an x86-64 processor. The crate's own documentation says what each file provides.
 
 mod addresses;
 mod blocked_call;
@@ -28,6 +13,7 @@ mod shims;
 mod signal_frame;
 mod threads;
 
+pub use crate::shared::*;
 pub use addresses::*;
 pub use blocked_call::*;
 pub use calls::*;

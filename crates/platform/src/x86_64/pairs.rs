@@ -66,28 +66,3 @@ pub fn prefetch(address: usize) {
     // SAFETY: every such processor has the instruction, and it never faults.
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_words_that_look_like_pointers_are_tagged() {
-        const TAG: u64 = 0x8123 << 48;
-        for (word, is_pointer) in [
-            (0x7FFF_0000_1000, true),
-            (0x40_0000, true),
-            (0x4F_FFFF, true),
-            (0x50_0000, false),
-            (0x3F_FFFF, false),
-            (0x1_0040_0000, false),
-            (0xFFFF_FFFF_0040_0000, false),
-            (0x4000, false),
-            (0, false),
-            (1.5f64.to_bits(), false),
-        ] {
-            let tagged = Pair::new(7, word).with_tagged_pointers(TAG, 0x40_0000, 0x10_0000);
-            assert_eq!([tagged.first(), tagged.swapped().first()], [7, if is_pointer { word | TAG } else { word }]);
-        }
-    }
-}

@@ -1,7 +1,7 @@
 //! Entry points in assembly. They show a hook its caller's registers, and keep Rust frames off the stack of a call
 //! that may be unwound by an exception or a thread's cancellation.
 
-use super::Caller;
+use super::{Caller, SavedRegisters};
 
 /// Defines `$name`, which jumps to `$target` with a [`Caller`] as one more argument after its own `$count`.
 #[macro_export]
@@ -73,6 +73,19 @@ impl HeldCall {
     pub fn caller(&self) -> Caller {
         Caller { sp: &raw const self.return_address as usize, fp: self.fp }
     }
+
+    /// One of the registers that pass integers.
+    pub fn register(&self, index: usize) -> Option<usize> {
+        self.arguments.get(index).copied()
+    }
+
+    /// Where a result goes that is too large for registers.
+    pub fn result_place(&self) -> usize {
+        self.arguments[0]
+    }
+
+    /// For a handler's call. The kernel gives all three, whatever the action's flags say.
+    pub fn complete_signal_arguments(&mut self) {}
 
     pub fn seventh_argument(&self) -> usize {
         super::peek(self.caller().sp + 8)
@@ -220,19 +233,9 @@ macro_rules! around {
     };
 }
 
-/// The registers that a call preserves, which may hold the program's pointers, as [`saving_registers`] has pushed them.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct SavedRegisters(usize);
-
 impl SavedRegisters {
-    /// From here up, the stack has them and then the program's frames.
-    pub fn start(self) -> usize {
-        self.0
-    }
-
     pub fn caller(self) -> Caller {
-        Caller { sp: self.0 + 48, fp: super::peek(self.0 + 40) }
+        Caller { sp: self.start() + 48, fp: super::peek(self.start() + 40) }
     }
 }
 
@@ -284,16 +287,8 @@ macro_rules! with_listed_arguments {
     };
 }
 
-/// A result for the caller, or the address of a function to jump to with the same arguments.
-#[repr(C)]
-pub struct Outcome {
-    pub result: usize,
-    /// Zero for none.
-    pub jump: usize,
-}
-
 /// Defines `$name` for a function of up to three arguments. `$decide` is given the first two and the [`Caller`], and
-/// returns an [`Outcome`].
+/// returns an [`Outcome`](super::Outcome).
 #[macro_export]
 macro_rules! returning_or_jumping {
     ($(#[$attribute:meta])* fn $name:ident => $decide:expr) => {

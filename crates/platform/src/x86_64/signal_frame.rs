@@ -3,13 +3,15 @@
 use core::mem::offset_of;
 use core::ops::Range;
 
-use libc::{REG_RBP, REG_RIP, REG_RSP, siginfo_t, ucontext_t};
+use libc::{REG_RBP, REG_RIP, REG_RSP, ucontext_t};
 
 use super::probes::probe_at;
-use super::{Cursor, peek};
+use super::{Cursor, SignalFrame, peek};
 
-/// The kernel puts a signal's `siginfo_t` this far behind its `ucontext_t`.
-const INFO_OFFSET: usize = 304;
+/// From a signal's `ucontext_t` to its `siginfo_t`.
+pub(crate) const INFO_OFFSET: isize = 304;
+/// From the stack pointer with which a handler returns to its `ucontext_t`.
+pub const CONTEXT_OFFSET: usize = 0;
 const REGISTERS: usize = offset_of!(ucontext_t, uc_mcontext);
 const SAVED_REGISTERS: usize = 23;
 /// They come first.
@@ -25,6 +27,11 @@ const BY_NUMBER: [i32; GENERAL_REGISTERS] = {
 /// Says that an action names the code to which its handler returns.
 pub const SA_RESTORER: i32 = 0x0400_0000;
 pub const LONGEST_INSTRUCTION: usize = 15;
+
+/// Whether a handler returns to an address of which no unwind table says so.
+pub fn is_signal_return(_address: usize) -> bool {
+    false
+}
 
 impl Cursor {
     /// The frame that a signal interrupted, from the address of its `ucontext_t`.
@@ -51,45 +58,26 @@ pub fn saved_registers(context: usize) -> [Range<usize>; 2] {
     [general, vectors..vectors + 16 * 16]
 }
 
-/// A signal that this thread is handling.
-#[derive(Clone, Copy)]
-pub struct SignalFrame(*mut ucontext_t);
-
 impl SignalFrame {
-    /// Whether a handler's arguments are the kernel's. Another handler may pass a signal on with made-up ones.
-    pub fn is_genuine(info: usize, context: usize) -> bool {
-        info == context.wrapping_add(INFO_OFFSET)
-    }
-
-    /// # Safety
-    /// The kernel must have given this context to a handler on this thread, which must not return while it is used.
-    pub unsafe fn new(context: usize) -> Self {
-        Self(context as *mut _)
-    }
-
-    pub fn context(self) -> usize {
-        self.0 as usize
-    }
-
-    pub fn info(&self) -> &siginfo_t {
-        // SAFETY: it is part of the frame, and nothing writes to it.
-        unsafe { &*self.0.byte_add(INFO_OFFSET).cast() }
-    }
-
     pub(super) fn register(self, number: i32) -> usize {
         // SAFETY: `new` was promised the frame.
-        unsafe { (*self.0).uc_mcontext.gregs[number as usize] as usize }
+        unsafe { (*(self.context() as *mut ucontext_t)).uc_mcontext.gregs[number as usize] as usize }
     }
 
     /// # Safety
     /// The interrupted code must be able to go on with this value.
     pub(super) unsafe fn set_register(self, number: i32, value: usize) {
         // SAFETY: `new` was promised the frame.
-        unsafe { (*self.0).uc_mcontext.gregs[number as usize] = value as i64 };
+        unsafe { (*(self.context() as *mut ucontext_t)).uc_mcontext.gregs[number as usize] = value as i64 };
     }
 
     pub fn pc(self) -> usize {
         self.register(REG_RIP)
+    }
+
+    /// Where the thread went, if its last instruction was a return.
+    pub fn last_return_address(self) -> usize {
+        peek(self.register(REG_RSP).wrapping_sub(size_of::<usize>()))
     }
 
     /// As the kernel orders them.
@@ -108,16 +96,6 @@ impl SignalFrame {
         // SAFETY: as the caller promised.
         (0..GENERAL_REGISTERS as i32)
             .for_each(|number| unsafe { self.set_register(number, change(self.register(number))) });
-    }
-
-    /// The mask that the thread gets back when the handler returns.
-    pub fn mask(self) -> u64 {
-        peek(self.context() + offset_of!(ucontext_t, uc_sigmask)) as u64
-    }
-
-    pub fn set_mask(self, mask: u64) {
-        // SAFETY: `new` was promised the frame. The kernel's set is the first word of the C library's.
-        unsafe { *(&raw mut (*self.0).uc_sigmask).cast() = mask };
     }
 
     /// Whether the fault is that of a word which is no address, for which the processor names none.
@@ -148,7 +126,7 @@ impl SignalFrame {
     pub unsafe fn resume(self) -> ! {
         // SAFETY: this is what the handler's own return would do.
         unsafe {
-            core::arch::asm!("mov rsp, {}", "syscall", in(reg) self.0, in("rax") libc::SYS_rt_sigreturn, options(noreturn))
+            core::arch::asm!("mov rsp, {}", "syscall", in(reg) self.context(), in("rax") libc::SYS_rt_sigreturn, options(noreturn))
         }
     }
 }

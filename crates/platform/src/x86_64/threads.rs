@@ -24,7 +24,7 @@ pub fn thread_word() -> usize {
 }
 
 /// # Safety
-/// [`has_thread_word`] must be true, and the value what the word's readers expect.
+/// [`super::has_thread_word`] must be true, and the value what the word's readers expect.
 pub unsafe fn set_thread_word(word: usize) {
     // SAFETY: the word is this thread's own.
     unsafe {
@@ -38,21 +38,8 @@ pub fn countdown_offset() -> isize {
     block_offset() + 24
 }
 
-pub fn countdown() -> &'static core::sync::atomic::AtomicIsize {
-    // SAFETY: the word lies in this thread's block of the library's variables, and nothing else has it.
-    unsafe {
-        core::sync::atomic::AtomicIsize::from_ptr(thread_pointer().wrapping_add_signed(countdown_offset()) as *mut isize)
-    }
-}
-
-/// False until the loader has relocated this library.
 #[inline(always)]
-pub fn has_thread_word() -> bool {
-    block_offset() != 0
-}
-
-#[inline(always)]
-fn block_offset() -> isize {
+pub(crate) fn block_offset() -> isize {
     let offset: isize;
     // SAFETY: the word is this library's own.
     unsafe {
@@ -74,7 +61,8 @@ pub fn thread_pointer() -> usize {
 /// What control blocks are aligned to.
 pub const CONTROL_BLOCK_ALIGN: usize = 64;
 
-/// glibc's control block points to itself twice.
-pub fn is_control_block(address: usize) -> bool {
-    super::peek(address) == address && super::peek(address + 16) == address
+/// If a mapping is a stack of glibc's, where its record of the thread starts. That lies on top, and points to itself twice.
+pub fn thread_record_in(stack: &core::ops::Range<usize>) -> Option<usize> {
+    let is_control_block = |&address: &usize| super::peek(address) == address && super::peek(address + 16) == address;
+    (stack.end - super::MIN_PAGE..stack.end - CONTROL_BLOCK_ALIGN).step_by(CONTROL_BLOCK_ALIGN).find(is_control_block)
 }

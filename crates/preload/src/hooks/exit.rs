@@ -100,7 +100,7 @@ fn check(status: c_int, live_stack: usize, cursor: Cursor, abrupt: bool) {
 
 /// The last checks of a child of `clone` whose function has returned, so that its stack holds nothing.
 pub fn check_cloned_child(status: c_int, stack_top: usize) {
-    let cursor = Cursor { pc: check_cloned_child as *const () as usize, sp: stack_top, fp: 0 };
+    let cursor = Cursor::new(check_cloned_child as *const () as usize, stack_top, 0);
     // The program chose the size of that stack for its own needs.
     start::thread().signals.stack.on_own(&mut || check(status, stack_top, cursor, true));
 }

@@ -6,7 +6,7 @@ use seamsan_checks::allocator::{Call, is_ours};
 use seamsan_checks::families::MALLOC;
 use seamsan_checks::mode::DEFAULT_ALIGN;
 use seamsan_checks::production::{self, unsampled};
-use seamsan_heap::layout::PAGE;
+use seamsan_heap::layout::page_size;
 use seamsan_platform::arch::Caller;
 use seamsan_platform::os;
 
@@ -128,11 +128,11 @@ extern "C" fn on_posix_memalign(result: &mut usize, align: usize, size: usize, c
 }
 
 extern "C" fn on_valloc(size: usize, caller: Caller) -> usize {
-    on_memalign(PAGE, size, caller)
+    on_memalign(page_size(), size, caller)
 }
 
 extern "C" fn on_pvalloc(size: usize, caller: Caller) -> usize {
-    on_memalign(PAGE, size.max(1).checked_next_multiple_of(PAGE).unwrap_or(usize::MAX), caller)
+    on_memalign(page_size(), size.max(1).checked_next_multiple_of(page_size()).unwrap_or(usize::MAX), caller)
 }
 
 /// A freed block still answers, so that the free which usually follows is what gets reported.

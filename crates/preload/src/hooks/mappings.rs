@@ -5,7 +5,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use seamsan_checks::{instrumenting, mappings, thread};
-use seamsan_heap::layout::{PAGE, page_ceil};
+use seamsan_heap::layout::{page_ceil, page_size};
 use seamsan_platform::arch::{ADDRESS_LIMIT, Caller, HeldCall};
 use seamsan_platform::next;
 use seamsan_process::modules::{self, Whose};
@@ -27,7 +27,7 @@ extern "C" fn on_munmap(start: usize, length: usize, caller: Caller) -> usize {
     let (next, range) = (next!(munmap), pages(start, length));
     // This relocates the library, if the call is that early.
     next.address();
-    let is_done = start.is_multiple_of(PAGE) && !range.is_empty() && mappings::unmap(caller, range);
+    let is_done = start.is_multiple_of(page_size()) && !range.is_empty() && mappings::unmap(caller, range);
     // SAFETY: the program's own call is passed on.
     if is_done { 0 } else { unsafe { next.call([start, length]) } }
 }

@@ -5,7 +5,7 @@ use core::ffi::c_int;
 use seamsan_checks::signals::handlers;
 use seamsan_checks::signals::{self, WATCHED, mask};
 use seamsan_checks::{endings, life};
-use seamsan_heap::layout::PAGE;
+use seamsan_heap::layout::page_size;
 use seamsan_platform::loader::next::Next;
 use seamsan_platform::signals::{Action, NEVER_BLOCKED, change_kernel_mask};
 use seamsan_platform::{holding, next, original, os, sys};
@@ -219,7 +219,7 @@ holding!(#[unsafe(no_mangle)] pub fn pthread_create => |_| {
 extern "C" fn create_heir(thread: usize, attributes: usize, routine: usize, argument: usize) -> c_int {
     // SAFETY: the page is new, and only a thread that was created uses it. The program's own call is passed on.
     unsafe {
-        let Ok(page) = sys::map(PAGE, sys::READ_WRITE) else {
+        let Ok(page) = sys::map(page_size(), sys::READ_WRITE) else {
             return next!(pthread_create).call([thread, attributes, routine, argument]) as c_int;
         };
         (page as *mut Inheritance).write(Inheritance { routine, argument });
@@ -227,7 +227,7 @@ extern "C" fn create_heir(thread: usize, attributes: usize, routine: usize, argu
         let result = next!(pthread_create).call([thread, attributes, start_heir as *const () as usize, page]) as c_int;
         change_kernel_mask(libc::SIG_SETMASK, mask);
         if result != 0 {
-            sys::unmap(page..page + PAGE);
+            sys::unmap(page..page + page_size());
         }
         result
     }
@@ -240,6 +240,6 @@ holding!(fn start_heir => |call| {
     call.arguments[0] = argument;
     start::thread();
     // SAFETY: as above.
-    unsafe { sys::unmap(page..page + PAGE) };
+    unsafe { sys::unmap(page..page + page_size()) };
     routine
 });

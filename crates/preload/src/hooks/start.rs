@@ -40,6 +40,12 @@ fn start() {
 
 #[inline(never)]
 fn start_relocated() {
+    if !layout::fits() {
+        os::write_error(
+            b"seamsan: its heap needs a kernel with addresses of at least 47 bits, and this one has fewer\n",
+        );
+        os::exit(125);
+    }
     if layout::is_taken() {
         os::write_error(
             b"seamsan: something else, perhaps a sanitizer, has mapped the addresses that its heap needs\n",

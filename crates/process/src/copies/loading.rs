@@ -8,7 +8,7 @@ use core::sync::atomic::{
 
 use seamsan_heap::layout::{POOLED, page_ceil, page_floor};
 use seamsan_heap::pooled::shadow;
-use seamsan_platform::memory::read_array;
+use seamsan_platform::memory::{code_written, read_array};
 use seamsan_platform::os::{self, Descriptor};
 use seamsan_platform::{arch, sys};
 use seamsan_wire::image::{Constant, GeneratedCode, Image, Patch, Relocation, cell_offset};
@@ -94,6 +94,7 @@ impl Copy {
             filled = cold.end;
         }
         self.relocate(verifier);
+        code_written(self.code.clone());
         // SAFETY: nothing writes to the copy any more, and the file's code is not read again.
         unsafe {
             if file.is_some() {
@@ -118,12 +119,12 @@ impl Copy {
         let bias = self.text.start - self.image.text.start as usize;
         for relocation in self.table(&self.image.relocations).iter() {
             let (position, addend) = match relocation {
-                Relocation::Module(position) => (position, bias.wrapping_sub(self.code.start) as u32),
-                Relocation::Countdown(position) => (position, arch::countdown_offset() as u32),
+                Relocation::Module(position) => (position, bias.wrapping_sub(self.code.start)),
+                Relocation::Countdown(position) => (position, arch::countdown_offset() as usize),
             };
             let word = (self.code.start + position as usize) as *mut u32;
             // SAFETY: relocations lie in the code that was filled, which is still writable.
-            unsafe { word.write_unaligned(word.read_unaligned().wrapping_add(addend)) };
+            unsafe { word.write_unaligned(arch::relocated(word.read_unaligned(), addend)) };
         }
         let constants: [_; Constant::COUNT] = [
             (Constant::Verify, verifier),
@@ -133,6 +134,7 @@ impl Copy {
             (Constant::ShadowedStart, POOLED.start),
             (Constant::ShadowedEnd, POOLED.end),
             (Constant::ShadowOffset, shadow::OFFSET),
+            (Constant::Countdown, arch::countdown_offset() as usize),
         ];
         for (constant, value) in constants {
             // SAFETY: so do the constants.
@@ -146,7 +148,7 @@ impl Copy {
         })
     }
 
-    pub(super) fn write_patches(&self, bytes_at: impl Fn(usize, Patch) -> [u8; 5]) -> bool {
+    pub(super) fn write_patches<const N: usize>(&self, bytes_at: impl Fn(usize, Patch) -> [u8; N]) -> bool {
         let write = || {
             sys::prepare(self.text.clone(), true);
             for patch in self.patches() {
@@ -156,6 +158,7 @@ impl Copy {
                     unsafe { (place as *mut u8).write_volatile(byte) };
                 }
             }
+            code_written(self.text.clone());
         };
         // SAFETY: `prepare` has seen that this is the segment's protection.
         unsafe { os::unprotected(self.text.clone(), libc::PROT_READ | libc::PROT_EXEC, write) }

@@ -4,7 +4,7 @@ use alloc::collections::BTreeMap;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
-use seamsan_platform::arch::Cursor;
+use seamsan_platform::arch::{Cursor, is_signal_return};
 use seamsan_platform::lock::Lock;
 use seamsan_platform::memory::Live;
 use seamsan_stacks::cfi::{Entry, Section, Steps};
@@ -73,6 +73,9 @@ fn look_up(pc: usize) -> Rule {
 }
 
 fn work_out(pc: usize) -> Rule {
+    if is_signal_return(pc) {
+        return Rule::new(Step::Signal, Code::Internal);
+    }
     let address = pc.wrapping_sub(1);
     if let Some(step) = jit::step_at(address) {
         return Rule::new(step, Code::Generated);

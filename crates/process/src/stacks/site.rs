@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::hint::{cold_path, select_unpredictable};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use seamsan_platform::arch::{Caller, Cursor};
+use seamsan_platform::arch::{Caller, Cursor, IS_RETURN_ADDRESS_ON_TOP, unsigned};
 use seamsan_platform::memory::{Live, peek};
 use seamsan_policy::{Authors, Class};
 use seamsan_stacks::{Code, Key, Meaning, Path, Rule};
@@ -107,15 +107,16 @@ impl Frame for Cursor {
 /// It calls no function, and follows only frames of a fixed size that were met lately.
 #[derive(Clone, Copy)]
 struct QuickFrame {
-    /// Where the return address lies.
+    sp: usize,
+    /// Where the return address into it lies.
     place: usize,
     pc: usize,
 }
 
 impl QuickFrame {
     #[inline(always)]
-    fn at(place: usize) -> Self {
-        Self { place, pc: peek(place) }
+    fn new(sp: usize, place: usize) -> Self {
+        Self { sp, place, pc: unsigned(peek(place)) }
     }
 }
 
@@ -132,7 +133,8 @@ impl Frame for QuickFrame {
 
     #[inline(always)]
     fn caller(self, rule: Rule) -> Option<Self> {
-        Some(Self::at(self.place + rule.frame_size()))
+        let sp = self.sp + rule.frame_size();
+        Some(Self::new(sp, rule.return_place(sp)))
     }
 }
 
@@ -143,7 +145,8 @@ impl Origin {
         if recorder.may_be_initialising() {
             return None;
         }
-        let (mut hash, mut frame) = (SiteHash::new(Path::ROOT, self.token), QuickFrame::at(self.caller.sp));
+        let (mut hash, mut frame) =
+            (SiteHash::new(Path::ROOT, self.token), QuickFrame::new(self.caller.sp + 8, self.caller.sp));
         if SEEKS_OWN_FRAMES.load(Relaxed) {
             cold_path();
             self.walk(
@@ -158,7 +161,9 @@ impl Origin {
             let rule = frame.rule()?;
             hash = hash.with(frame.pc);
             // An engine's frame is taken again in place of its callers, which spares a branch that is hard to predict.
-            frame = QuickFrame::at(frame.place + select_unpredictable(rule.is(Code::Engine), 0, rule.frame_size()));
+            let sp = frame.sp + select_unpredictable(rule.is(Code::Engine), 0, rule.frame_size());
+            let stays = !IS_RETURN_ADDRESS_ON_TOP && rule.is(Code::Engine);
+            frame = QuickFrame::new(sp, if stays { frame.place } else { rule.return_place(sp) });
         }
         hash.with(frame.pc).busy_site()
     }

@@ -53,8 +53,8 @@ pub struct Unwound {
     pub landing_pads: Option<Vec<u32>>,
     /// From each address on, where the frame's top is. It is read only for a check of bounds.
     pub tops: Vec<(u32, Option<FrameTop>)>,
-    /// The lowest place of a saved register, counted from the frame's top.
-    pub saved: i32,
+    /// The return address and the saved registers next to it, counted from the frame's top.
+    pub saved: Range<i32>,
 }
 
 /// A register, and the distance from there.

@@ -10,12 +10,15 @@ use super::elf::File;
 use super::{Code, Unwound};
 use crate::{Options, arch};
 
+const WORD: i32 = size_of::<usize>() as i32;
+
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// In order. None if there is none.
 pub fn functions(file: &File, code: &Code, options: Options) -> Option<Vec<Unwound>> {
     let section = file.section_by_name(".eh_frame")?;
-    let table = EhFrame::new(section.data().ok()?, LittleEndian);
+    let mut table = EhFrame::new(section.data().ok()?, LittleEndian);
+    table.set_vendor(arch::VENDOR);
     let bases = BaseAddresses::default().set_eh_frame(section.address());
     let (mut entries, mut functions) = (table.entries(&bases), Vec::new());
     let mut context = UnwindContext::new();
@@ -45,7 +48,11 @@ pub fn functions(file: &File, code: &Code, options: Options) -> Option<Vec<Unwou
             && let Ok(mut rows) = entry.rows(&table, &bases, &mut context)
         {
             while let Ok(Some(row)) = rows.next_row() {
-                function.add_row(row.start_address().wrapping_sub(code.start) as u32, row);
+                function.add_row(
+                    row.start_address().wrapping_sub(code.start) as u32,
+                    row,
+                    entry.cie().return_address_register(),
+                );
             }
         }
         functions.push(function);
@@ -63,7 +70,7 @@ pub fn functions(file: &File, code: &Code, options: Options) -> Option<Vec<Unwou
 }
 
 impl Unwound {
-    fn add_row(&mut self, at: u32, row: &UnwindTableRow<usize>) {
+    fn add_row(&mut self, at: u32, row: &UnwindTableRow<usize>, link: gimli::Register) {
         let top = match *row.cfa() {
             CfaRule::RegisterAndOffset { register, offset } => arch::unwound(register).zip(offset.try_into().ok()),
             CfaRule::Expression(_) => None,
@@ -71,10 +78,16 @@ impl Unwound {
         if self.tops.last().is_none_or(|&(_, last)| last != top) {
             self.tops.push((at, top));
         }
-        for (_, rule) in row.registers() {
-            if let &RegisterRule::Offset(offset) = rule {
-                self.saved = self.saved.min(offset as i32);
-            }
+        let place = |rule: &RegisterRule<usize>| {
+            if let &RegisterRule::Offset(offset) = rule { Some(offset as i32) } else { None }
+        };
+        let Some(link) = row.register(link).as_ref().and_then(place) else { return };
+        // A compiler may put a local into a gap between saved registers.
+        let is_saved = |at: &i32| row.registers().any(|(_, rule)| place(rule) == Some(*at));
+        let last_saved = |step: i32| (0..).map(|count| link + count * step).take_while(is_saved).last().unwrap_or(link);
+        let saved = last_saved(-WORD)..last_saved(WORD) + WORD;
+        if saved.len() > self.saved.len() {
+            self.saved = saved;
         }
     }
 }

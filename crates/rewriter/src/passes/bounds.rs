@@ -5,7 +5,7 @@ use seamsan_wire::image::Base;
 use super::origins::{self, Origin};
 use super::{Context, Kind, Probe};
 use crate::Options;
-use crate::arch::{FRAME_POINTER, STACK_POINTER};
+use crate::arch::{FRAME_POINTER, SHARES_BASES_OF_GLOBALS, STACK_POINTER};
 use crate::memory::Region;
 use crate::variables::Frame;
 
@@ -27,6 +27,8 @@ pub fn probes(context: &Context, frame: &Frame, options: Options) -> Vec<Probe> 
             continue;
         };
         let kind = match origin {
+            // No variable lies at zero, so then only the first access tells which is meant.
+            Some(Origin::Module(_)) if SHARES_BASES_OF_GLOBALS => Some(Kind::Bounds { base: Base::Zero, origin: 0 }),
             Some(Origin::Module(origin)) => Some(Kind::Bounds { base: Base::Zero, origin }),
             Some(Origin::Frame(origin)) => base.map(|base| Kind::Bounds { base, origin }),
             None => (options.stack && access.region == Region::Unknown).then_some(Kind::Stack),
@@ -37,6 +39,7 @@ pub fn probes(context: &Context, frame: &Frame, options: Options) -> Vec<Probe> 
 }
 
 #[cfg(test)]
+#[cfg(target_arch = "x86_64")]
 mod tests {
     use super::*;
     use crate::testing;

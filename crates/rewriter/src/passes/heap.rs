@@ -12,7 +12,7 @@ use super::{Context, Kind, Member, Probe};
 use crate::Options;
 use crate::arch::{self, FRAME_POINTER, STACK_POINTER};
 use crate::instruction::{Effect, Instruction};
-use crate::memory::{Access, Region};
+use crate::memory::{Access, Address, Region};
 
 /// A check stands at most so many instructions before its first access. Flags seldom stay live for longer.
 const MAX_LEAD: usize = 8;
@@ -49,7 +49,9 @@ impl Group {
         let address = self.probe.whole.address;
         match instruction.effect {
             _ if address.registers() & instruction.changes == 0 => {}
-            Effect::Compute { to, sum } if sum.base == Some(to) && sum.index.is_none() => {
+            Effect::Compute { to, sum }
+                if sum == Address::at(to, sum.offset) && address.registers() & instruction.changes == to.bit() =>
+            {
                 let weight = u8::from(address.base == Some(to)) + address.scale * u8::from(address.index == Some(to));
                 self.moved += sum.offset * i64::from(weight);
             }
@@ -123,6 +125,7 @@ fn lead_of(access: &Access, number: usize, context: &Context) -> u8 {
 }
 
 #[cfg(test)]
+#[cfg(target_arch = "x86_64")]
 mod tests {
     use super::*;
     use crate::testing;

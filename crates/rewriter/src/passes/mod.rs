@@ -6,7 +6,7 @@ mod heap;
 mod origins;
 mod races;
 
-use seamsan_wire::image::Base;
+use seamsan_wire::image::{Base, Purpose, Question};
 
 use crate::Options;
 use crate::code::Code;
@@ -83,8 +83,28 @@ pub struct Member {
     pub original: u32,
     /// Its address counts from the registers as they are at the probe.
     pub access: Access,
-    /// As in a [`seamsan_wire::image::Question`].
+    /// As in a [`Question`].
     pub lead: u8,
+}
+
+impl Member {
+    pub fn question(&self, kind: Kind) -> Question {
+        let purpose = match kind {
+            Kind::Heap | Kind::HeapLastByte => Purpose::Heap,
+            Kind::Bounds { .. } => Purpose::Bounds,
+            Kind::Stack => Purpose::Stack,
+            Kind::Race { .. } => Purpose::Race,
+        };
+        let Access { is_read, is_write, is_atomic, .. } = self.access;
+        Question {
+            purpose,
+            is_read,
+            is_write,
+            is_atomic,
+            is_update: matches!(kind, Kind::Race { is_update: true, .. }),
+            lead: self.lead,
+        }
+    }
 }
 
 /// Whether an access must run in the copy.

@@ -127,10 +127,10 @@ impl Analysis<'_> {
         let result = match instruction.effect {
             Effect::Compute { to, sum } => Some((slot(to), self.value_of(sum, at, state))),
             Effect::Advance(register) => Some((slot(register), state[slot(register)])),
-            Effect::Subtract { to, other } => match self.value_of(Address::at(other, 0), at, state) {
-                Value::Unknown => Some((slot(to), state[slot(to)])),
+            Effect::Subtract { to, from, other } => match self.value_of(Address::at(other, 0), at, state) {
+                Value::Unknown => Some((slot(to), state[slot(from)])),
                 // That between two pointers into one variable is an index.
-                subtrahend if subtrahend == state[slot(to)] && subtrahend != Value::Distance => None,
+                subtrahend if subtrahend == state[slot(from)] && subtrahend != Value::Distance => None,
                 _ => Some((slot(to), Value::Distance)),
             },
             Effect::Load { to, from } if from.registers() == 0 => self

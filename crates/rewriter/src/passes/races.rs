@@ -41,6 +41,7 @@ fn was_just_read(write: &Access, number: usize, context: &Context) -> bool {
 }
 
 #[cfg(test)]
+#[cfg(target_arch = "x86_64")]
 mod tests {
     use super::*;
     use crate::{Options, testing};

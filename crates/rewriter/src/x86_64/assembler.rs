@@ -1,9 +1,10 @@
-//! Writes the copy's code, and notes what each part of it stands for.
+//! Writes the copy's code.
 
 use iced_x86::{Code, Encoder, IcedError, Instruction as Machine, MemoryOperand, Register};
-use seamsan_wire::image::{Constant, Place, Relocation};
+use seamsan_wire::image::{Constant, Relocation};
 
 use super::effects::named;
+use crate::buffer::Buffer;
 use crate::memory::Address;
 
 /// What a function may keep below the stack pointer, where no signal's frame reaches.
@@ -24,12 +25,22 @@ pub enum Condition {
 }
 
 pub struct Assembler {
-    /// How much code was taken away before this.
-    start: usize,
-    pub code: Vec<u8>,
-    pub relocations: Vec<Relocation>,
-    pub places: Vec<Place>,
+    buffer: Buffer,
     encoder: Encoder,
+}
+
+impl std::ops::Deref for Assembler {
+    type Target = Buffer;
+
+    fn deref(&self) -> &Buffer {
+        &self.buffer
+    }
+}
+
+impl std::ops::DerefMut for Assembler {
+    fn deref_mut(&mut self) -> &mut Buffer {
+        &mut self.buffer
+    }
 }
 
 /// A distance that is filled in once its target is known.
@@ -73,45 +84,18 @@ pub fn spill_slot(number: i64) -> MemoryOperand {
 
 impl Assembler {
     pub fn new() -> Self {
-        let code = vec![0; Constant::COUNT * 8];
-        Self { start: 0, code, relocations: Vec::new(), places: Vec::new(), encoder: Encoder::new(64) }
-    }
-
-    pub fn here(&self) -> u32 {
-        (self.start + self.code.len()) as u32
+        Self { buffer: Buffer::new(), encoder: Encoder::new(64) }
     }
 
     pub fn align(&mut self, multiple: usize) {
-        self.code.resize((self.here() as usize).next_multiple_of(multiple) - self.start, TRAP);
-    }
-
-    pub fn take_code(&mut self) -> Vec<u8> {
-        self.start += self.code.len();
-        std::mem::take(&mut self.code)
-    }
-
-    /// What follows stands for the instruction at `original`.
-    pub fn stand_for(&mut self, original: u32, lowered: u16) {
-        self.begin(Place { original, lowered, ..Place::default() });
-    }
-
-    pub fn begin(&mut self, place: Place) {
-        let place = Place { copy: self.here(), ..place };
-        self.places.pop_if(|last| last.copy == place.copy);
-        let goes_on = |last: &Place| {
-            let passed = if last.is_verbatim { place.copy - last.copy } else { 0 };
-            Place { copy: place.copy, original: last.original.wrapping_add(passed), ..*last } == place
-        };
-        if !self.places.last().is_some_and(goes_on) {
-            self.places.push(place);
-        }
+        self.buffer.code.resize((self.buffer.here() as usize).next_multiple_of(multiple) - self.buffer.start, TRAP);
     }
 
     pub fn add(&mut self, instruction: Result<Machine, IcedError>) {
-        let encoded = instruction.and_then(|instruction| self.encoder.encode(&instruction, self.here().into()));
+        let encoded = instruction.and_then(|instruction| self.encoder.encode(&instruction, self.buffer.here().into()));
         encoded.expect("the operands come from instructions that were decoded");
         let mut buffer = self.encoder.take_buffer();
-        self.code.append(&mut buffer);
+        self.buffer.code.append(&mut buffer);
         self.encoder.set_buffer(buffer);
     }
 
@@ -147,8 +131,8 @@ impl Assembler {
     }
 
     fn forward(&mut self, opcode: &[u8], width: usize) -> Forward {
-        self.code.extend(opcode);
-        self.code.resize(self.code.len() + width, 0);
+        self.buffer.code.extend(opcode);
+        self.buffer.code.resize(self.buffer.code.len() + width, 0);
         Forward { end: self.here() as usize, width }
     }
 
@@ -171,7 +155,8 @@ impl Assembler {
     pub fn aim(&mut self, Forward { end, width }: Forward, target: u32) {
         let distance = target.wrapping_sub(end as u32);
         assert!(width > 1 || distance <= i8::MAX as u32, "a short jump stays within one probe");
-        self.code[end - self.start - width..end - self.start].copy_from_slice(&distance.to_le_bytes()[..width]);
+        self.buffer.code[end - self.buffer.start - width..end - self.buffer.start]
+            .copy_from_slice(&distance.to_le_bytes()[..width]);
     }
 
     pub fn land(&mut self, forward: Forward) {
@@ -180,15 +165,15 @@ impl Assembler {
 
     /// The target is an address as the module's symbols count.
     pub fn aim_at_module(&mut self, forward: Forward, target: u64) {
-        self.relocations.push(Relocation::Module((forward.end - forward.width) as u32));
+        self.buffer.relocations.push(Relocation::Module((forward.end - forward.width) as u32));
         self.aim(forward, target as u32);
     }
 
     /// Makes the distance at `position`, in the instruction that was just written, lead to an address in the module.
     pub fn relocate(&mut self, position: usize, target: u64) {
         let distance = (target as u32).wrapping_sub(self.here());
-        self.code[position..position + 4].copy_from_slice(&distance.to_le_bytes());
-        self.relocations.push(Relocation::Module((self.start + position) as u32));
+        self.buffer.code[position..position + 4].copy_from_slice(&distance.to_le_bytes());
+        self.buffer.relocations.push(Relocation::Module((self.buffer.start + position) as u32));
     }
 
     /// Adds an instruction whose last operand may count from its address, and lies in the module if so.
@@ -198,6 +183,6 @@ impl Assembler {
         let target = relative.ip_rel_memory_address();
         relative.set_memory_displacement64(0);
         self.add(Ok(relative));
-        self.relocate(self.code.len() - 4, target);
+        self.relocate(self.buffer.code.len() - 4, target);
     }
 }

@@ -77,12 +77,7 @@ impl<'a> Copier<'a> {
         let cold_start = (self.out.here() as usize).next_multiple_of(PAGE);
         self.probes.add_slow_paths(&mut self.out);
         self.out.align(PAGE);
-        Piece {
-            cold: cold_start..self.out.here() as usize,
-            code: self.out.take_code(),
-            relocations: std::mem::take(&mut self.out.relocations),
-            places: std::mem::take(&mut self.out.places),
-        }
+        self.out.take_piece(cold_start)
     }
 
     pub fn finish(mut self) -> Ending {

@@ -55,7 +55,7 @@ fn decode_until(code: &Code, range: Range<u32>, end: u32, has_frame_pointer: boo
         red_zone.add(&machine);
     }
     let end = instructions.last().map_or(range.end, |last| last.end());
-    Body { range: range.start..end, instructions, uses_red_zone: red_zone.may_be_used() }
+    Body { range: range.start..end, instructions, uses_red_zone: red_zone.may_be_used(), cases: Vec::new() }
 }
 
 /// How many instructions may touch the heap.

@@ -23,7 +23,12 @@ pub fn address(base: Named, index: Named, scale: u32, displacement: u64) -> Opti
         Named::None | Named::RIP => Some(None),
         _ => register.is_gpr64().then(|| Some(Register(register.number() as u8))),
     };
-    Some(Address { base: register(base)?, index: register(index)?, scale: scale as u8, offset: displacement as i64 })
+    Some(Address {
+        base: register(base)?,
+        index: register(index)?,
+        scale: scale as u8,
+        ..Address::fixed(displacement as i64)
+    })
 }
 
 /// What it reads, what it overwrites whole and for certain, and what it may change.
@@ -87,7 +92,7 @@ pub fn effect(machine: &Machine, is_fixed: bool) -> Option<Effect> {
         (Mnemonic::Add, Some(to), Some(other)) => {
             Effect::Compute { to, sum: Address { index: Some(other), ..Address::at(to, 0) } }
         }
-        (Mnemonic::Sub, Some(to), Some(other)) => Effect::Subtract { to, other },
+        (Mnemonic::Sub, Some(to), Some(other)) => Effect::Subtract { to, from: to, other },
         (Mnemonic::Cmp, Some(one), Some(other)) => Effect::Compare(one, other),
         (Mnemonic::Add, Some(to), None) => constant.map_or(Effect::Advance(to), |number| step(to, number)),
         (Mnemonic::Sub, Some(to), None) => step(to, -constant?),

@@ -1,4 +1,4 @@
-//! What the rewriter needs of a processor. Other code knows this module as `arch`, and a port gives the same names.
+//! What the rewriter needs of an x86-64 processor.
 
 mod assembler;
 mod copying;
@@ -16,9 +16,11 @@ use iced_x86::RflagsBits;
 use crate::instruction::Registers;
 use crate::memory::Register;
 
+pub const NAME: &str = "x86-64";
 pub const ELF_MACHINE: object::elf::Machine = object::elf::EM_X86_64;
 /// The relocation that puts a variable's address in the table of imports.
 pub const IMPORT: object::elf::RelocationType = object::elf::R_X86_64_GLOB_DAT;
+pub const VENDOR: gimli::Vendor = gimli::Vendor::Default;
 
 pub const REGISTER_COUNT: usize = 16;
 pub const REGISTERS: Registers = 0xFFFF;
@@ -31,6 +33,8 @@ pub const FLAGS: Registers =
 pub const VOLATILE: Registers = 0x0FC7;
 pub const STACK_POINTER: Register = Register(4);
 pub const FRAME_POINTER: Register = Register(5);
+/// Each global's address is formed by itself.
+pub const SHARES_BASES_OF_GLOBALS: bool = false;
 
 /// The lengths of the two jumps, and how far the short one goes from its end.
 pub const LONG_JUMP: usize = 5;

@@ -175,7 +175,7 @@ impl Probes {
         {
             let mut stub_for = |member: &Member| {
                 let Access { size, is_repeated, .. } = member.access;
-                let stub = Stub { register, size, is_repeated, question: question(probe.kind, member) };
+                let stub = Stub { register, size, is_repeated, question: member.question(probe.kind) };
                 *self.stubs.entry(stub).or_insert_with(|| add_stub(out, stub))
             };
             let stubs: Vec<_> = probe.members.iter().map(&mut stub_for).collect();
@@ -208,24 +208,6 @@ impl Probes {
             let jump = out.long(JUMP);
             out.aim(jump, back);
         }
-    }
-}
-
-fn question(kind: Kind, &Member { access, lead, .. }: &Member) -> Question {
-    let purpose = match kind {
-        Kind::Heap | Kind::HeapLastByte => Purpose::Heap,
-        Kind::Bounds { .. } => Purpose::Bounds,
-        Kind::Stack => Purpose::Stack,
-        Kind::Race { .. } => Purpose::Race,
-    };
-    let Access { is_read, is_write, is_atomic, .. } = access;
-    Question {
-        purpose,
-        is_read,
-        is_write,
-        is_atomic,
-        is_update: matches!(kind, Kind::Race { is_update: true, .. }),
-        lead,
     }
 }
 
@@ -303,7 +285,8 @@ fn count_down(out: &mut Assembler, register: Register, cell: isize) -> Forward {
     out.load(register, in_copy(cell));
     let countdown = MemoryOperand::new(Register::None, Register::None, 1, 0, 8, false, Register::FS);
     out.add(Machine::with2(Code::Sub_rm64_r64, countdown, register));
-    out.relocations.push(Relocation::Countdown(out.here() - size_of::<u32>() as u32));
+    let displacement = out.here() - size_of::<u32>() as u32;
+    out.relocations.push(Relocation::Countdown(displacement));
     out.long_if(Condition::Negative)
 }
 

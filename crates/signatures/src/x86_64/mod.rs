@@ -1,8 +1,15 @@
-//! Where the System V convention puts each value. A port gives the same names.
+//! Where the System V convention puts each value.
 
 use seamsan_wire::foreign::{Signature, Type};
 
 use crate::layout::{self, Class};
+use crate::places::post_increment;
+pub use crate::places::{Bank, Home, Passing};
+
+/// libffi leaves the rest of a narrow integer's place on the stack as it was.
+pub const LIBFFI_FILLS_STACK_WORDS: bool = false;
+/// A large argument is copied to the stack.
+pub const PASSES_LARGE_BY_ADDRESS: bool = false;
 
 const WORD: u64 = 8;
 const INTEGER_REGISTERS: usize = 6;
@@ -11,31 +18,6 @@ const VECTOR_REGISTERS: usize = 8;
 const MAX_IN_REGISTERS: u64 = 16;
 /// Two large values that start at the same place are compared by their fields, not word by word.
 const MAX_HOMES: u64 = 64;
-
-/// The place of eight bytes of an argument.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Home {
-    Integer(usize),
-    Vector(usize),
-    /// In bytes from the first argument there.
-    Stack(u64),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Bank {
-    Integer,
-    Vector,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Passing {
-    /// One for each eight bytes.
-    Registers(Vec<Bank>),
-    /// A result goes to an address that the caller passes before the first argument.
-    Memory,
-    /// In memory as an argument, and on the x87's stack as a result.
-    LongDouble,
-}
 
 /// None if the type does not tell.
 pub fn passing(kind: &Type) -> Option<Passing> {
@@ -91,11 +73,6 @@ pub fn homes(signature: &Signature) -> Vec<Vec<Home>> {
         stack = stack.saturating_add(words.saturating_mul(WORD));
     }
     all
-}
-
-fn post_increment(count: &mut usize) -> usize {
-    *count += 1;
-    *count - 1
 }
 
 #[cfg(test)]

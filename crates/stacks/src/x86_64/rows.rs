@@ -2,7 +2,7 @@
 
 use gimli::{CfaRule, EhFrame, Operation, RegisterRule, X86_64};
 
-use super::Step;
+use crate::Step;
 use crate::table::{Bytes, Entry, Row};
 
 pub fn step_of<'a>(frames: &EhFrame<Bytes<'a>>, entry: &Entry<'a>, row: &Row) -> Option<Step> {
@@ -10,17 +10,15 @@ pub fn step_of<'a>(frames: &EhFrame<Bytes<'a>>, entry: &Entry<'a>, row: &Row) ->
         return Some(Step::End);
     }
     let words = |bytes: i64| u32::try_from(bytes / 8).ok();
-    let saved_fp = match row.register(X86_64::RBP) {
-        Some(RegisterRule::Offset(offset)) => u8::try_from(-offset / 8).unwrap_or(0),
+    let saved = match row.register(X86_64::RBP) {
+        Some(RegisterRule::Offset(offset)) => {
+            u8::try_from(-offset / 8).ok().filter(|words| words >> super::SAVED_BITS == 0).unwrap_or(0)
+        }
         _ => 0,
     };
     Some(match *row.cfa() {
-        CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => {
-            Step::FromSp { words: words(offset)?, saved_fp }
-        }
-        CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => {
-            Step::FromFp { words: words(offset)?, saved_fp }
-        }
+        CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => Step::FromSp { words: words(offset)?, saved },
+        CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => Step::FromFp { words: words(offset)?, saved },
         CfaRule::RegisterAndOffset { .. } => Step::End,
         CfaRule::Expression(expression) => {
             let mut operations = expression.get(frames).ok()?.operations(entry.cie().encoding());
@@ -36,7 +34,7 @@ pub fn step_of<'a>(frames: &EhFrame<Bytes<'a>>, entry: &Entry<'a>, row: &Row) ->
 
 #[cfg(test)]
 mod tests {
-    use super::Step;
+    use crate::Step;
     use crate::cfi::Section;
 
     /// One function of 32 bytes at 0x1000: `push rbp` (1 byte), `mov rbp, rsp` (3 bytes), and the rest.
@@ -56,9 +54,9 @@ mod tests {
         let entry = section.entry_at(TABLE[0].len()).unwrap();
         let all = section.all_steps(&entry).unwrap();
         for (address, step) in [
-            (0x1000, Step::FromSp { words: 1, saved_fp: 0 }),
-            (0x1003, Step::FromSp { words: 2, saved_fp: 2 }),
-            (0x101F, Step::FromFp { words: 2, saved_fp: 2 }),
+            (0x1000, Step::FromSp { words: 1, saved: 0 }),
+            (0x1003, Step::FromSp { words: 2, saved: 2 }),
+            (0x101F, Step::FromFp { words: 2, saved: 2 }),
         ] {
             assert_eq!([section.step(&entry, address), all.at(address)], [Some(step); 2]);
         }

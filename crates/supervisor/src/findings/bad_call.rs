@@ -77,7 +77,7 @@ fn has_old_memcpy(stack: &Stack, modules: &Modules) -> bool {
     let Some(&Frame::Native { module, .. }) = stack.frames.first() else { return false };
     let is_old = |elf: &crate::elf::Elf| {
         elf.dynamic_symbols().any(|symbol| symbol.name == b"memcpy")
-            && !elf.section_contains(".dynstr", b"GLIBC_2.14\0")
+            && !elf.section_contains(".dynstr", crate::arch::MEMCPY_VERSION)
     };
     modules.get(module).and_then(|module| module.inspect(is_old)) == Some(true)
 }

@@ -7,7 +7,7 @@ use seamsan_wire::{Place, Signal};
 use super::access::phrase;
 use super::bytes;
 use super::draft::{Draft, Event};
-use crate::arch::{PAGE, fault, is_canonical};
+use crate::arch::{fault, is_canonical, page_size};
 use crate::cli::Checks;
 
 /// The kernel maps nothing below this, so an address there is a null pointer plus an offset.
@@ -43,6 +43,9 @@ pub fn from_signal(signal: &Signal, stack: &[Frame], must_live: bool, checks: &C
         libc::SIGFPE => "had an arithmetic exception".into(),
         libc::SIGILL => "ran a trap, or an instruction that this processor does not have".into(),
         _ if fault::has_no_address(signal) => protection_fault(signal, stack, checks, &mut draft),
+        libc::SIGBUS if signal.code == libc::BUS_ADRALN => {
+            format!("used an instruction that needs an aligned address on {:#x}, which is not", signal.address)
+        }
         _ => page_fault(signal, &mut draft),
     };
     Draft { event: Event::Fault { deed, signal: name }, ..draft }
@@ -105,13 +108,13 @@ fn page_fault(signal: &Signal, draft: &mut Draft) -> String {
     let is_closed = !matches!(&signal.place, Place::Mapping { permissions, .. } if permissions != "---");
     let is_stack_end = is_closed && access.operation != Operation::Execute && {
         let sp = fault::stack_pointer(signal);
-        (sp.saturating_sub(PAGE as u64)..sp.saturating_add(STACK_REACH)).contains(&address)
+        (sp.saturating_sub(page_size() as u64)..sp.saturating_add(STACK_REACH)).contains(&address)
             && !matches!(signal.place, Place::Unmapped { .. })
     };
     let (is_write, is_jump) = (access.operation == Operation::Write, access.operation == Operation::Execute);
     draft.finding.access = Some(access);
     if is_stack_end {
-        draft.hints.push(match is_write && address > fault::stack_pointer(signal).saturating_add(PAGE as u64) {
+        draft.hints.push(match is_write && address > fault::stack_pointer(signal).saturating_add(page_size() as u64) {
             true => {
                 "look for a write that runs far past an array on the stack, or for an array too large for it.".into()
             }

@@ -62,7 +62,7 @@ fn total(census: &Census) -> u64 {
 
 fn resident_bytes(pid: u32) -> Option<u64> {
     let sizes = std::fs::read_to_string(format!("/proc/{pid}/statm")).ok()?;
-    sizes.split(' ').nth(1)?.parse::<u64>().ok()?.checked_mul(crate::arch::PAGE as u64)
+    sizes.split(' ').nth(1)?.parse::<u64>().ok()?.checked_mul(crate::arch::page_size() as u64)
 }
 
 impl Growth {

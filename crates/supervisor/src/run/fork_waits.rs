@@ -8,7 +8,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use seamsan_platform::arch::{BlockedCall, EndlessWait};
+use seamsan_platform::blocked_call::{BlockedCall, EndlessWait};
+
 use seamsan_wire::scene::{Awaited, ThreadedFork};
 
 use super::requests;

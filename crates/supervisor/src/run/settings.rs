@@ -112,7 +112,7 @@ pub fn for_run(command: &[OsString], checks: &Checks, library: &Path, expects_fa
             _ => fill,
         }),
         seed: checks.seed,
-        max_guarded: memory::for_guards() as usize / crate::arch::PAGE,
+        max_guarded: memory::for_guards() as usize / crate::arch::page_size(),
         // The program keeps half of the mappings.
         max_mappings: memory::read_number("/proc/sys/vm/max_map_count").unwrap_or(65530) as usize / 2,
     })

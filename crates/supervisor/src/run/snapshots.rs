@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use seamsan_platform::arch::{BlockedCall, Harm};
+use seamsan_platform::blocked_call::{BlockedCall, Harm};
+
 use seamsan_report::Report;
 use seamsan_wire::memory::SNAPSHOT_REQUEST;
 

@@ -1,7 +1,6 @@
 //! Reads from a call instruction which function of another module, or which entry of a table, it calls.
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
-use object::{Object, ObjectSegment, ObjectSymbol, ObjectSymbolTable, ReadRef, RelocationTarget};
 
 use crate::elf::Elf;
 
@@ -17,9 +16,7 @@ pub fn imported(elf: &Elf, offset: u64) -> Option<String> {
         let call = *decode(elf, end.checked_sub(length)?, length)?.first()?;
         (call.mnemonic() == Mnemonic::Call && call.next_ip() == end).then(|| slot_of(elf, call))?
     })?;
-    let (_, relocation) = elf.file.dynamic_relocations()?.find(|&(address, _)| address == slot)?;
-    let RelocationTarget::Symbol(index) = relocation.target() else { return None };
-    Some(elf.file.dynamic_symbol_table()?.symbol_by_index(index).ok()?.name().ok()?.to_owned())
+    elf.import_in(slot)
 }
 
 /// For a call through a table to which a global variable points, as in `mov rax, [table]; call [rax + 8 * index]`.
@@ -55,10 +52,6 @@ fn slot_of(elf: &Elf, call: Instruction) -> Option<u64> {
 }
 
 fn decode(elf: &Elf, address: u64, length: u64) -> Option<Vec<Instruction>> {
-    let position = elf.file.segments().find_map(|segment| {
-        let (start, size) = segment.file_range();
-        start.checked_add(address.checked_sub(segment.address()).filter(|&distance| distance < size)?)
-    })?;
-    let code = elf.file.data().read_bytes_at(position, length).ok()?;
+    let code = elf.bytes_at(address, length)?;
     Some(Decoder::with_ip(64, code, address, DecoderOptions::NONE).into_iter().collect())
 }

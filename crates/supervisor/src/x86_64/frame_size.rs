@@ -24,5 +24,5 @@ pub fn frame_size(code: &[u8]) -> Option<FrameSize> {
             _ => {}
         }
     }
-    Some((words, fp_word.and_then(|word| u8::try_from(word).ok()).unwrap_or(0)))
+    Some((words, fp_word.and_then(|word| u8::try_from(word).ok()).filter(|word| word.cast_signed() > 0).unwrap_or(0)))
 }

@@ -1,4 +1,4 @@
-//! What the supervisor needs of a processor. Other code knows this module as `arch`, and a port gives the same names.
+//! What the supervisor needs of an x86-64 processor.
 
 pub mod callee;
 pub mod fault;
@@ -11,11 +11,11 @@ pub use frame_size::{FrameSize, frame_size};
 pub use parameters::may_read;
 pub use prologue::relocate;
 pub use same_code::is_same_code;
-pub use seamsan_platform::arch::{PAGE, is_canonical};
+pub use seamsan_platform::arch::{is_canonical, page_size};
+pub use seamsan_rewriter::{ELF_MACHINE, PROCESSOR as NAME};
 
-/// As users know it.
-pub const NAME: &str = "x86-64";
-pub const ELF_MACHINE: object::elf::Machine = object::elf::EM_X86_64;
+/// A module that does not ask for this version has the `memcpy` that allows an overlap.
+pub const MEMCPY_VERSION: &[u8] = b"GLIBC_2.14\0";
 
 /// What a local counts from, if debug information has it so.
 pub fn anchor(register: gimli::Register) -> Option<seamsan_rewriter::Anchor> {

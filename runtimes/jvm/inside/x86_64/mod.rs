@@ -1,13 +1,13 @@
 //! HotSpot's frames and instructions on this architecture, and a way into a native method that collects first.
 
-mod frames;
-
 use alloc::vec::Vec;
 
 use seamsan_host::patch::jump_to;
 
 use crate::stress::before_native_call;
-pub use frames::{native_caller, possible_tops};
+
+/// How far below an entry frame's frame pointer the address of its `JavaCallWrapper` lies.
+pub const CALL_WRAPPER_SLOT: usize = 48;
 
 /// Whether the code loads from its first argument, and is followed by code that returns the second.
 pub fn is_safe_fetch(code: [u8; 8]) -> bool {

@@ -2,19 +2,18 @@
 //! EFAULT, and nothing would be reported.
 
 mod arguments;
-mod x86_64;
+mod table;
 
 use core::ffi::c_int;
 
 use seamsan_checks::ranges::Checker;
 use seamsan_checks::{incidents, life};
-use seamsan_platform::arch::HeldCall;
+use seamsan_platform::arch::{HeldCall, old_calls};
 use seamsan_platform::memory::peek;
 use seamsan_platform::{holding, next, seccomp};
 
 use super::{children, exec, exit, start};
 use arguments::Call;
-use x86_64 as table;
 
 pub use arguments::{Argument, NO, TEXT, TEXTS, writes};
 
@@ -43,7 +42,7 @@ holding!(#[unsafe(no_mangle)] pub fn syscall => |call| {
     }
     let is_fork = |flags, stack| children::is_fork(flags) && stack == 0;
     let stand_in = match number {
-        table::FORK => raw_fork as *const (),
+        old_calls::FORK => raw_fork as *const (),
         libc::SYS_clone if is_fork(a, b) => raw_fork as *const (),
         libc::SYS_clone3 if a != 0 && is_fork(peek(a), peek(a + core::mem::offset_of!(libc::clone_args, stack))) => {
             raw_fork as *const ()

@@ -1,22 +1,24 @@
 //! Steps from a native frame to its caller, by a rule that is worked out once for each return address.
 
-use seamsan_platform::arch::{ADDRESS_LIMIT, Caller, Cursor, PAGE};
+use seamsan_platform::arch::{ADDRESS_LIMIT, CONTEXT_OFFSET, Caller, Cursor, MIN_PAGE, unsigned};
 use seamsan_platform::memory::Memory;
 
-/// A frame pointer that leads further than this is taken for something else.
-const MAX_FRAME: usize = 1 << 20;
+use crate::arch;
 
-/// How to find the caller's stack pointer, below which lies the return address. Distances are in words.
+/// A frame pointer that leads further than this is taken for something else.
+pub(crate) const MAX_FRAME: usize = 1 << 20;
+
+/// How to find the caller's stack pointer. Distances are in words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// `saved_fp` is how far below the caller's stack pointer its frame pointer is saved, or zero if it is not.
+    /// `saved` says where the frame pointer and the return address are, in the processor's own terms.
     FromSp {
         words: u32,
-        saved_fp: u8,
+        saved: u8,
     },
     FromFp {
         words: u32,
-        saved_fp: u8,
+        saved: u8,
     },
     /// The function realigned its stack, and saved the old pointer this far below its frame pointer.
     Realigned {
@@ -49,28 +51,28 @@ pub enum Code {
 pub struct Rule(u32);
 
 impl Rule {
-    const SAVED_FP_SHIFT: u32 = 18;
+    const SAVED_SHIFT: u32 = Self::CODE_SHIFT - arch::SAVED_BITS;
     const CODE_SHIFT: u32 = 25;
-    const MAX_SAVED_FP: u8 = (1 << (Self::CODE_SHIFT - Self::SAVED_FP_SHIFT)) - 1;
+    const MAX_SAVED: u8 = u8::MAX >> (u8::BITS - arch::SAVED_BITS);
     const KIND_SHIFT: u32 = 28;
     pub(crate) const BITS: u32 = 31;
     /// The rule of a frame of a fixed size has no more bits than this.
     pub(crate) const FIXED_SIZE_BITS: u32 = Self::KIND_SHIFT;
 
     pub fn new(step: Step, code: Code) -> Self {
-        let (kind, words, saved_fp) = match step {
-            Step::FromSp { words, saved_fp } => (0, words, saved_fp),
-            Step::FromFp { words, saved_fp } => (1, words, saved_fp),
+        let (kind, words, saved) = match step {
+            Step::FromSp { words, saved } => (0, words, saved),
+            Step::FromFp { words, saved } => (1, words, saved),
             Step::Realigned { words } => (2, words, 0),
             Step::Signal => (3, 0, 0),
             Step::Guess => (4, 0, 0),
             Step::End => (5, 0, 0),
         };
-        if words >> Self::SAVED_FP_SHIFT != 0 {
+        if words >> Self::SAVED_SHIFT != 0 {
             return Self::new(Step::End, code);
         }
-        let saved_fp = u32::from(if saved_fp > Self::MAX_SAVED_FP { 0 } else { saved_fp }) << Self::SAVED_FP_SHIFT;
-        Self(kind << Self::KIND_SHIFT | (code as u32) << Self::CODE_SHIFT | saved_fp | words)
+        let saved = u32::from(saved & Self::MAX_SAVED) << Self::SAVED_SHIFT;
+        Self(kind << Self::KIND_SHIFT | (code as u32) << Self::CODE_SHIFT | saved | words)
     }
 
     #[inline(always)]
@@ -80,20 +82,20 @@ impl Rule {
 
     #[inline(always)]
     fn words(self) -> u32 {
-        self.0 % (1 << Self::SAVED_FP_SHIFT)
+        self.0 % (1 << Self::SAVED_SHIFT)
     }
 
     #[inline(always)]
-    fn saved_fp(self) -> u8 {
-        (self.0 >> Self::SAVED_FP_SHIFT) as u8 & Self::MAX_SAVED_FP
+    fn saved(self) -> u8 {
+        (self.0 >> Self::SAVED_SHIFT) as u8 & Self::MAX_SAVED
     }
 
     #[inline(always)]
     pub fn step(self) -> Step {
-        let (words, saved_fp) = (self.words(), self.saved_fp());
+        let (words, saved) = (self.words(), self.saved());
         match self.kind() {
-            0 => Step::FromSp { words, saved_fp },
-            1 => Step::FromFp { words, saved_fp },
+            0 => Step::FromSp { words, saved },
+            1 => Step::FromFp { words, saved },
             2 => Step::Realigned { words },
             3 => Step::Signal,
             4 => Step::Guess,
@@ -134,10 +136,16 @@ impl Rule {
         Self(bits)
     }
 
-    /// For a frame of a fixed size, the bytes from one return address to the next.
+    /// For a frame of a fixed size, the bytes from its stack pointer to its caller's.
     #[inline(always)]
     pub fn frame_size(self) -> usize {
         self.words() as usize * 8
+    }
+
+    /// Where such a frame has its return address, from where its caller's stack pointer is.
+    #[inline(always)]
+    pub fn return_place(self, top: usize) -> usize {
+        arch::return_place(top, self.frame_size(), self.saved())
     }
 
     /// The frame's caller. None at the end of the stack, or where the stack makes no sense.
@@ -148,27 +156,28 @@ impl Rule {
             return step_rarely(self.step(), frame, memory);
         }
         let base = if self.kind() == 0 { frame.sp } else { frame.fp };
-        let (sp, saved_fp) = (base.wrapping_add(self.frame_size()), self.saved_fp());
-        let saved = memory.word(sp.wrapping_sub(usize::from(saved_fp.max(1)) * 8));
-        returning_to(sp, core::hint::select_unpredictable(saved_fp == 0, frame.fp, saved), memory)
+        let sp = base.wrapping_add(self.frame_size());
+        let (pc, fp) = arch::restored(frame, sp, self.frame_size(), self.saved(), memory);
+        returning_to(pc, sp, fp)
     }
 }
 
 #[inline(always)]
-fn returning_to(sp: usize, fp: usize, memory: impl Memory) -> Option<Cursor> {
-    let pc = memory.word(sp.wrapping_sub(8));
-    (PAGE..ADDRESS_LIMIT).contains(&pc).then_some(Cursor { pc, sp, fp })
+fn returning_to(pc: usize, sp: usize, fp: usize) -> Option<Cursor> {
+    let pc = unsigned(pc);
+    (MIN_PAGE..ADDRESS_LIMIT).contains(&pc).then_some(Cursor::new(pc, sp, fp))
 }
 
 #[inline(never)]
 fn step_rarely(step: Step, Cursor { sp, fp, .. }: Cursor, memory: impl Memory) -> Option<Cursor> {
     match step {
         Step::Realigned { words } => {
-            returning_to(memory.word(fp.wrapping_sub(words as usize * 8)), memory.word(fp), memory)
+            let sp = memory.word(fp.wrapping_sub(words as usize * 8));
+            returning_to(memory.word(sp.wrapping_sub(8)), sp, memory.word(fp))
         }
-        Step::Signal => Some(Cursor::interrupted(sp, |address| memory.word(address))),
+        Step::Signal => Some(Cursor::interrupted(sp + CONTEXT_OFFSET, |address| memory.word(address))),
         Step::Guess if fp.wrapping_sub(sp) < MAX_FRAME && fp.is_multiple_of(8) => {
-            returning_to(fp + 16, memory.word(fp), memory)
+            returning_to(memory.word(fp + 8), fp + 16, memory.word(fp))
         }
         _ => None,
     }
@@ -194,77 +203,6 @@ pub fn return_addresses(caller: Caller, memory: impl Memory) -> impl Iterator<It
                 below + 8
             })
         })?;
-        Some((memory.word(place), place))
+        Some((unsigned(memory.word(place)), place))
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use seamsan_platform::memory::Snapshot;
-
-    use super::*;
-
-    const STACK: usize = 0x7000_0000;
-
-    /// The code at `0x10_000 * (n + 1)` has the step at `n`.
-    fn unwind(steps: &[Step], fp: usize, words: &[usize]) -> Vec<(usize, usize)> {
-        let rule_at = |pc: usize| Rule::new(steps.get(pc / 0x10_000 - 1).copied().unwrap_or(Step::End), Code::Library);
-        let all = frames(Cursor { pc: 0x10_000, sp: STACK, fp }, Snapshot { start: STACK, words }, rule_at);
-        all.skip(1).map(|frame| (frame.pc, (frame.sp - STACK) / 8)).collect()
-    }
-
-    #[test]
-    fn a_frame_pointer_is_restored_through_frames_that_use_it_for_other_things() {
-        let steps = [
-            Step::FromSp { words: 3, saved_fp: 2 },
-            Step::FromSp { words: 1, saved_fp: 0 },
-            Step::FromFp { words: 2, saved_fp: 2 },
-        ];
-        let words = [99, STACK + 6 * 8, 0x20_000, 0x30_000, 99, 99, 0, 0x40_000];
-        assert_eq!(unwind(&steps, 12345, &words), [(0x20_000, 3), (0x30_000, 4), (0x40_000, 8)]);
-    }
-
-    #[test]
-    fn a_realigned_frame_keeps_its_callers_stack_pointer() {
-        let words = [STACK + 5 * 8, 0, 99, 99, 0x20_000];
-        assert_eq!(unwind(&[Step::Realigned { words: 1 }], STACK + 8, &words), [(0x20_000, 5)]);
-    }
-
-    #[test]
-    fn a_signal_frame_leads_to_the_interrupted_instruction() {
-        let mut words = [0; 28];
-        (words[20], words[21]) = (STACK + 800, 0x20_000);
-        assert_eq!(unwind(&[Step::Signal], 0, &words), [(0x20_001, 100)]);
-    }
-
-    #[test]
-    fn a_guess_needs_a_likely_frame_pointer() {
-        let words = [99, 0, 0x20_000];
-        assert_eq!(unwind(&[Step::Guess], STACK + 8, &words), [(0x20_000, 3)]);
-        for fp in [0, STACK + 9, STACK - 8, STACK + MAX_FRAME] {
-            assert_eq!(unwind(&[Step::Guess], fp, &words), []);
-        }
-    }
-
-    #[test]
-    fn a_stack_ends_at_what_is_no_return_address() {
-        for words in [&[0][..], &[17], &[usize::MAX], &[]] {
-            assert_eq!(unwind(&[Step::FromSp { words: 1, saved_fp: 0 }], 0, words), []);
-        }
-    }
-
-    #[test]
-    fn a_rule_keeps_what_fits_and_ends_the_stack_at_a_frame_that_does_not() {
-        let step = Step::FromFp { words: (1 << 18) - 1, saved_fp: 127 };
-        let rule = Rule::from_bits(Rule::new(step, Code::Engine).bits());
-        assert_eq!((rule.step(), rule.code()), (step, Code::Engine));
-        assert_eq!(Rule::new(Step::FromSp { words: 1 << 18, saved_fp: 0 }, Code::Own).step(), Step::End);
-    }
-
-    #[test]
-    fn frame_pointers_are_followed_only_up_the_stack() {
-        let words = [0x10_000, STACK + 3 * 8, 0x20_000, STACK + 8, 0x30_000];
-        let found = return_addresses(Caller { sp: STACK, fp: STACK + 8 }, Snapshot { start: STACK, words: &words });
-        assert_eq!(found.collect::<Vec<_>>(), [(0x10_000, STACK), (0x20_000, STACK + 16), (0x30_000, STACK + 32)]);
-    }
 }

@@ -1,6 +1,6 @@
-//! This architecture's system calls that take pointers. Each row has the arguments, the functions that take them, and the numbers by
-//! which `syscall` does. Calls that the C library answers from the vDSO are left out, as are most that only name
-//! pages.
+//! The system calls that take pointers. Each row has the arguments, the functions that take them, the numbers by which
+//! `syscall` does, and behind a bar those that only x86-64 has. Calls that the C library answers from the vDSO are left
+//! out, as are most that only name pages.
 
 use core::ffi::c_int;
 
@@ -11,7 +11,7 @@ use super::check_call;
 use crate::hooks::exporting::export_before;
 
 macro_rules! table {
-    ($($arguments:expr => $($name:ident)* $(/ $($number:ident)+)?;)*) => {
+    ($($arguments:expr => $($name:ident)* $(/ $($number:ident)+)? $(| $($old:ident)+)?;)*) => {
         $($(export_before! { $name => |call, name| check_call(call, name, const { &$arguments }); })*)*
 
         /// The functions' names, each followed by a space.
@@ -20,13 +20,12 @@ macro_rules! table {
         pub fn by_number(number: i64) -> Option<(&'static str, &'static [Argument])> {
             match number {
                 $($($(libc::$number => Some((stringify!($number), const { &$arguments })),)+)?)*
+                $($($(#[cfg(target_arch = "x86_64")] libc::$old => Some((stringify!($old), const { &$arguments })),)+)?)*
                 _ => None,
             }
         }
     };
 }
-
-pub const FORK: i64 = libc::SYS_fork;
 
 const INT: usize = size_of::<c_int>();
 const OFFSET: Argument = writes(size_of::<libc::off_t>());
@@ -65,9 +64,7 @@ table! {
     [TEXT] => open open64 __open_2 __open64_2 creat creat64 access euidaccess eaccess unlink rmdir mkdir mkfifo mknod
         chdir chroot chmod lchmod chown lchown truncate truncate64 pathconf umount umount2 acct swapon swapoff
         memfd_create
-        / SYS_open SYS_creat SYS_access SYS_unlink SYS_rmdir SYS_mkdir SYS_mknod SYS_chdir SYS_chroot SYS_chmod
-        SYS_chown SYS_lchown SYS_truncate SYS_umount2 SYS_acct SYS_swapon SYS_swapoff SYS_memfd_create SYS_mq_open
-        SYS_mq_unlink;
+        / SYS_chdir SYS_chroot SYS_truncate SYS_umount2 SYS_acct SYS_swapon SYS_swapoff SYS_memfd_create SYS_mq_open SYS_mq_unlink | SYS_open SYS_creat SYS_access SYS_unlink SYS_rmdir SYS_mkdir SYS_mknod SYS_chmod SYS_chown SYS_lchown;
     [NO, TEXT] => openat openat64 __openat_2 __openat64_2 faccessat unlinkat mkdirat mkfifoat mknodat __xmknod fchmodat
         fchownat inotify_add_watch fremovexattr name_to_handle_at open_tree mount
         / SYS_openat SYS_faccessat SYS_faccessat2 SYS_unlinkat SYS_mkdirat SYS_mknodat SYS_fchmodat SYS_fchmodat2
@@ -76,10 +73,10 @@ table! {
     [NO, NO, NO, NO, TEXT] => fanotify_mark / SYS_fanotify_mark;
     [NO, TEXT, from(Length(3))] => / SYS_openat2;
     [TEXT, TEXT] => rename link symlink removexattr lremovexattr pivot_root
-        / SYS_rename SYS_link SYS_symlink SYS_removexattr SYS_lremovexattr SYS_pivot_root;
+        / SYS_removexattr SYS_lremovexattr SYS_pivot_root | SYS_rename SYS_link SYS_symlink;
     [NO, TEXT, NO, TEXT] => renameat renameat2 linkat move_mount / SYS_renameat SYS_renameat2 SYS_linkat SYS_move_mount;
     [TEXT, NO, TEXT] => symlinkat / SYS_symlinkat;
-    [TEXT, into(Length(2))] => readlink __readlink_chk listxattr llistxattr / SYS_readlink SYS_listxattr SYS_llistxattr;
+    [TEXT, into(Length(2))] => readlink __readlink_chk listxattr llistxattr / SYS_listxattr SYS_llistxattr | SYS_readlink;
     [NO, TEXT, into(Length(3))] => readlinkat __readlinkat_chk fgetxattr / SYS_readlinkat SYS_fgetxattr;
     [TEXT, TEXT, into(Length(3))] => getxattr lgetxattr / SYS_getxattr SYS_lgetxattr;
     [TEXT, TEXT, from(Length(3))] => setxattr lsetxattr / SYS_setxattr SYS_lsetxattr;
@@ -88,7 +85,7 @@ table! {
     [NO, TEXT, TEXTS, TEXTS] => / SYS_execveat;
 
     // What is known of a file. The forms with an x are those of programs that were linked before glibc 2.33.
-    [TEXT, STAT] => stat stat64 lstat lstat64 / SYS_stat SYS_lstat;
+    [TEXT, STAT] => stat stat64 lstat lstat64 | SYS_stat SYS_lstat;
     [NO, STAT] => fstat fstat64 / SYS_fstat;
     [NO, TEXT, STAT] => fstatat fstatat64 __xstat __xstat64 __lxstat __lxstat64 / SYS_newfstatat;
     [NO, NO, STAT] => __fxstat __fxstat64;
@@ -98,15 +95,15 @@ table! {
     [NO, STATFS] => fstatfs fstatfs64 / SYS_fstatfs;
     [TEXT, STATVFS] => statvfs statvfs64;
     [NO, STATVFS] => fstatvfs fstatvfs64;
-    [TEXT, reads(size_of::<libc::utimbuf>())] => utime / SYS_utime;
-    [TEXT, reads(TIMES)] => utimes lutimes / SYS_utimes;
+    [TEXT, reads(size_of::<libc::utimbuf>())] => utime | SYS_utime;
+    [TEXT, reads(TIMES)] => utimes lutimes | SYS_utimes;
     [NO, reads(TIMES)] => futimes futimens;
-    [NO, TEXT, reads(TIMES)] => utimensat futimesat / SYS_utimensat SYS_futimesat;
+    [NO, TEXT, reads(TIMES)] => utimensat futimesat / SYS_utimensat | SYS_futimesat;
 
     // Reading and writing.
     [NO, into(Length(2))] => read pread pread64 __read_chk __pread_chk __pread64_chk getdents64 flistxattr
         / SYS_read SYS_pread64 SYS_flistxattr;
-    [NO, into(Items(2, 1))] => / SYS_getdents SYS_getdents64;
+    [NO, into(Items(2, 1))] => / SYS_getdents64 | SYS_getdents;
     [NO, from(Length(2))] => write pwrite pwrite64 send mq_send / SYS_write SYS_pwrite64;
     [NO, SCATTERED] => readv preadv preadv64 preadv2 preadv64v2 process_vm_readv
         / SYS_readv SYS_preadv SYS_preadv2 SYS_process_vm_readv;
@@ -115,7 +112,7 @@ table! {
     [into(Length(1))] => getrandom getentropy getcwd __getcwd_chk / SYS_getrandom SYS_getcwd;
     [NO, NO, OFFSET] => sendfile sendfile64 / SYS_sendfile;
     [NO, OFFSET, NO, OFFSET] => splice copy_file_range / SYS_splice SYS_copy_file_range;
-    [writes(2 * INT)] => pipe pipe2 / SYS_pipe SYS_pipe2;
+    [writes(2 * INT)] => pipe pipe2 / SYS_pipe2 | SYS_pipe;
     [NO, writes(8)] => eventfd_read;
     [NO, NO, Depends(request)] => ioctl / SYS_ioctl;
     [NO, NO, LOCK] => fcntl fcntl64 / SYS_fcntl;
@@ -138,12 +135,12 @@ table! {
     [NO, RECEIVED_MESSAGES, NO, NO, reads(TIME)] => recvmmsg / SYS_recvmmsg;
 
     // Waiting.
-    [POLLED] => poll __poll_chk / SYS_poll;
+    [POLLED] => poll __poll_chk | SYS_poll;
     [POLLED, NO, reads(TIME), SIGNALS] => ppoll __ppoll_chk / SYS_ppoll;
-    [NO, Descriptors, Descriptors, Descriptors, reads(TIME)] => select / SYS_select SYS_pselect6;
+    [NO, Descriptors, Descriptors, Descriptors, reads(TIME)] => select / SYS_pselect6 | SYS_select;
     [NO, Descriptors, Descriptors, Descriptors, reads(TIME), SIGNALS] => pselect;
     [NO, NO, NO, Depends(event)] => epoll_ctl / SYS_epoll_ctl;
-    [NO, EVENTS] => epoll_wait / SYS_epoll_wait;
+    [NO, EVENTS] => epoll_wait | SYS_epoll_wait;
     [NO, EVENTS, NO, NO, SIGNALS] => epoll_pwait / SYS_epoll_pwait;
     [NO, EVENTS, NO, reads(TIME), SIGNALS] => epoll_pwait2 / SYS_epoll_pwait2;
     [NO, writes(INT), NO, USAGE] => / SYS_wait4;
@@ -153,7 +150,7 @@ table! {
     [SIGNALS, SIGINFO] => sigwaitinfo;
     [SIGNALS, SIGINFO, reads(TIME)] => sigtimedwait / SYS_rt_sigtimedwait;
     [writes(8)] => sigpending / SYS_rt_sigpending;
-    [NO, SIGNALS] => signalfd / SYS_signalfd SYS_signalfd4;
+    [NO, SIGNALS] => signalfd / SYS_signalfd4 | SYS_signalfd;
 
     // Time.
     [reads(TIME), writes(TIME)] => nanosleep / SYS_nanosleep;
@@ -185,7 +182,7 @@ table! {
     [NO, reads(INT)] => sched_setparam / SYS_sched_setparam;
     [NO, NO, reads(INT)] => sched_setscheduler / SYS_sched_setscheduler;
     [Probed] => msync / SYS_msync;
-    [Probed, NO, Depends(|call| writes(call.values[1].div_ceil(seamsan_heap::layout::PAGE).min(u16::MAX.into())))] => mincore / SYS_mincore;
+    [Probed, NO, Depends(|call| writes(call.values[1].div_ceil(seamsan_heap::layout::page_size()).min(u16::MAX.into())))] => mincore / SYS_mincore;
     [NO, writes(120)] => / SYS_io_uring_setup;
     [reads(64)] => / SYS_perf_event_open;
     [NO, from(Items(2, 1))] => / SYS_bpf;
