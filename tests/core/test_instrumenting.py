@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import compile_c, seamsan
+from harness import compile_c, processor, seamsan
 
 PROGRAMS = Path(__file__).parent / "programs"
 SOURCE = PROGRAMS / "instrumented.c"
@@ -25,7 +25,7 @@ BUGS = {
     "after_longjmp": "buffer-overflow",
     "in_a_child": "buffer-overflow",
 }
-BUILDS = [["-O0"], ["-O1"], ["-O3", "-fno-pie", "-no-pie"], ["-Os", "-fcf-protection"]]
+BUILDS = [["-O0"], ["-O1"], ["-O3", "-fno-pie", "-no-pie"], ["-Os", processor.BRANCH_PROTECTION]]
 
 
 def build(*flags):

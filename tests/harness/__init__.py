@@ -1,8 +1,13 @@
 """Builds small programs, runs them under seamsan and reads the reports."""
 
+import importlib
+import platform
+
 from harness.building import compile_c
 from harness.running import ROOT, SEAMSAN, Result, run, seamsan, variables
 from harness.toolchains import cached, conda, python, unavailable, venv
+
+processor = importlib.import_module(f"harness.{platform.machine()}")
 
 __all__ = [
     "ROOT",
@@ -11,6 +16,7 @@ __all__ = [
     "cached",
     "compile_c",
     "conda",
+    "processor",
     "python",
     "run",
     "seamsan",

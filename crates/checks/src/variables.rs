@@ -19,7 +19,8 @@ const MAX_FRAMES: usize = 8;
 #[inline(always)]
 pub fn are_known_to(caller: Caller) -> bool {
     let is_own = |pc| !loader::is_own(pc) && stacks::whose_code_at(pc) == Whose::Own;
-    copies::has_variables() && is_own(caller.cursor().pc)
+    // To read an unwind table takes several KiB of stack.
+    copies::has_variables() && !crate::thread::is_on_small_stack() && is_own(caller.cursor().pc)
 }
 
 /// Whether places in a frame include its saved registers, its return address or its canary.

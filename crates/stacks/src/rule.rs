@@ -177,7 +177,8 @@ fn step_rarely(step: Step, Cursor { sp, fp, .. }: Cursor, memory: impl Memory) -
         }
         Step::Signal => Some(Cursor::interrupted(sp + CONTEXT_OFFSET, |address| memory.word(address))),
         Step::Guess if fp.wrapping_sub(sp) < MAX_FRAME && fp.is_multiple_of(8) => {
-            returning_to(memory.word(fp + 8), fp + 16, memory.word(fp))
+            // A program's entry may point it at the arguments, which are no code.
+            returning_to(memory.word(fp + 8), fp + 16, memory.word(fp)).filter(|it| it.pc.abs_diff(fp) > MAX_FRAME)
         }
         _ => None,
     }

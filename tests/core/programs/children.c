@@ -34,9 +34,7 @@ SCENARIO(clone_function) {
 }
 
 SCENARIO(fork_by_instruction) {
-    long pid;
-    __asm__ volatile("syscall" : "=a"(pid) : "a"(SYS_fork) : "rcx", "r11", "memory");
-    in_child(pid);
+    in_child(raw_call(SYS_clone, SIGCHLD));
 }
 
 static void die_past_handler(void) {

@@ -5,7 +5,7 @@
 
 #include "scenario.h"
 
-static void leave_unseen(int signal) { __asm__ volatile("syscall" : : "a"(SYS_exit_group), "D"(2)); }
+static void leave_unseen(int signal) { raw_call(SYS_exit_group, 2); }
 static void leave_with_failure(int signal) { _exit(1); }
 static void leave_content(int signal) { _exit(write(1, "done\n", 5) != 5); }
 

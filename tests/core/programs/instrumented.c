@@ -7,6 +7,20 @@
 
 #include "scenario.h"
 
+#ifdef __x86_64__
+#define STORE_WORDS(to, count) __asm__ volatile("rep stosq" : "+D"(to), "+c"(count) : "a"(0) : "memory")
+#define LOAD(value, address) __asm__ volatile("mov (%%rdi), %%rax" : "=a"(value) : "D"(address))
+#define LOAD_LENGTH 3
+#define PC(machine) (machine).gregs[REG_RIP]
+#define LOADED(machine) (machine).gregs[REG_RAX]
+#else
+#define STORE_WORDS(to, count) __asm__ volatile("1: str xzr, [%0], 8; sub %1, %1, 1; cbnz %1, 1b" : "+r"(to), "+r"(count) : : "memory")
+#define LOAD(value, address) __asm__ volatile("ldr x9, [%1]; mov %0, x9" : "=r"(value) : "r"(address) : "x9")
+#define LOAD_LENGTH 4
+#define PC(machine) (machine).pc
+#define LOADED(machine) (machine).regs[9]
+#endif
+
 /* Enough for a site to be busy, so that its blocks have no guard. */
 enum { MANY = 50000 };
 
@@ -61,7 +75,7 @@ SCENARIO(vector_over_the_redzone) {
 SCENARIO(repeated_store) {
     char *block = busy_block(40), *to = block;
     size_t count = 5 + bug;
-    __asm__ volatile("rep stosq" : "+D"(to), "+c"(count) : "a"(0) : "memory"); /* @access:repeated_store */
+    STORE_WORDS(to, count); /* @access:repeated_store */
     free(block);
 }
 
@@ -120,7 +134,7 @@ static void on_tick(int signal, siginfo_t *info, void *context) {
     void *frames[16];
     int depth = backtrace(frames, 16), callers = 0;
     for (int i = 0; i < depth; i++) callers += is_in(frames[i], "call_spin");
-    strangers += callers != 1 || !is_in((void *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP], "spin");
+    strangers += callers != 1 || !is_in((void *)PC(((ucontext_t *)context)->uc_mcontext), "spin");
     ticks++;
 }
 
@@ -138,14 +152,14 @@ SCENARIO(timer_sees_the_module) {
 }
 
 static void step_over(int signal, siginfo_t *info, void *context) {
-    greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
-    CHECK(is_in((void *)registers[REG_RIP], "try_to_read"));
-    registers[REG_RIP] += 3, registers[REG_RAX] = 42;
+    mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
+    CHECK(is_in((void *)PC(*machine), "try_to_read"));
+    PC(*machine) += LOAD_LENGTH, LOADED(*machine) = 42;
 }
 
 KEEP long try_to_read(const long *address, const long *fallback) {
     long value;
-    __asm__ volatile("mov (%%rdi), %%rax" : "=a"(value) : "D"(address));
+    LOAD(value, address);
     return value + *fallback;
 }
 

@@ -98,7 +98,7 @@ fn count(family: &Family, caller: Caller, site: Path) {
     let is_good_moment = family.role != Role::General
         || is_running_a_line()
         || stacks::whose_code_at(caller.cursor().pc) != Whose::Internal;
-    if !is_good_moment || thread.is_in_checker() || thread.is_in_pool() || crate::signals::is_on_small_stack() {
+    if !is_good_moment || thread.is_in_checker() || thread.is_in_pool() || crate::thread::is_on_small_stack() {
         return;
     }
     let due = DUE.load(Relaxed);

@@ -97,12 +97,12 @@ pub fn reclaim_faults() {
     change_kernel_mask(libc::SIG_UNBLOCK, NEVER_BLOCKED);
 }
 
-pub fn is_on_small_stack() -> bool {
-    thread::existing().is_some_and(|thread| thread.signals.stack.is_cramped())
-}
-
 /// Runs work that needs more room than a small signal stack has.
 #[inline(never)]
 pub fn with_room(work: &mut dyn FnMut()) {
-    if is_on_small_stack() { thread::current().signals.stack.on_own(work) } else { core::hint::black_box(work)() }
+    if thread::is_on_small_stack() {
+        thread::current().signals.stack.on_own(work)
+    } else {
+        core::hint::black_box(work)()
+    }
 }

@@ -191,6 +191,12 @@ fn create() -> &'static Thread {
     thread
 }
 
+/// Whether it runs on a signal stack of the program's that has no room for a report.
+#[inline]
+pub fn is_on_small_stack() -> bool {
+    existing().is_some_and(|thread| thread.signals.stack.is_cramped())
+}
+
 pub fn forked() {
     // The parent counts what was allocated before.
     all().for_each(|thread| _ = thread.sampler.take_counts());

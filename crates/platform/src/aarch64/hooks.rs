@@ -54,7 +54,7 @@ unsafe extern "C" fn run_hook() {
         crate::leave_frame!(112),
         "br x16",
         ".cfi_restore_state",
-        "2: sub sp, sp, 8 * {copied}; .cfi_adjust_cfa_offset 8 * {copied}",
+        "2: sub sp, sp, 8 * {copied}; .cfi_def_cfa_offset 112 + 144 + 8 * {copied}",
         "ldp q16, q17, [x9, 112]; ldp q18, q19, [x9, 144]; stp q16, q17, [sp]; stp q18, q19, [sp, 32]",
         "blr x16",
         "add sp, sp, 8 * {copied}; .cfi_adjust_cfa_offset -8 * {copied}",

@@ -199,7 +199,7 @@ holding!(#[unsafe(no_mangle)] pub fn abort => |_| {
         signals::with_room(&mut || _ = unsafe { next!(abort).call([]) });
     }
     let next = next!(abort).address();
-    let needs_room = signals::is_on_small_stack() && signals::program_action(libc::SIGABRT).handler == libc::SIG_DFL;
+    let needs_room = seamsan_checks::thread::is_on_small_stack() && signals::program_action(libc::SIGABRT).handler == libc::SIG_DFL;
     if needs_room { abort_with_room as *const () as usize } else { next }
 });
 

@@ -101,13 +101,18 @@ static PyObject *appends(PyObject *module, PyObject *arguments) {
 
 __attribute__((noinline, used)) static PyObject *itself(PyObject *module, PyObject *item) { return item->ob_refcnt++, item; }
 
-/* Correct: GCC may keep values in r10 and r11 across a call of a function that it knows to leave them alone. */
+/* Correct: GCC may keep values in two scratch registers across a call of a function that it knows to leave them alone. */
 static PyObject *keeps_registers(PyObject *module, PyObject *item) {
     long sum;
     PyObject *given = item;
+#ifdef __x86_64__
     __asm__ volatile("mov %%rsp, %%rbx; sub $128, %%rsp; and $-16, %%rsp; mov $3, %%r10; mov $4, %%r11;"
                      "call itself; lea (%%r10, %%r11), %%rax; mov %%rbx, %%rsp"
                      : "=a"(sum), "+D"(module), "+S"(item) : : "rbx", "rcx", "rdx", "r8", "r9", "r10", "r11", "memory");
+#else
+    __asm__ volatile("mov x0, %1; mov x1, %2; mov x10, 3; mov x11, 4; bl itself; add %0, x10, x11"
+                     : "=r"(sum) : "r"(module), "r"(item) : "x0", "x1", "x2", "x3", "x10", "x11", "x16", "x17", "x30", "cc", "memory");
+#endif
     Py_DECREF(given);
     return PyLong_FromLong(sum);
 }
