@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from statistics import median
 from typing import TypedDict
 
-from benchmarks.managed import csharp_documents, go_documents
+from benchmarks.managed import csharp_documents, go_program
 from benchmarks.markdown import ratio, table
 from benchmarks.process import PROGRAMS, Runner, progress
 from benchmarks.workloads import churn, script
@@ -50,7 +50,8 @@ def comparisons(runner: Runner) -> Iterator[tuple[str, list[str], dict[str, list
         ("R: a bootstrap and clusters", [f"{r}/bin/Rscript", "simulation.R"]),
         ("Ruby: JSON, zlib and strings", [f"{ruby}/bin/ruby", "documents.rb"]),
         ("Node.js: JSON, zlib and hashes", [f"{node}/bin/node", "documents.js"]),
-        ("Go: JSON, and an index in C", go_documents()),
+        ("Go: JSON and zlib", go_program("documents")),
+        ("Go: JSON, and an index in own C", go_program("words")),
         ("C#: JSON and zlib", csharp_documents()),
     ]:
         yield name, command, watched(command)

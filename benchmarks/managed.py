@@ -11,13 +11,13 @@ from harness import cached
 from harness.dotnet import csharp
 
 
-def go_documents() -> list[str]:
-    go, source = system_program("go", "golang-go"), PROGRAMS / "documents.go"
+def go_program(name: str) -> list[str]:
+    go, source = system_program("go", "golang-go"), PROGRAMS / f"{name}.go"
 
     def build(folder: Path) -> None:
-        subprocess.run([go, "build", "-o", folder / "documents", source], check=True)
+        subprocess.run([go, "build", "-o", folder / name, source], check=True)
 
-    return [str(cached("go", [source, source.read_text()], build) / "documents")]
+    return [str(cached("go", [source, source.read_text()], build) / name)]
 
 
 def csharp_documents() -> list[str]:

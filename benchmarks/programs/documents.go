@@ -1,48 +1,42 @@
-// Makes JSON documents in Go, and has C index the words of each.
+// Makes JSON documents in Go, and has the system's zlib pack and unpack each.
 package main
 
 /*
-#include <ctype.h>
+#cgo LDFLAGS: -lz
 #include <stdlib.h>
-#include <string.h>
-
-static int by_text(const void *a, const void *b) { return strcmp(*(char *const *)a, *(char *const *)b); }
-
-static int distinct_words(char *text) {
-	char **words = malloc(strlen(text) * sizeof *words), *rest;
-	int count = 0, distinct = 0;
-	for (char *word = strtok_r(text, "\",: ", &rest); word; word = strtok_r(NULL, "\",: ", &rest))
-		words[count++] = strdup(word);
-	qsort(words, count, sizeof *words, by_text);
-	for (int i = 0; i < count; i++)
-		distinct += i == 0 || strcmp(words[i - 1], words[i]);
-	while (count--)
-		free(words[count]);
-	free(words);
-	return distinct;
-}
+#include <zlib.h>
 */
 import "C"
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"unsafe"
 )
 
+func roundTrip(document []byte) ([]byte, int) {
+	text, size := (*C.Bytef)(C.CBytes(document)), C.uLong(len(document))
+	defer C.free(unsafe.Pointer(text))
+	packedSize := C.compressBound(size)
+	packed := (*C.Bytef)(C.malloc(packedSize))
+	defer C.free(unsafe.Pointer(packed))
+	if C.compress(packed, &packedSize, text, size) != C.Z_OK || C.uncompress(text, &size, packed, packedSize) != C.Z_OK {
+		panic("zlib failed")
+	}
+	return C.GoBytes(unsafe.Pointer(text), C.int(size)), int(packedSize)
+}
+
 func main() {
 	total := 0
-	for round := range 30_000 {
+	for round := range 10_000 {
 		record := map[string]any{}
-		for field := range 12 {
+		for field := range 60 {
 			record[fmt.Sprint("field", field)] = fmt.Sprint("berth ", round*field%97)
 		}
 		document, _ := json.Marshal(record)
-		text := C.CString(string(document))
-		total += int(C.distinct_words(text)) + int(sha256.Sum256(document)[0])
-		C.free(unsafe.Pointer(text))
+		document, packedSize := roundTrip(document)
 		json.Unmarshal(document, &record)
+		total += packedSize + len(record)
 	}
 	fmt.Println(total)
 }

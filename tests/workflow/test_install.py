@@ -1,3 +1,4 @@
+import platform
 import re
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ def environment(tmp_path):
     """A new virtual environment with the wheel and pytest."""
     built = run([ROOT / "scripts/wheel", tmp_path / "wheels"], env={"PROFILE": "quick"}, timeout=1800)
     assert built.status == 0, built.stderr
-    (wheel,) = (tmp_path / "wheels").glob("seamsan-*-py3-none-manylinux_2_28_x86_64.whl")
+    (wheel,) = (tmp_path / "wheels").glob(f"seamsan-*-py3-none-manylinux_2_28_{platform.machine()}.whl")
     uv = [sys.executable, "-m", "uv", "--quiet"]
     subprocess.run([*uv, "venv", "--python", sys.executable, tmp_path / "env"], check=True)
     subprocess.run([*uv, "pip", "install", "--python", tmp_path / "env/bin/python", wheel, "pytest"], check=True)

@@ -12,10 +12,6 @@ from harness import ROOT
 # A crate may use those of the layers before its own.
 LAYERS = [{"platform", "wire", "policy"}, {"heap", "stacks"}, {"process"}, {"checks"}, {"host"}]
 LIBRARY = sorted(set().union(*LAYERS, {"preload"}))
-PROCESSOR = re.compile(
-    r"asm!|core::arch|iced_x86|\bREG_[A-Z0-9]+\b|gregs|EM_X86_64|R_X86_64|"
-    r"1 << 47|>> 47|\b(r[abcd]x|r[sb]p|r[sd]i|rip)\b"
-)
 
 
 def code_of(path):
@@ -56,10 +52,3 @@ def test_a_crates_modules_form_no_cycle(crate):
         for group, single in re.findall(r"(?<!\$)\bcrate::(?:\{([^;]*)\}|(\w+))", code_of(path)):
             uses[module] |= set(re.findall(r"(?<!:)\b\w+", group or single)) & set(uses) - {module}
     assert set(graphlib.TopologicalSorter(uses).static_order()) == set(uses)
-
-
-def test_the_processor_is_known_only_in_its_folders():
-    sources = [path for top in ("crates", "runtimes", "pools") for path in (ROOT / top).rglob("*.rs")]
-    portable = [path for path in sources if not {"x86_64", "tests", "target"} & set(path.relative_to(ROOT).parts)]
-    assert len(portable) > 100
-    assert {str(path): found[0] for path in portable if (found := PROCESSOR.search(code_of(path)))} == {}

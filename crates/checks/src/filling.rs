@@ -31,7 +31,7 @@ pub fn fill(start: usize, part: Range<usize>, whole_stack: impl FnOnce(Path) -> 
         let is_whole = layout::GUARDED.contains(&start) && part.end <= guarded::MAX_SMALL;
         let end = if is_whole { part.end } else { part.end.min(part.start + CHEAP) };
         if end - part.start > MANY_PAGES {
-            sys::prepare(start + part.start..start + end, true);
+            sys::prepare_to_write(start + part.start..start + end);
         }
         return write(start, part.start..end, junk::word_for(start));
     };

@@ -26,6 +26,16 @@ pub struct Checker {
 
 impl Checker {
     #[inline(always)]
+    pub fn check_read(self, address: usize, length: usize) {
+        self.check(address, length, false);
+    }
+
+    #[inline(always)]
+    pub fn check_write(self, address: usize, length: usize) {
+        self.check(address, length, true);
+    }
+
+    #[inline(always)]
     pub fn check(self, address: usize, length: usize, write: bool) {
         if let Some(block) = offended_block(address, length, write) {
             self.report(block, address, length, write);

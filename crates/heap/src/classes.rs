@@ -27,7 +27,7 @@ pub const RANGE_BITS: u32 = 36;
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-pub struct Class {
+pub struct SizeClass {
     /// Divides by the slot size when multiplied.
     reciprocal: u64,
     /// Where the slots start, their records, and their groups.
@@ -78,7 +78,7 @@ impl Pairs {
     }
 }
 
-impl Class {
+impl SizeClass {
     const fn new(number: usize, ring_start: u32) -> Self {
         let slot: usize = if number < 16 { (number + 1) * 16 } else { (5 + number % 4) << (number / 4 + 2) };
         let quarantine = if slot < MIN_SLOT { 1 } else { QUARANTINE_BYTES.div_ceil(slot) as u32 };
@@ -97,7 +97,7 @@ impl Class {
         }
     }
 
-    /// As [`Class::index_at`] for a small class, if a slot starts at the address: only then is the quotient's fraction that small.
+    /// As [`SizeClass::index_at`] for a small class, if a slot starts at the address: only then is the quotient's fraction that small.
     #[inline(always)]
     pub fn index_starting_at(&self, address: usize) -> Option<usize> {
         let quotient = address.wrapping_sub(self.slots) as u128 * u128::from(self.reciprocal);
@@ -117,10 +117,10 @@ const fn stagger(range: usize) -> usize {
     (range << 21) + range * 157 % 256 * MAX_PAGE
 }
 
-pub static CLASSES: [Class; TABLE_SIZE] = {
-    let (mut classes, mut number, mut ring_start) = ([Class { reciprocal: 0, ..Class::new(0, 0) }; TABLE_SIZE], 0, 0);
+pub static CLASSES: [SizeClass; TABLE_SIZE] = {
+    let (mut classes, mut number, mut ring_start) = ([SizeClass { reciprocal: 0, ..SizeClass::new(0, 0) }; TABLE_SIZE], 0, 0);
     while number < COUNT {
-        classes[number] = Class::new(number, ring_start);
+        classes[number] = SizeClass::new(number, ring_start);
         ring_start += classes[number].ring_mask + 1;
         number += 1;
     }

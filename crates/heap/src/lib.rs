@@ -19,7 +19,7 @@ mod touched;
 
 pub use block::*;
 pub use moving::move_contents;
-pub use region::Region;
+pub use region::{Density, Region};
 pub use scratch::Scratch;
 
 /// The block, live or freed, that an address lies in or next to.

@@ -11,6 +11,13 @@ const SMALL_STEP: usize = 256 << 10;
 /// Below this, the unused part of a huge page would cost more than it saves.
 const LARGE: usize = 16 << 20;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Density {
+    /// All of it will be used. So its pages are filled ahead, which costs less than their faults, and are huge ones once it is large.
+    Dense,
+    Sparse,
+}
+
 #[derive(Default)]
 pub struct Region {
     mapped: AtomicUsize,
@@ -26,15 +33,15 @@ impl Region {
         self.mapped.load(Ordering::Acquire)
     }
 
-    /// Makes sure that `length` bytes from `start` are mapped. All of a `dense` region will be used, so its
-    /// pages are filled ahead, which costs less than their faults, and are huge ones once it is large.
+    /// Makes sure that `length` bytes from `start` are mapped.
     #[inline]
-    pub fn ensure(&self, start: usize, length: usize, dense: bool) -> bool {
-        self.mapped() >= length || self.grow(start, length, dense)
+    pub fn ensure(&self, start: usize, length: usize, density: Density) -> bool {
+        self.mapped() >= length || self.grow(start, length, density)
     }
 
     #[cold]
-    fn grow(&self, start: usize, length: usize, dense: bool) -> bool {
+    fn grow(&self, start: usize, length: usize, density: Density) -> bool {
+        let dense = density == Density::Dense;
         loop {
             let mapped = self.mapped();
             if mapped >= length {

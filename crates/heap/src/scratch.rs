@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicUsize, Ordering};
 
 use seamsan_platform::sys;
 
-use crate::Region;
+use crate::{Density, Region};
 use crate::layout::{MIN_PAGE, SCRATCH};
 
 /// Free lists carry a count of their changes above the address, so that a stale head never compares equal.
@@ -37,7 +37,7 @@ impl Scratch {
         let place = |used: usize| used.max(1).next_multiple_of(size.min(MIN_PAGE));
         let grow = |used| {
             let end = place(used) + size;
-            (end <= SCRATCH.len() && self.region.ensure(SCRATCH.start, end, false)).then_some(end)
+            (end <= SCRATCH.len() && self.region.ensure(SCRATCH.start, end, Density::Sparse)).then_some(end)
         };
         self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).ok().map(place)
     }

@@ -59,8 +59,7 @@ impl Detour {
     pub fn prepare(module: &Module, name: &str, needs_frame_pointer: bool) -> Result<Self, &'static str> {
         const NO_MEMORY: &str = "executable memory was refused";
         let function = function(module, name).ok_or("its symbols were stripped")?;
-        let mut code = alloc::vec![0; function.len()];
-        memory::read(function.start, &mut code);
+        let code = memory::bytes_of(function.clone());
         // The kernel puts it near the libraries, as relative operands need.
         let page = sys::map(page_size(), sys::READ_WRITE).map_err(|_| NO_MEMORY)?;
         let (address, destination) = (function.start as u64, page as u64);

@@ -1,6 +1,6 @@
 //! Which process and thread this is. A fork is noticed however it was made.
 
-use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::{AcqRel, Acquire, Relaxed}};
 
 use crate::arch::{OwnPage, page_size, thread_pointer};
 use crate::sys;
@@ -19,11 +19,11 @@ static KNOWN_PID: AtomicU32 = AtomicU32::new(0);
 
 impl Generation {
     pub fn current() -> Self {
-        Self(match GENERATION.0.load(Relaxed) {
+        Self(match GENERATION.0.load(Acquire) {
             0 => {
                 let number = LAST_GENERATION.fetch_add(1, Relaxed) + 1;
                 FORKING_THREAD.store(thread_pointer(), Relaxed);
-                GENERATION.0.compare_exchange(0, number, Relaxed, Relaxed).err().unwrap_or(number)
+                GENERATION.0.compare_exchange(0, number, AcqRel, Acquire).err().unwrap_or(number)
             }
             number => number,
         })

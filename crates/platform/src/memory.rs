@@ -69,6 +69,13 @@ pub fn read(address: usize, buffer: &mut [u8]) -> bool {
     read_some(address, buffer) == buffer.len()
 }
 
+/// A copy of a range, with zeros from where it can't be read.
+pub fn bytes_of(range: core::ops::Range<usize>) -> Vec<u8> {
+    let mut bytes = alloc::vec![0; range.len()];
+    read_some(range.start, &mut bytes);
+    bytes
+}
+
 /// `N` bytes at an address, such as an integer's, or zeros if they can't be read.
 #[inline]
 pub fn read_array<const N: usize>(address: usize) -> [u8; N] {

@@ -109,8 +109,15 @@ pub unsafe fn advise(range: Range<usize>, advice: i32) -> Result<(), Errno> {
 }
 
 /// Has pages that are about to be used made ready in one call, which costs less than their faults. It may do nothing.
-pub fn prepare(range: Range<usize>, to_write: bool) {
-    let advice = if to_write { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ };
+pub fn prepare_to_write(range: Range<usize>) {
+    populate(range, libc::MADV_POPULATE_WRITE);
+}
+
+pub fn prepare_to_read(range: Range<usize>) {
+    populate(range, libc::MADV_POPULATE_READ);
+}
+
+fn populate(range: Range<usize>, advice: i32) {
     // SAFETY: this advice changes no contents.
     let _ = unsafe { advise(page_floor(range.start)..page_ceil(range.end), advice) };
 }

@@ -1,4 +1,4 @@
-//! Chooses which blocks get a guard page, a whole stack or a long rest. It goes by counts alone, so a run is repeatable.
+//! Chooses which blocks get a guard page, a whole stack or the long quarantine. It goes by counts alone, so a run is repeatable.
 //!
 //! Time is counted in ticks, one for each allocation. A guard is paid from a budget that refills, and costs its site a
 //! price in ticks, of which the site may owe only so many. The price doubles as the budget runs low. So a site that
@@ -26,8 +26,8 @@ pub use tiers::{Authors, Class, Role, Tier};
 
 /// What a test counts for. It earns each of the main budgets 16 or 32 guards, which cost a fraction of the least test.
 const TEST: u64 = 2 * ERA;
-/// The price of a long rest, whose cost is a few misses of the processor's cache.
-const REST_PRICE: u64 = 512;
+/// The price of the long quarantine, whose cost is a few misses of the processor's cache.
+const QUARANTINE_PRICE: u64 = 512;
 /// The first block of a new line is free while fewer guarded blocks than this are live, which hold 32 MiB.
 const MAX_LIVE_FOR_NEW_LINES: usize = 8192;
 
@@ -140,7 +140,7 @@ impl Policy {
         }
         let now = self.now();
         let whole_stack = self.is_whole(tier, site.visit(tier), now);
-        FreeChoice { whole_stack, long_quarantine: site.visits() < tier.terms().whole || site.pay(now, REST_PRICE) }
+        FreeChoice { whole_stack, long_quarantine: site.visits() < tier.terms().whole || site.pay(now, QUARANTINE_PRICE) }
     }
 
     fn is_whole(&self, tier: Tier, visit: u32, now: u64) -> bool {

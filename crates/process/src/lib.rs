@@ -2,7 +2,7 @@
 //!
 //! All of it may run inside `malloc`, in a signal handler and in the child of a `fork`, unless a function says otherwise.
 //! It allocates only from the library's own memory, and its only lock is the platform's. It reports no error.
-#![no_std]
+#![cfg_attr(not(test), no_std)]
 
 extern crate alloc;
 

@@ -1,6 +1,6 @@
 //! The nodes of trees, in a range of addresses that is mapped as they are needed.
 
-use seamsan_heap::Region;
+use seamsan_heap::{Density, Region};
 use seamsan_stacks::{Node, Nodes, Path};
 
 /// Half a gibibyte of them.
@@ -18,7 +18,7 @@ impl<const START: usize> MappedNodes<START> {
 
 impl<const START: usize> Nodes for MappedNodes<START> {
     fn reserve(&self, count: u32) -> bool {
-        count < MAX_NODES && self.0.ensure(START, count as usize * size_of::<Node>(), true)
+        count < MAX_NODES && self.0.ensure(START, count as usize * size_of::<Node>(), Density::Dense)
     }
 
     #[inline(always)]

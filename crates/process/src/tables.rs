@@ -2,8 +2,8 @@
 
 use alloc::{boxed::Box, vec::Vec};
 use core::hash::{BuildHasher, Hash};
-use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use core::sync::atomic::{AtomicU32, fence};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use once_cell::race::OnceBox;
 use seamsan_heap::layout::TABLES;
@@ -55,7 +55,10 @@ impl<T> Kept<T> {
         let number = self.count.fetch_update(Relaxed, Relaxed, |count| count.checked_add(1)).ok()? + 1;
         let new_chunk = || Box::new((0..CHUNK).map(|_| OnceBox::new()).collect());
         let chunk = self.chunks.get(number as usize / CHUNK)?.get_or_init(new_chunk);
-        chunk[number as usize % CHUNK].set(Box::new(value)).ok().map(|()| number)
+        chunk[number as usize % CHUNK].set(Box::new(value)).ok()?;
+        // The number may be passed on by a relaxed store.
+        fence(Release);
+        Some(number)
     }
 
     #[inline]

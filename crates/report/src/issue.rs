@@ -35,7 +35,7 @@ pub fn issue(report: &Report, finding: &Finding) -> String {
             }
             _ => vec![row.caption()],
         };
-        parts.push(code_block(stack::rows(stack.frames, false).iter().flat_map(line)));
+        parts.push(code_block(stack::folded_rows(stack.frames).iter().flat_map(line)));
     }
     if !modules.is_empty() {
         let head = ["| Module | Package | Build id |".to_owned(), "|---|---|---|".to_owned()];
@@ -48,7 +48,7 @@ pub fn issue(report: &Report, finding: &Finding) -> String {
 }
 
 fn frame_line(frame: &Frame, directory: &Path, modules: &[&Module]) -> String {
-    let location = frame.location(directory, false);
+    let location = frame.short_location(directory);
     if frame.name().is_some() {
         return format!("{}  {location}", frame.label(usize::MAX));
     }

@@ -130,7 +130,7 @@ fn main_file(finding: &Finding, report: &Report) -> String {
 
 /// The frames that the text shows, while any may be added.
 fn call_stack(stack: &Stack, directory: &Path, frames_left: &mut usize) -> Option<Value> {
-    let rows = stack::rows(stack.frames, false);
+    let rows = stack::folded_rows(stack.frames);
     let shown = rows.iter().filter_map(|row| if let Row::Frame(frame) = row { Some(*frame) } else { None });
     let entry = |frame: &Frame| {
         let mut entry =

@@ -174,7 +174,7 @@ impl Finding {
     /// The managed lines that lead to it, if there are several.
     pub(crate) fn reached_from(&self, directory: &Path) -> Option<String> {
         let callers: BTreeMap<_, _> = self.routes.values().flatten().map(|it| ((&it.file, it.line), it)).collect();
-        let lines: Vec<_> = callers.values().map(|frame| frame.location(directory, false)).collect();
+        let lines: Vec<_> = callers.values().map(|frame| frame.short_location(directory)).collect();
         (lines.len() > 1).then(|| format!("reached from {}: {}", counted(lines.len() as u64, "line"), some_of(&lines)))
     }
 

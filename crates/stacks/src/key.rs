@@ -124,7 +124,12 @@ impl Key {
     }
 
     #[inline(always)]
-    pub fn managed(runtime: usize, frame: u64, ends_group: bool) -> Self {
+    pub fn managed(runtime: usize, frame: u64) -> Self {
+        Self::in_group(runtime, frame, false)
+    }
+
+    #[inline(always)]
+    pub fn in_group(runtime: usize, frame: u64, ends_group: bool) -> Self {
         Self::new(MANAGED | if ends_group { ENDS_GROUP } else { 0 } | runtime as u64, frame)
     }
 

@@ -1,8 +1,8 @@
 //! Search trees that only grow and take no lock. Each branches on the bits of its keys' hashes, so there is nothing to
 //! balance or resize, and finding a key that exists writes nothing.
 
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 /// 2^64 divided by the golden ratio, which spreads neighbouring numbers evenly.
 pub const MIXER: u64 = 0x9E37_79B9_7F4A_7C15;
@@ -98,6 +98,8 @@ impl<N: Nodes> Tree<N> {
         let number = self.used.fetch_update(AcqRel, Acquire, grow).ok()? + 1;
         self.nodes.get(number).key.store(key, Relaxed);
         self.nodes.get(number).parent.store(parent, Relaxed);
+        // Caches and records pass the number on by relaxed stores, and whoever reads one loads the node by it.
+        fence(Release);
         Some(link.compare_exchange(0, number, AcqRel, Acquire).err().unwrap_or(number))
     }
 }

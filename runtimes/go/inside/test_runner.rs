@@ -1,7 +1,6 @@
 //! Follows the package `testing`. Where it asks the race detector about a test, it asks seamsan too.
 
 use alloc::{boxed::Box, collections::BTreeMap, string::String, vec};
-use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use seamsan_host::memory::{self, peek};
@@ -57,7 +56,7 @@ pub fn follow(program: &Program) {
 }
 
 fn install(program: &Program) -> Option<()> {
-    NAME.store(arch::string_field(&code_of(program.function("testing.(*common).Name")?))?, Relaxed);
+    NAME.store(arch::string_field(&memory::bytes_of(program.function("testing.(*common).Name")?))?, Relaxed);
     let asmcgocall = program.assembly("runtime.asmcgocall")?.start;
     let errorf = program.function("testing.(*common).Errorf")?.start;
     for (caller, callee, hook) in HOOKS {
@@ -69,12 +68,6 @@ fn install(program: &Program) -> Option<()> {
         while redirect().is_some() {}
     }
     Some(())
-}
-
-fn code_of(function: Range<usize>) -> vec::Vec<u8> {
-    let mut code = vec![0; function.len()];
-    memory::read(function.start, &mut code);
-    code
 }
 
 fn name_of(test: usize) -> String {

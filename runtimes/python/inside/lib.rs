@@ -130,9 +130,10 @@ impl Frames for Python {
         let Some(interpreter) = interpreter::get() else { return };
         let running @ 1.. = interpreter.layout.walker().running(interpreter.own_state()) else { return };
         interpreter.layout.walker().visit_owners(running, limit, |frame| {
-            frame
-                .map_or(Some(Owner::SetUp), |frame| code::frame_number(interpreter, frame).map(Owner::Line))
-                .map(&mut *add);
+            let line = |frame| code::frame_number(interpreter, frame).map(Owner::Line);
+            if let Some(owner) = frame.map_or(Some(Owner::SetUp), line) {
+                add(owner);
+            }
         });
     }
 

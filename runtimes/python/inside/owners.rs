@@ -5,7 +5,7 @@ use core::hint::cold_path;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use seamsan_host::memory::Live;
-use seamsan_host::stacks::{LastToken, RUNNER_TOKEN, SET_UP_TOKEN, TOKEN_CODE_BITS, mix};
+use seamsan_host::stacks::{LastToken, ManagedPosition, TOKEN_CODE_BITS, mix};
 use seamsan_host::{heap, run, sampling};
 
 use super::layout::Instruction;
@@ -20,14 +20,8 @@ static AUTHORS: [AtomicUsize; 8192] = [const { AtomicUsize::new(0) }; _];
 /// Other code may come to lie where own code lay, and its lines must not pass for the old ones.
 static OWN_DEATHS: AtomicU64 = AtomicU64::new(0);
 
-/// Each is a hash of a running frame, above how many bytes below it its owner lies, or one of the next four values.
+/// Each is a hash of a running frame, above where its owner is.
 static DISTANCES: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; _];
-const NO_OWNER: usize = 1;
-const SETS_UP: usize = 2;
-/// A library's frame that runs for an import or a compiler.
-const BELOW_SET_UP: usize = 3;
-/// There is no owner, but a library's test is running.
-const IN_LIBRARY_TEST: usize = 4;
 const DISTANCE_BITS: u32 = 16;
 /// A distance is forgotten within 8,192 allocations, since another stack may come to end in the same two frames.
 const DISTANCE_LIFE_BITS: u32 = 13;
@@ -63,9 +57,47 @@ fn other_author(known: usize, frame: usize, code: usize) -> Author {
     Author::ALL.get(known).copied().unwrap_or_else(|| learn(frame, code))
 }
 
-#[inline(always)]
-fn is_lasting(running: usize, distance: usize) -> bool {
-    distance <= IN_LIBRARY_TEST || is_on_stack_below(running, distance)
+/// The nearest own frame at or above a running one.
+#[derive(Clone, Copy)]
+enum Owner {
+    /// So many bytes lower in memory, which wraps around. Zero is the running frame itself.
+    At(usize),
+    None,
+    /// An import or a compiler comes first.
+    SetUp,
+    /// There is none, but a library's test is running.
+    LibraryTest,
+}
+
+impl Owner {
+    /// Frames are aligned, so no distance is one of the small odd numbers.
+    #[inline(always)]
+    fn bits(self) -> usize {
+        match self {
+            Self::At(distance) => distance,
+            Self::None => 1,
+            Self::SetUp => 3,
+            Self::LibraryTest => 5,
+        }
+    }
+
+    #[inline(always)]
+    fn from_bits(bits: usize) -> Self {
+        match bits {
+            1 => Self::None,
+            3 => Self::SetUp,
+            5 => Self::LibraryTest,
+            distance => Self::At(distance),
+        }
+    }
+
+    #[inline(always)]
+    fn is_lasting(self, running: usize) -> bool {
+        match self {
+            Self::At(distance @ 1..) => is_on_stack_below(running, distance),
+            _ => true,
+        }
+    }
 }
 
 /// An owner above a generator's frame, or in another chunk of the stack, may be gone by the next time.
@@ -108,10 +140,10 @@ impl Walker<'_, Live> {
         if let Some(token) = self.has_frame_stack().then(|| last.get(running, place_of)).flatten() {
             return token;
         }
-        let distance = self.distance_to_owner(running);
-        let (token, owners) = self.token_at(running, distance);
+        let owner = self.owner_of(running);
+        let (token, owners) = self.token_at(running, owner);
         let lasts = match OWNERS {
-            1 => is_lasting(running, distance),
+            1 => owner.is_lasting(running),
             _ => owners.iter().all(|&owner| is_on_stack_below(running, running.wrapping_sub(owner))),
         };
         if self.has_frame_stack() && lasts {
@@ -128,21 +160,21 @@ impl Walker<'_, Live> {
 
     /// Also returns the owners, with the running frame for each that is missing.
     #[inline(always)]
-    fn token_at<const OWNERS: usize>(self, running: usize, distance: usize) -> (u64, [usize; OWNERS]) {
-        let (mut frames, mut found) = ([running; OWNERS], 0);
-        let mut owners = match distance {
+    fn token_at<const OWNERS: usize>(self, running: usize, owner: Owner) -> (u64, [usize; OWNERS]) {
+        let (mut frames, mut found, is_for_object) = ([running; OWNERS], 0, OWNERS == 1);
+        let mut owners = match owner {
             // A test runner passes thousands of its own lines for each test, and their sites would crowd out the test's.
-            NO_OWNER if OWNERS == 1 && sampling::wants_only_lines_of_tests() => return (RUNNER_TOKEN, frames),
-            0 | NO_OWNER | IN_LIBRARY_TEST => 0,
+            Owner::None if is_for_object && sampling::wants_only_lines_of_tests() => return (ManagedPosition::Runner.token(), frames),
+            Owner::At(0) | Owner::None | Owner::LibraryTest => 0,
             // Imports run a flood of lines once each. An object from one is lost only as a note, and needs no line.
-            SETS_UP | BELOW_SET_UP if OWNERS == 1 && !run::settings().all_leaks => return (SET_UP_TOKEN, frames),
-            SETS_UP | BELOW_SET_UP => self.with_owner(0, None),
-            _ => {
+            Owner::SetUp if is_for_object && !run::settings().all_leaks => return (ManagedPosition::SetUp.token(), frames),
+            Owner::SetUp => self.with_owner(0, None),
+            Owner::At(distance) => {
                 frames[0] = running.wrapping_sub(distance);
                 self.with_owner(0, Some(frames[0]))
             }
         };
-        if OWNERS > 1 && !matches!(distance, NO_OWNER..=IN_LIBRARY_TEST) {
+        if !is_for_object && matches!(owner, Owner::At(_)) {
             self.visit_owners(frames[0], OWNERS, |frame| {
                 (owners, found) = (self.with_owner(owners, frame), found + 1);
                 frames[found % OWNERS] = frame.unwrap_or(running);
@@ -154,7 +186,7 @@ impl Walker<'_, Live> {
     /// A walk at each allocation would cost more than the rest of it. So on a stack of frames,
     /// a frame is taken for the same if its address, its code and its caller's place were so lately.
     #[inline(always)]
-    fn distance_to_owner(self, running: usize) -> usize {
+    fn owner_of(self, running: usize) -> Owner {
         if !self.has_frame_stack() {
             return self.walk_to_owner(running);
         }
@@ -163,26 +195,26 @@ impl Walker<'_, Live> {
         let hash = mix(self.token_of(caller), identity ^ sampling::now() >> DISTANCE_LIFE_BITS);
         let known = &DISTANCES[(hash >> (64 - DISTANCES.len().ilog2())) as usize];
         let distance = known.load(Relaxed) ^ hash << DISTANCE_BITS;
-        if distance >> DISTANCE_BITS == 0 { distance as usize } else { self.learn_distance(running, known, hash) }
+        if distance >> DISTANCE_BITS == 0 { Owner::from_bits(distance as usize) } else { self.learn_owner(running, known, hash) }
     }
 
     #[inline(never)]
-    fn learn_distance(self, running: usize, known: &AtomicU64, hash: u64) -> usize {
-        let distance = self.walk_to_owner(running);
-        if is_lasting(running, distance) {
-            known.store(hash << DISTANCE_BITS | distance as u64, Relaxed);
+    fn learn_owner(self, running: usize, known: &AtomicU64, hash: u64) -> Owner {
+        let owner = self.walk_to_owner(running);
+        if owner.is_lasting(running) {
+            known.store(hash << DISTANCE_BITS | owner.bits() as u64, Relaxed);
         }
-        distance
+        owner
     }
 
     #[inline(always)]
-    fn walk_to_owner(self, running: usize) -> usize {
+    fn walk_to_owner(self, running: usize) -> Owner {
         match self.author(running) {
-            Author::User => return 0,
-            Author::SetUp => return SETS_UP,
+            Author::User => return Owner::At(0),
+            Author::SetUp => return Owner::SetUp,
             Author::Library | Author::LibraryTest | Author::Runner => {}
         }
-        let distance = Cell::new(NO_OWNER);
+        let owner = Cell::new(Owner::None);
         self.for_owners(
             running,
             1,
@@ -190,13 +222,13 @@ impl Walker<'_, Live> {
             |frame| {
                 let author = self.author(frame);
                 if author == Author::LibraryTest {
-                    distance.set(IN_LIBRARY_TEST);
+                    owner.set(Owner::LibraryTest);
                 }
                 author
             },
-            |frame| distance.set(frame.map_or(BELOW_SET_UP, |frame| running.wrapping_sub(frame))),
+            |frame| owner.set(frame.map_or(Owner::SetUp, |frame| Owner::At(running.wrapping_sub(frame)))),
         );
-        distance.get()
+        owner.get()
     }
 
     #[inline(always)]

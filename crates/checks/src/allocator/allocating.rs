@@ -69,8 +69,9 @@ impl Call {
         self.thread.sampler.count(Class::Other);
         let stack = self.whole_stack(self.site(Action::Allocate).path, Reach::Block);
         let plan = Plan { guard: true, stack, class: Class::Other };
-        let block = self.allocate_planned(size.max(1), align, plan);
-        block.inspect(|block| self.fill(block.start, 0..size)).map_or(0, |block| block.start)
+        let Some(block) = self.allocate_planned(size.max(1), align, plan) else { return 0 };
+        self.fill(block.start, 0..size);
+        block.start
     }
 
     /// Returns the address of a freed block with this contents, whose every use is reported. It has `like`'s allocation.

@@ -7,7 +7,7 @@ mod samples;
 use seamsan_heap::layout;
 use seamsan_platform::arch::Caller;
 use seamsan_process::runtimes;
-use seamsan_process::stacks::{Classed, LastToken, Origin, Path, Reach, Site};
+use seamsan_process::stacks::{Classed, LastToken, SiteQuery, Path, Reach, Site};
 
 use crate::families::{Family, Role};
 use crate::sampling;
@@ -64,24 +64,24 @@ impl Call {
 
     /// An interpreter's objects are too many for long sites, and a free needs none: it chooses no guard.
     #[inline(always)]
-    fn origin(self, action: Action) -> Origin {
+    fn query(self, action: Action) -> SiteQuery {
         let (depth, is_long) = match action {
             Action::Allocate if self.is_object => (2, false),
             Action::Allocate => (4, true),
             Action::Free if self.is_object => (1, false),
             Action::Free => (3, false),
         };
-        Origin { caller: self.caller, token: self.token, depth, is_long }
+        SiteQuery { caller: self.caller, token: self.token, depth, is_long }
     }
 
     #[inline(always)]
     fn busy_site(self, action: Action) -> Option<Classed> {
-        self.origin(action).busy_site(&self.thread.recorder)
+        self.query(action).busy_site(&self.thread.recorder)
     }
 
     #[inline(always)]
     fn site(self, action: Action) -> Site {
-        self.origin(action).site(&self.thread.recorder, sampling::class_if_busy)
+        self.query(action).site(&self.thread.recorder, sampling::class_if_busy)
     }
 
     fn whole_stack(self, site: Path, reach: Reach) -> Path {

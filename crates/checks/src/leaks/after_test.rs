@@ -12,7 +12,7 @@ use seamsan_process::run;
 use seamsan_process::stacks::{self, Path};
 use seamsan_wire::{Message, TestEvent};
 
-use super::roots::Caller;
+use super::roots::Scanner;
 use super::{Scan, damage};
 use crate::epoch;
 use crate::world::{self, Afterwards};
@@ -58,7 +58,7 @@ extern "C" fn on_last_test(_: usize, saved: SavedRegisters) {
 }
 
 fn check(saved: SavedRegisters, is_last: bool) {
-    let (caller, cursor) = (Caller::Called { live_stack: saved.start() }, saved.caller().cursor());
+    let (caller, cursor) = (Scanner::Called { live_stack: saved.start() }, saved.caller().cursor());
     let test = epoch::current();
     FIRST_TEST.fetch_min(test, Relaxed);
     let (mut damaged, mut left) = (Vec::new(), BTreeMap::<StackId, u64>::new());

@@ -17,7 +17,7 @@ use seamsan_process::tables::Table;
 use seamsan_wire::{Message, TestEvent};
 
 use super::after_test::KEEPS_LOSING;
-use super::roots::Caller;
+use super::roots::Scanner;
 use super::world::{self, Afterwards};
 use super::{Scan, damage};
 use crate::{epoch, test_runs};
@@ -80,7 +80,7 @@ fn in_turn<T>(run: impl FnOnce() -> T) {
 impl Checks {
     fn check(&mut self, began: Epoch, saved: SavedRegisters) {
         let (caller, cursor, started) =
-            (Caller::Called { live_stack: saved.start() }, saved.caller().cursor(), os::now());
+            (Scanner::Called { live_stack: saved.start() }, saved.caller().cursor(), os::now());
         let first = *self.first.get_or_insert(started);
         let (mut damaged, mut left) = (Vec::new(), BTreeMap::<StackId, u64>::new());
         let unseen = core::mem::replace(&mut self.latest, epoch::current());

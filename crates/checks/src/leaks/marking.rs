@@ -12,7 +12,7 @@ use seamsan_platform::memory;
 use crate::runtimes::{Culprit, RUNTIMES, Surplus};
 
 use super::counting;
-use super::roots::{self, Caller, PageMap};
+use super::roots::{self, Scanner, PageMap};
 use crate::world::StoppedThread;
 
 /// Blocks have marks from a runtime's shutdown.
@@ -153,7 +153,7 @@ impl Marker {
     /// Marks what the roots lead to, and returns them.
     fn mark_from_roots(
         &mut self,
-        caller: Caller,
+        caller: Scanner,
         threads: &[StoppedThread],
         pages: &mut PageMap,
     ) -> Result<Vec<Range<usize>>, &'static str> {
@@ -180,7 +180,7 @@ impl Marker {
 }
 
 /// Other threads must be stopped. The next scan takes the blocks that can be reached now for roots.
-pub fn mark_reachable(caller: Caller, threads: &[StoppedThread]) -> Result<(), &'static str> {
+pub fn mark_reachable(caller: Scanner, threads: &[StoppedThread]) -> Result<(), &'static str> {
     Marker::new(true).mark_from_roots(caller, threads, &mut PageMap::open())?;
     ARE_MARKS_KEPT.store(true, Relaxed);
     Ok(())
@@ -188,7 +188,7 @@ pub fn mark_reachable(caller: Caller, threads: &[StoppedThread]) -> Result<(), &
 
 /// Other threads must be stopped. Blocks from before the first epoch count as reachable.
 pub fn find_lost(
-    caller: Caller,
+    caller: Scanner,
     threads: &[StoppedThread],
     first_epoch: Epoch,
     is_last: bool,

@@ -26,7 +26,7 @@ use seamsan_wire::{LostBlocks, Message, counter};
 pub use after_test::{check_after_last_test, check_after_test};
 pub use before_verdict::check_before_verdict;
 use marking::Lost;
-use roots::Caller;
+use roots::Scanner;
 pub use shutdown::keep_reachable_blocks;
 
 /// The generation that has had its check at exit.
@@ -34,23 +34,23 @@ static CHECKED: AtomicU32 = AtomicU32::new(0);
 
 /// `live_stack` is the lowest address of this thread's stack that still matters.
 pub fn check_at_exit(live_stack: usize, cursor: Cursor, abrupt: bool) {
-    check_last(Caller::Called { live_stack }, cursor, abrupt);
+    check_last(Scanner::Called { live_stack }, cursor, abrupt);
 }
 
 /// The process is about to die of the signal.
 pub fn check_at_signal(frame: SignalFrame) {
-    check_last(Caller::Interrupted { context: frame.context() }, Cursor::interrupted(frame.context(), peek), true);
+    check_last(Scanner::Interrupted { context: frame.context() }, Cursor::interrupted(frame.context(), peek), true);
 }
 
 /// What the process has lost so far. It goes on afterwards.
 pub fn lost_at_signal(frame: SignalFrame) -> Result<Vec<LostBlocks>, &'static str> {
-    let caller = Caller::Interrupted { context: frame.context() };
+    let caller = Scanner::Interrupted { context: frame.context() };
     let find = |threads: &[_]| (marking::find_lost(caller, threads, epoch::first(), false), marking::clear_marks()).0;
     let lost = world::stopped(Afterwards::GoOn, find)??;
     Ok(thread::current().in_checker(|| join_short_stacks(lost).iter().map(describe).collect()))
 }
 
-fn check_last(caller: Caller, cursor: Cursor, abrupt: bool) {
+fn check_last(caller: Scanner, cursor: Cursor, abrupt: bool) {
     let generation = Generation::current().number();
     if !life::owns_memory() || run::folder().is_empty() || CHECKED.swap(generation, Relaxed) == generation {
         return;
@@ -73,7 +73,7 @@ fn check_last(caller: Caller, cursor: Cursor, abrupt: bool) {
 /// A look at the whole heap.
 #[derive(Clone, Copy)]
 struct Scan {
-    caller: Caller,
+    caller: Scanner,
     cursor: Cursor,
     afterwards: Afterwards,
     /// Older blocks count as reachable.
@@ -84,7 +84,7 @@ impl Scan {
     fn run(self, message: impl FnOnce(Vec<LostBlocks>) -> Message) {
         let wanted = run::settings().check_leaks;
         let is_worth_it = production::is_worth_a_leak_scan();
-        let may_call_runtimes = is_worth_it && matches!(self.caller, Caller::Called { .. });
+        let may_call_runtimes = is_worth_it && matches!(self.caller, Scanner::Called { .. });
         RUNTIMES.all().filter(|_| wanted && may_call_runtimes).for_each(|runtime| runtime.prepare_leak_scan());
         let checked = world::stopped(self.afterwards, |threads| {
             thread::count_all_blocks();

@@ -17,17 +17,17 @@ use crate::world::StoppedThread;
 
 /// How the scanning thread has left the program's code.
 #[derive(Clone, Copy)]
-pub enum Caller {
+pub enum Scanner {
     /// Its registers are on its stack, which matters from this address up.
     Called { live_stack: usize },
     /// By a signal, with this `ucontext_t`.
     Interrupted { context: usize },
 }
 
-pub fn find(caller: Caller, threads: &[StoppedThread]) -> Result<Vec<Range<usize>>, &'static str> {
+pub fn find(caller: Scanner, threads: &[StoppedThread]) -> Result<Vec<Range<usize>>, &'static str> {
     let (live_stack, own_context) = match caller {
-        Caller::Called { live_stack } => (live_stack, None),
-        Caller::Interrupted { context } => (Cursor::interrupted(context, peek).sp - RED_ZONE, Some(context)),
+        Scanner::Called { live_stack } => (live_stack, None),
+        Scanner::Interrupted { context } => (Cursor::interrupted(context, peek).sp - RED_ZONE, Some(context)),
     };
     let mappings = os::mappings().map_err(|_| "/proc could not be read")?;
     let me = StoppedThread::here(0);

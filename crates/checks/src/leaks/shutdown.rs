@@ -8,7 +8,7 @@ use seamsan_platform::{os, saving_registers};
 use seamsan_process::run;
 
 use super::marking;
-use super::roots::Caller;
+use super::roots::Scanner;
 use crate::world::{self, Afterwards};
 use crate::{life, production, thread};
 
@@ -30,7 +30,7 @@ extern "C" fn on_shutdown(_: usize, saved: SavedRegisters) {
     {
         return;
     }
-    let caller = Caller::Called { live_stack: saved.start() };
+    let caller = Scanner::Called { live_stack: saved.start() };
     let mark = || {
         world::wait_for_transfers();
         world::stopped(Afterwards::GoOn, |threads| marking::mark_reachable(caller, threads)).flatten().is_ok()

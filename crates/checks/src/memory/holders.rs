@@ -17,7 +17,7 @@ use seamsan_wire::memory::{Holder, Root};
 use super::census::site_of;
 use super::paths::{Limits, describe, is_table};
 use crate::families::{Family, Role};
-use crate::leaks::roots::{self, Caller, PageMap};
+use crate::leaks::roots::{self, Scanner, PageMap};
 use crate::runtimes::RUNTIMES;
 
 /// So many of a site's blocks vote on its holder, or up to twice as many.
@@ -142,7 +142,7 @@ fn samples_of(sites: &[u32]) -> (BTreeMap<u32, Vec<usize>>, usize) {
 /// `may_ask_runtimes` is false in a signal handler.
 pub fn find(sites: &[u32], may_ask_runtimes: bool) -> BTreeMap<u32, Holder> {
     let (samples, count) = samples_of(sites);
-    let roots = roots::find(Caller::Called { live_stack: stack_pointer() }, &[]).ok().filter(|_| count <= MAX_BLOCKS);
+    let roots = roots::find(Scanner::Called { live_stack: stack_pointer() }, &[]).ok().filter(|_| count <= MAX_BLOCKS);
     let Some(roots) = roots else { return BTreeMap::new() };
     let mut reached = Reached(vec![[0; 2]; (count + count / 4).next_power_of_two()]);
     // A global says more than a local variable, and both more than a stack, which may hold any block by chance.

@@ -11,7 +11,7 @@ pub mod mask;
 pub mod requests;
 
 use core::ffi::c_int;
-use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering::{Acquire, Relaxed, Release}};
 
 use seamsan_platform::signals::{Action, NEVER_BLOCKED, bit, change_kernel_mask, kernel_action, swap_kernel_action};
 
@@ -32,7 +32,7 @@ static PROGRAM_ACTIONS: [SharedAction; 12] =
 /// What the program believes to be installed for a watched signal.
 pub fn program_action(signal: c_int) -> Action {
     let action = &PROGRAM_ACTIONS[signal as usize];
-    Action { handler: action.handler.load(Relaxed), flags: action.flags.load(Relaxed), mask: action.mask.load(Relaxed) }
+    Action { handler: action.handler.load(Acquire), flags: action.flags.load(Relaxed), mask: action.mask.load(Relaxed) }
 }
 
 /// # Safety
@@ -41,7 +41,7 @@ pub unsafe fn set_program_action(signal: c_int, action: Action) {
     let shared = &PROGRAM_ACTIONS[signal as usize];
     shared.flags.store(action.flags, Relaxed);
     shared.mask.store(action.mask, Relaxed);
-    shared.handler.store(action.handler, Relaxed);
+    shared.handler.store(action.handler, Release);
     let never_deferred = if bit(signal) & NEVER_BLOCKED != 0 { libc::SA_NODEFER } else { 0 };
     // The program's handler is called from ours, so ours runs on the stack and with the mask that it asked for.
     let flags = match action.handler {

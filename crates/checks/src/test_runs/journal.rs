@@ -36,7 +36,11 @@ impl Journal {
         let (bytes, written) = (seamsan_wire::encode(&event), self.written.load(Relaxed) as usize);
         if written + bytes.len() - self.read > RING_SIZE {
             // The supervisor empties the ring before it answers.
-            return super::ask(event).inspect(|_| self.read = written).is_some();
+            let is_sent = super::ask(event).is_some();
+            if is_sent {
+                self.read = written;
+            }
+            return is_sent;
         }
         bytes.iter().zip(written..).for_each(|(&byte, at)| self.ring[at % RING_SIZE].store(byte, Relaxed));
         self.written.store((written + bytes.len()) as u64, Release);

@@ -13,7 +13,7 @@ use core::sync::atomic::{
     compiler_fence,
 };
 
-use seamsan_heap::Region;
+use seamsan_heap::{Density, Region};
 use seamsan_heap::layout::{MIN_PAGE, THREADS};
 use seamsan_heap::pooled::Cache;
 use seamsan_platform::arch::{has_thread_word, set_thread_word, thread_word};
@@ -172,7 +172,7 @@ fn create() -> &'static Thread {
     const SIZE: usize = size_of::<Thread>().next_multiple_of(MIN_PAGE);
     let offset = USED.fetch_add(SIZE, Relaxed);
     let end = offset + SIZE;
-    if end > THREADS.len() || !REGION.ensure(THREADS.start, end, false) {
+    if end > THREADS.len() || !REGION.ensure(THREADS.start, end, Density::Sparse) {
         handle_alloc_error(Layout::new::<Thread>());
     }
     // SAFETY: the pages are new and so hold zeros. The fields that are not written here hold only numbers, flags and

@@ -5,7 +5,7 @@
 use core::ops::Range;
 
 use super::{Marking, REDZONE, Slot, marking, shared};
-use crate::Region;
+use crate::{Density, Region};
 use crate::block::CANARY;
 use crate::classes::{CLASSES, TABLE_SIZE};
 use crate::layout::{MIN_PAGE, POOLED, SHADOW, page_ceil, page_floor};
@@ -50,7 +50,7 @@ fn of(address: usize) -> usize {
 #[inline(always)]
 fn mapped(slot: Slot) -> Option<Range<usize>> {
     let (first, shadow) = (page_floor(of(CLASSES[slot.class()].slots)), of(slot.start())..of(slot.end()));
-    REGIONS[slot.class()].ensure(first, shadow.end + (MAX_CHECKED >> SHIFT) - first, false).then_some(shadow)
+    REGIONS[slot.class()].ensure(first, shadow.end + (MAX_CHECKED >> SHIFT) - first, Density::Sparse).then_some(shadow)
 }
 
 /// The slot's first `live` bytes are a block's.

@@ -10,9 +10,9 @@ use seamsan_platform::arch::{CACHE_LINE, prefetch};
 
 use super::REDZONE;
 use super::record::Record;
-use crate::classes::{CLASSES, Class, RANGE_BITS, SMALL_COUNT, TABLE_SIZE};
+use crate::classes::{CLASSES, SizeClass, RANGE_BITS, SMALL_COUNT, TABLE_SIZE};
 use crate::layout::{MIN_PAGE, POOLED};
-use crate::{Block, Family, MAX_EPOCH, Marks, Region, touched};
+use crate::{Block, Family, MAX_EPOCH, Marks, Density, Region, touched};
 
 /// Huge pages would make the untouched parts of larger slots resident. The canaries touch half of a slot of this size.
 const MAX_DENSE_SLOT: usize = 4 * MIN_PAGE;
@@ -74,9 +74,9 @@ pub(super) fn map(number: usize, count: usize) -> bool {
     let (size, record_size) = (class.slot as usize, record_size(number < SMALL_COUNT));
     // A region grows by up to a sixteenth at a time, and must not reach the next.
     let mapped = count * size.max(48) <= (7 << RANGE_BITS) / 8
-        && slots.ensure(class.slots, count * size, size <= MAX_DENSE_SLOT)
-        && records.ensure(class.records, count * record_size, true)
-        && groups.ensure(class.groups, count.div_ceil(GROUP as usize) * size_of::<Group>(), false);
+        && slots.ensure(class.slots, count * size, if size <= MAX_DENSE_SLOT { Density::Dense } else { Density::Sparse })
+        && records.ensure(class.records, count * record_size, Density::Dense)
+        && groups.ensure(class.groups, count.div_ceil(GROUP as usize) * size_of::<Group>(), Density::Sparse);
     if mapped {
         let grouped = groups.mapped() / size_of::<Group>() * GROUP as usize;
         let count = (slots.mapped() / size).min(records.mapped() / record_size).min(grouped);
@@ -123,7 +123,7 @@ impl Slot {
 
     #[inline(always)]
     fn of_kind(class: usize, index: u32, is_small: bool) -> Self {
-        let Class { slots, records, slot, .. } = CLASSES[class % TABLE_SIZE];
+        let SizeClass { slots, records, slot, .. } = CLASSES[class % TABLE_SIZE];
         let (size, place) = (slot as usize, index as usize);
         let (start, record) = (slots + place * size, records + place * record_size(is_small));
         Self { class, index, size, start, record, is_small }

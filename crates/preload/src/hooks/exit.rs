@@ -18,6 +18,13 @@ static CHECKING_THREAD: AtomicU32 = AtomicU32::new(0);
 static STATUS: AtomicI32 = AtomicI32::new(0);
 static IS_ABRUPT: AtomicBool = AtomicBool::new(false);
 
+/// Whether the exit handlers have run, and the streams are to be flushed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum WayOut {
+    Orderly,
+    Abrupt,
+}
+
 unsafe extern "C" {
     fn fcloseall() -> c_int;
     fn __cxa_atexit(function: unsafe extern "C" fn(), argument: usize, module: *const c_void) -> i32;
@@ -50,7 +57,7 @@ extern "C" fn on_abrupt_exit(status: c_int, saved: SavedRegisters) -> ! {
     if life::owns_memory() {
         signals::report_exit_from_fault(saved.caller().cursor(), status);
     }
-    check(status, saved.start(), saved.caller().cursor(), true);
+    check(status, saved.start(), saved.caller().cursor(), WayOut::Abrupt);
     os::exit(status)
 }
 
@@ -66,14 +73,15 @@ extern "C" fn on_normal_end(_: usize, saved: SavedRegisters, status: c_int) {
         }
         at_exit => at_exit,
     };
-    check(status, live_stack, cursor, false);
+    check(status, live_stack, cursor, WayOut::Orderly);
 }
 
 extern "C" fn on_quick_end(_: usize, saved: SavedRegisters, status: c_int) {
-    check(status, saved.start(), saved.caller().cursor(), true);
+    check(status, saved.start(), saved.caller().cursor(), WayOut::Abrupt);
 }
 
-fn check(status: c_int, live_stack: usize, cursor: Cursor, abrupt: bool) {
+fn check(status: c_int, live_stack: usize, cursor: Cursor, way: WayOut) {
+    let abrupt = way == WayOut::Abrupt;
     signals::with_room(&mut || {
         if life::owns_memory() {
             STATUS.store(status, Relaxed);
@@ -102,7 +110,7 @@ fn check(status: c_int, live_stack: usize, cursor: Cursor, abrupt: bool) {
 pub fn check_cloned_child(status: c_int, stack_top: usize) {
     let cursor = Cursor::new(check_cloned_child as *const () as usize, stack_top, 0);
     // The program chose the size of that stack for its own needs.
-    start::thread().signals.stack.on_own(&mut || check(status, stack_top, cursor, true));
+    start::thread().signals.stack.on_own(&mut || check(status, stack_top, cursor, WayOut::Abrupt));
 }
 
 /// If this thread can't finish the last checks, as when no memory is left for them, the process still ends as it meant

@@ -54,7 +54,7 @@ fn checked(checker: Checker, buffer: usize, limit: usize, print: impl FnOnce() -
     let result = print() as c_int;
     let written = usize::try_from(result).map_or(0, |length| limit.min(length + 1));
     if is_ours(buffer) {
-        os::keeping_errno(|| checker.check(buffer, written, true));
+        os::keeping_errno(|| checker.check_write(buffer, written));
     } else if holder.is_some() {
         checker.check_variable(holder, buffer, written, true);
     }

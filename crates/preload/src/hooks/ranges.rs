@@ -34,9 +34,9 @@ macro_rules! copies {
                 let next = destination(&NEXT, next!($name), original!($name), caller);
                 let checker = Checker { function: stringify!($name), caller };
                 if $reads {
-                    checker.check(from, length, false);
+                    checker.check_read(from, length);
                 }
-                checker.check(to, length, true);
+                checker.check_write(to, length);
                 if $apart {
                     checker.check_apart(to, from, length);
                 }
@@ -94,7 +94,7 @@ fn string<const ARGUMENT: usize>(call: &mut HeldCall, function: &'static str) {
 fn copy_string(call: &mut HeldCall, function: &'static str) {
     let (checker, [to, from, ..]) = (checker(call, function), call.arguments);
     let size = checker.string(from, usize::MAX) + 1;
-    checker.check(to, size, true);
+    checker.check_write(to, size);
     checker.check_apart(to, from, size);
 }
 
@@ -102,7 +102,7 @@ fn copy_string(call: &mut HeldCall, function: &'static str) {
 fn copy_string_padded(call: &mut HeldCall, function: &'static str) {
     let (checker, [to, from, limit, ..]) = (checker(call, function), call.arguments);
     let size = checker.string(from, limit) + 1;
-    checker.check(to, limit, true);
+    checker.check_write(to, limit);
     checker.check_apart(to, from, size.min(limit));
 }
 
@@ -119,7 +119,7 @@ fn append(call: &mut HeldCall, function: &'static str, limit: usize) {
     let (checker, [to, from, ..]) = (checker(call, function), call.arguments);
     let size = checker.string(from, limit) + 1;
     let end = to + checker.string(to, usize::MAX);
-    checker.check(end, size, true);
+    checker.check_write(end, size);
     checker.check_apart(end, from, size.min(limit));
 }
 

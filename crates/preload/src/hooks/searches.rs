@@ -73,7 +73,7 @@ macro_rules! searches {
             let result = unsafe { call_address(passed_to!(DIRECT, $name, caller), [start, second, third]) };
             if is_ours(start) {
                 let ($start, $second, $third, $result) = (start, second, third, result);
-                Checker { function: stringify!($name), caller }.check(start, $needed, false);
+                Checker { function: stringify!($name), caller }.check_read(start, $needed);
             }
             result
         })*

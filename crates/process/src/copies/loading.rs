@@ -109,8 +109,8 @@ impl Copy {
         let (pages, source) = (self.code.start + part.start..self.code.start + part.end, &self.file[part]);
         // SAFETY: this advice drops nothing. It makes a large copy faster to fill and to run.
         let _ = unsafe { sys::advise(pages.clone(), libc::MADV_HUGEPAGE) };
-        sys::prepare(source.as_ptr() as usize..source.as_ptr_range().end as usize, false);
-        sys::prepare(pages.clone(), true);
+        sys::prepare_to_read(source.as_ptr() as usize..source.as_ptr_range().end as usize);
+        sys::prepare_to_write(pages.clone());
         // SAFETY: the pages were just mapped, and nothing runs there yet.
         unsafe { core::slice::from_raw_parts_mut(pages.start as *mut u8, pages.len()) }.copy_from_slice(source);
     }
@@ -150,7 +150,7 @@ impl Copy {
 
     pub(super) fn write_patches<const N: usize>(&self, bytes_at: impl Fn(usize, Patch) -> [u8; N]) -> bool {
         let write = || {
-            sys::prepare(self.text.clone(), true);
+            sys::prepare_to_write(self.text.clone());
             for patch in self.patches() {
                 let from = self.text.start + patch.at as usize;
                 for (place, byte) in (from..from + patch.covered().len()).zip(bytes_at(from, patch)) {

@@ -4,6 +4,7 @@
 mod describe;
 pub mod jit;
 mod last_token;
+mod position;
 mod recorder;
 mod rules;
 mod site;
@@ -20,10 +21,11 @@ use crate::nodes::MappedNodes;
 use crate::tables;
 pub use describe::{describe, describe_address};
 pub use last_token::LastToken;
+pub use position::ManagedPosition;
 pub use recorder::{InProgress, Recorder};
 pub use rules::{caller_of, frames, function_at, known_caller_of, step_at, whose_code_at};
 pub use site::{
-    OWN_LINES, Origin, RUNNER_TOKEN, SET_UP_TOKEN, Site, authors_of, inner_site, return_addresses_of,
+    OWN_LINES, SiteQuery, Site, authors_of, inner_site, return_addresses_of,
     seek_own_native_frames, site_of, token_of_lines,
 };
 pub use site_cache::{Classed, TOKEN_CODE_BITS, forget_busy_sites, forget_cached_sites};

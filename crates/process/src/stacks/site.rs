@@ -11,7 +11,7 @@ use seamsan_stacks::{Code, Key, Meaning, Path, Rule};
 
 use super::rules::{RECENT, rule_at};
 use super::site_cache::{Classed, SiteHash};
-use super::{DEPOT, Recorder, frames};
+use super::{DEPOT, ManagedPosition, Recorder, frames};
 use crate::runtimes::{FRAMES, Owner};
 
 /// How far a site looks for own native code.
@@ -20,12 +20,6 @@ const MAX_FRAMES: usize = 64;
 const OWN_FRAMES: usize = 10;
 /// The same for managed code.
 pub const OWN_LINES: usize = 4;
-/// Marks a token that holds a path of managed frames, and does not just stand for them.
-const HOLDS_LINES: u64 = 1 << 63;
-/// The token of all calls that set something up and whose lines do not matter.
-pub const SET_UP_TOKEN: u64 = u64::MAX;
-/// The same for a test runner's own work.
-pub const RUNNER_TOKEN: u64 = u64::MAX - 1;
 
 static SEEKS_OWN_FRAMES: AtomicBool = AtomicBool::new(false);
 
@@ -36,14 +30,14 @@ pub fn seek_own_native_frames() {
 
 /// A token for a runtime that has a call's lines at hand, innermost first.
 pub fn token_of_lines(runtime: usize, lines: impl Iterator<Item = u64>) -> u64 {
-    HOLDS_LINES | DEPOT.with_all(Path::ROOT, lines.map(|frame| Key::managed(runtime, frame, false))).bits()
+    ManagedPosition::Lines(DEPOT.with_all(Path::ROOT, lines.map(|frame| Key::managed(runtime, frame)))).token()
 }
 
 /// What a site is found by.
 #[derive(Clone, Copy)]
-pub struct Origin {
+pub struct SiteQuery {
     pub caller: Caller,
-    /// See `Frames::position_token`.
+    /// That of its [`ManagedPosition`].
     pub token: u64,
     /// How many of the innermost native frames count.
     pub depth: usize,
@@ -138,15 +132,15 @@ impl Frame for QuickFrame {
     }
 }
 
-impl Origin {
-    /// The usual case of [`Origin::site`]: a busy site that was met lately.
+impl SiteQuery {
+    /// The usual case of [`SiteQuery::site`]: a busy site that was met lately.
     #[inline(always)]
     pub fn busy_site(self, recorder: &Recorder) -> Option<Classed> {
         if recorder.may_be_initialising() {
             return None;
         }
         let (mut hash, mut frame) =
-            (SiteHash::new(Path::ROOT, self.token), QuickFrame::new(self.caller.sp + 8, self.caller.sp));
+            (SiteHash::new(Path::ROOT, self.token, self.depth), QuickFrame::new(self.caller.sp + 8, self.caller.sp));
         if SEEKS_OWN_FRAMES.load(Relaxed) {
             cold_path();
             self.walk(
@@ -171,7 +165,7 @@ impl Origin {
     #[inline(always)]
     pub fn site(self, recorder: &Recorder, class_if_busy: impl FnOnce(Path) -> Option<Class>) -> Site {
         let (first, seeks) = (DEPOT.with_all(Path::ROOT, recorder.once_key()), SEEKS_OWN_FRAMES.load(Relaxed));
-        let (mut hash, mut last, mut count) = (SiteHash::new(first, self.token), 0, 0);
+        let (mut hash, mut last, mut count) = (SiteHash::new(first, self.token, self.depth), 0, 0);
         self.walk(self.caller.cursor(), seeks, |pc, _| (hash, last, count) = (hash.with(pc), pc, count + 1));
         if !seeks {
             hash = (count..self.depth).fold(hash, |hash, _| hash.with(last));
@@ -227,22 +221,23 @@ impl Origin {
 
     /// The position, and the own lines above it.
     fn lines(self) -> Vec<Key> {
-        if self.token == SET_UP_TOKEN {
-            return alloc::vec![Key::SET_UP];
+        match ManagedPosition::of_token(self.token) {
+            ManagedPosition::Native | ManagedPosition::Runner => Vec::new(),
+            ManagedPosition::SetUp => alloc::vec![Key::SET_UP],
+            ManagedPosition::Lines(held) => DEPOT.keys(held).collect::<Vec<_>>().into_iter().rev().collect(),
+            ManagedPosition::Running(_) => self.running_lines(),
         }
-        if let Some(held) = Path::from_bits(self.token ^ HOLDS_LINES) {
-            let mut lines: Vec<_> = DEPOT.keys(held).collect();
-            lines.reverse();
-            return lines;
-        }
+    }
+
+    fn running_lines(self) -> Vec<Key> {
         let mut lines = Vec::new();
-        for (number, position) in if matches!(self.token, 0 | RUNNER_TOKEN) { Vec::new() } else { self.positions() } {
+        for (number, position) in self.positions() {
             let Some(runtime) = FRAMES.get(number) else { continue };
             if lines.is_empty() || runtime.is_own_frame(position) {
-                lines.push(Key::managed(number, position, false));
+                lines.push(Key::managed(number, position));
             }
             runtime.owners(if self.is_long { OWN_LINES } else { 1 }, &mut |owner| match owner {
-                Owner::Line(frame) => lines.push(Key::managed(number, frame, false)),
+                Owner::Line(frame) => lines.push(Key::managed(number, frame)),
                 Owner::SetUp => lines.push(Key::SET_UP),
             });
         }
@@ -302,3 +297,6 @@ pub fn authors_of(site: Path) -> Authors {
     }
     authors
 }
+
+#[cfg(test)]
+mod tests;

@@ -91,11 +91,11 @@ pub struct SiteHash {
 }
 
 impl SiteHash {
-    /// Hashes the path that a site starts with, and a token. The frames follow by [`SiteHash::with`].
+    /// Hashes the path that a site starts with, a token, and how many frames are inner ones. The frames follow by [`SiteHash::with`].
     #[inline(always)]
-    pub fn new(first: Path, token: u64) -> Self {
+    pub fn new(first: Path, token: u64, depth: usize) -> Self {
         Self {
-            hash: token.wrapping_mul(MIXER) ^ first.bits().rotate_right(Path::BITS),
+            hash: token.wrapping_mul(MIXER) ^ (first.bits() << 3 | depth as u64).rotate_right(Path::BITS + 3),
             seed: seed(token).load(Relaxed),
         }
     }

@@ -70,7 +70,7 @@ impl Memo {
             stack.clear();
             (stack.is_for_incident, *placed) = (reach == Reach::Incident, 0);
             runtime.walk(cursor, stack);
-            chain.update(stack.frames.iter().rev().map(|&(frame, ends)| Key::managed(number, frame, ends)));
+            chain.update(stack.frames.iter().rev().map(|&(frame, ends)| Key::in_group(number, frame, ends)));
             if !stack.frames.is_empty() {
                 path = chain.after(path, |chain| Key::chain(number, chain));
             }

@@ -59,7 +59,7 @@ impl Cards<'_> {
                 data-state=[site.map(|_| leaks::state(finding))] open[finding.is_error() && rank < UNFOLDED] {
                 summary {
                     span.label { (severity) "[" (kind) "]" } " "
-                    @if let Some(frame) = finding.place() { code { (printable(&frame.location(self.directory, false))) } " " }
+                    @if let Some(frame) = finding.place() { code { (printable(&frame.short_location(self.directory))) } " " }
                     (printable(&finding.message)) " " a.link href=(link(finding)) { "link" }
                 }
                 (self.place(rank, parts))
@@ -90,7 +90,7 @@ impl Cards<'_> {
     fn column(&mut self, rank: usize, stack: Stack) -> Markup {
         let quoted = if rank < WITH_EXCERPTS { stack::headline(stack.frames) } else { Vec::new() };
         let mut parts = Vec::new();
-        for row in stack::rows(stack.frames, false) {
+        for row in stack::folded_rows(stack.frames) {
             match row {
                 Row::Frame(frame) => {
                     parts.push(self.frame_line(frame));
@@ -111,7 +111,7 @@ impl Cards<'_> {
             div.frame.own[frame.is_users()] {
                 span.language { (printable(&frame.language)) } " "
                 span.function { (printable(&frame.label(usize::MAX))) } " "
-                span.faint { (printable(&frame.location(self.directory, false))) }
+                span.faint { (printable(&frame.short_location(self.directory))) }
             }
         }
     }

@@ -164,14 +164,14 @@ pub(crate) fn headline(frames: &[Frame]) -> Vec<&Frame> {
 /// "app.py:12 in load".
 pub(crate) fn site_name(frames: &[Frame], directory: &std::path::Path) -> String {
     match headline(frames).first() {
-        Some(frame) => format!("{} in {}", frame.location(directory, false), frame.name().unwrap_or("??")),
+        Some(frame) => format!("{} in {}", frame.short_location(directory), frame.name().unwrap_or("??")),
         None => "<unknown>".to_owned(),
     }
 }
 
 /// The line at which a reader should look first, such as "app.py:12".
 pub fn own_line(frames: &[Frame], directory: &std::path::Path) -> Option<String> {
-    headline(frames).first().filter(|frame| frame.own).map(|frame| frame.location(directory, false))
+    headline(frames).first().filter(|frame| frame.own).map(|frame| frame.short_location(directory))
 }
 
 /// A line of a shortened stack.
@@ -191,6 +191,10 @@ pub(crate) enum Fold {
 }
 
 /// Folds what a reader can skip, and never a frame that the user has written.
+pub(crate) fn folded_rows(frames: &[Frame]) -> Vec<Row<'_>> {
+    rows(frames, false)
+}
+
 pub(crate) fn rows(frames: &[Frame], full: bool) -> Vec<Row<'_>> {
     let mut rows = Vec::new();
     for thread in frames.chunk_by(|a, b| a.waiting == b.waiting) {

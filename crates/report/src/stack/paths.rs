@@ -21,6 +21,10 @@ const LIBRARY_FOLDERS: [(&str, usize); 8] = [
 const MAX_LIBRARY_PATH: usize = 48;
 
 impl Frame {
+    pub(crate) fn short_location(&self, directory: &Path) -> String {
+        self.location(directory, false)
+    }
+
     /// `file:line`, or failing that `module+offset`. Unless it is to be `whole`, a path starts at its package.
     pub(crate) fn location(&self, directory: &Path, whole: bool) -> String {
         let Some(path) = self.file.as_ref().or(self.module.as_ref()) else { return "<unknown>".to_owned() };

@@ -155,7 +155,7 @@ fn missing_lines(report: &Report) -> Option<String> {
 fn routes(error: &Finding, report: &Report) -> Option<String> {
     let directory = Path::new(&report.directory);
     let reached = error.reached_from(directory)?;
-    Some(format!("the {} at {} was {reached}", error.kind.name(), error.place()?.location(directory, false)))
+    Some(format!("the {} at {} was {reached}", error.kind.name(), error.place()?.short_location(directory)))
 }
 
 fn notes(report: &Report) -> Vec<String> {

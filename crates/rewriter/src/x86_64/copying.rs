@@ -5,7 +5,7 @@ use seamsan_wire::image::{Constant, Place};
 
 use super::assembler::{Assembler, CALL, Condition, Forward, JUMP, RED_ZONE, TRAP, at, constant, spill_slot};
 use super::decoding::decoder;
-use super::probes::{Position, Probes};
+use super::probes::{ProbePlace, Probes};
 use crate::code::Code;
 use crate::instruction::{Body, Flow, Instruction, Registers};
 use crate::output::{Ending, Piece};
@@ -46,7 +46,7 @@ impl<'a> Copier<'a> {
             while let Some(probe) = probes.next_if(|probe| probe.before == number) {
                 self.probes.add(
                     &mut self.out,
-                    Position { original: instruction.at, live: live[number], red_zone },
+                    ProbePlace { original: instruction.at, live: live[number], red_zone },
                     probe,
                 );
             }

@@ -33,7 +33,7 @@ const NOP_WITH_DATA: [u8; 3] = [0x0F, 0x1F, 0x80];
 
 /// Where a probe stands.
 #[derive(Clone, Copy)]
-pub struct Position {
+pub struct ProbePlace {
     pub original: u32,
     pub live: Registers,
     /// How far the stack pointer must go down before registers can be saved below it.
@@ -95,7 +95,7 @@ impl Probes {
         Self { text_start, slow_paths: Vec::new(), stubs: HashMap::new(), sites: Vec::new() }
     }
 
-    pub fn add(&mut self, out: &mut Assembler, Position { original, live, red_zone }: Position, probe: Probe) {
+    pub fn add(&mut self, out: &mut Assembler, ProbePlace { original, live, red_zone }: ProbePlace, probe: Probe) {
         let (whole, keeps_flags) = (probe.whole, live & FLAGS != 0);
         let (register, saved) = registers_for(live, &whole);
         let lowered = if keeps_flags || saved.clone().next().is_some() { red_zone } else { 0 };

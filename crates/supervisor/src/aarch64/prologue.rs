@@ -56,7 +56,9 @@ impl Moved {
 
     fn load_address(&mut self, to: a64::Register, target: u64) -> Option<()> {
         let page = encode::page(to, self.here(), target);
-        (a64::decode(page).operation.fixed_address(self.here())?.1 == encode::page_of(target)).then_some(())?;
+        if a64::decode(page).operation.fixed_address(self.here()) != Some((to, encode::page_of(target))) {
+            return None;
+        }
         self.words.push(page);
         self.words.extend(encode::add(to, to, (target - encode::page_of(target)) as i64));
         Some(())

@@ -140,7 +140,9 @@ impl Hunt<'_> {
 
     fn test_thread_safety(&mut self) -> Result<()> {
         if let Some(lead) = self.best.take() {
-            self.best = Some(self.prove_race(&lead)?.inspect(|_| self.has_proved_race = true).unwrap_or(lead));
+            let race = self.prove_race(&lead)?;
+            self.has_proved_race |= race.is_some();
+            self.best = Some(race.unwrap_or(lead));
         }
         Ok(())
     }

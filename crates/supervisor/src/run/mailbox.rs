@@ -5,6 +5,8 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::fence;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -77,10 +79,14 @@ impl Mailbox {
 
     fn read<const N: usize>(&self, offset: usize) -> io::Result<[u8; N]> {
         let mut bytes = [0; N];
-        self.0.read_exact_at(&mut bytes, offset as u64).map(|()| bytes)
+        self.0.read_exact_at(&mut bytes, offset as u64)?;
+        // The process maps the file, and a system call orders no memory.
+        fence(Acquire);
+        Ok(bytes)
     }
 
     fn write(&self, offset: usize, bytes: &[u8]) -> io::Result<()> {
+        fence(Release);
         self.0.write_all_at(bytes, offset as u64)
     }
 }

@@ -66,6 +66,7 @@ impl Threads {
     }
 
     /// The one that the thread works for.
+    #[inline(always)]
     pub fn goroutine(&self) -> Option<usize> {
         let thread = Some(peek(self.running()? + THREAD)).filter(|&thread| thread != 0)?;
         Some(peek(thread + self.goroutine)).filter(|&goroutine| goroutine != 0)
@@ -74,9 +75,7 @@ impl Threads {
     /// The thread's goroutine, if it has left its stack from a call in this code.
     #[inline(always)]
     pub fn goroutine_in(&self, call: &Range<usize>) -> Option<Goroutine> {
-        let running = self.running()?;
-        let thread = Some(peek(running + THREAD)).filter(|&thread| thread != 0)?;
-        let goroutine = Some(peek(thread + self.goroutine)).filter(|&it| it != 0 && it != running)?;
+        let goroutine = self.goroutine().filter(|&it| Some(it) != self.running())?;
         let (stack, frame) = (stack_of(goroutine), peek(goroutine + SAVED_STACK_POINTER));
         (stack.contains(&frame) && call.contains(&peek(frame + 8))).then_some(Goroutine { stack, frame })
     }

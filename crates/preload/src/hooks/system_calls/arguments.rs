@@ -106,9 +106,9 @@ impl Call {
             Argument::Other => {}
             Argument::Text => self.text(address),
             Argument::Texts => {
-                checker.check(address, 8, false);
+                checker.check_read(address, 8);
                 let count = memory::pointers_at(address).inspect(|&text| self.text(text)).count();
-                checker.check(address, (count + 1) * 8, false);
+                checker.check_read(address, (count + 1) * 8);
             }
             Argument::Memory { size, write } => checker.check(address, self.bytes(size), write),
             Argument::Vectors { write } => self.vectors(address, count(self.values[place + 1]), write),
@@ -118,12 +118,12 @@ impl Call {
             }
             Argument::Messages { is_array: true, write } => {
                 let count = count(self.values[place + 1]).min(libc::UIO_MAXIOV as usize);
-                checker.check(address, count * size_of::<libc::mmsghdr>(), true);
+                checker.check_write(address, count * size_of::<libc::mmsghdr>());
                 (0..count).for_each(|index| self.message(address + index * size_of::<libc::mmsghdr>(), write));
             }
             // The kernel stops at the end of its table of descriptors, so programs pass counts that are far too high.
             Argument::Descriptors => {
-                checker.check(address, count(self.values[0]).min(libc::FD_SETSIZE).div_ceil(8), true)
+                checker.check_write(address, count(self.values[0]).min(libc::FD_SETSIZE).div_ceil(8))
             }
             Argument::Probed => mappings::vacate_for_probe(address..address.saturating_add(self.values[place + 1])),
             Argument::Depends(choose) => self.check_one(place, choose(self)),
@@ -137,7 +137,7 @@ impl Call {
             Size::Items(place, bytes) => count(self.values[usize::from(place)]) * usize::from(bytes),
             Size::Behind(place) => {
                 let length = self.values[usize::from(place)];
-                self.checker.check(length, size_of::<c_int>(), false);
+                self.checker.check_read(length, size_of::<c_int>());
                 int_at(length).max(0) as usize
             }
         }
@@ -151,7 +151,7 @@ impl Call {
 
     fn vectors(&self, array: usize, count: usize, write: bool) {
         if array != 0 && count <= libc::UIO_MAXIOV as usize {
-            self.checker.check(array, count * 16, false);
+            self.checker.check_read(array, count * 16);
             (0..count).map(|index| array + index * 16).for_each(|at| self.checker.check(peek(at), peek(at + 8), write));
         }
     }

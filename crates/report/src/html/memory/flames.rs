@@ -57,7 +57,7 @@ fn labels(site: &HeldSite, directory: &Path) -> Vec<String> {
             labels.push(format!("... {}", counted((depth - next) as u64, "frame")));
         }
         let name = shorten(frame.name().unwrap_or("??"), MAX_NAME_CHARACTERS);
-        labels.push(format!("{name} {}", frame.location(directory, false)));
+        labels.push(format!("{name} {}", frame.short_location(directory)));
         next = depth + 1;
     }
     labels
