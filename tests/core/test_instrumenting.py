@@ -17,6 +17,7 @@ BUGS = {
     "guarded_read_far_before": "buffer-underflow",
     "read_far_into_slack": "buffer-overflow",
     "vector_over_the_redzone": "buffer-overflow",
+    "second_of_a_pair": "buffer-overflow",
     "repeated_store": "buffer-overflow",
     "deep_read_after_free": "use-after-free",
     "read_after_shrinking": "buffer-overflow",

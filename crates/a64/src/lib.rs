@@ -121,6 +121,8 @@ pub struct Access {
     pub is_read: bool,
     pub is_write: bool,
     pub ordering: Ordering,
+    /// It is of two numbers, each for a register of its own.
+    pub is_pair: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

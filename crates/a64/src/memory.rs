@@ -33,7 +33,7 @@ fn general<const COUNT: usize>(word: Word, fields: [u32; COUNT]) -> Registers {
 fn transfer(address: Address, size: usize, is_load: bool, data: Registers, ordering: Ordering) -> Instruction {
     let reads = set_of([Some(address.base), address.index.map(|index| index.register)]);
     let (reads, changes) = if is_load { (reads, data) } else { (reads | data, 0) };
-    let access = Some(Access { address, size, is_read: is_load, is_write: !is_load, ordering });
+    let access = Some(Access { address, size, is_read: is_load, is_write: !is_load, ordering, is_pair: false });
     Instruction { reads, overwrites: changes, changes, access, ..Instruction::default() }
 }
 
@@ -101,8 +101,10 @@ fn pair(word: Word) -> Option<Instruction> {
         (width, false) => 2 + width / 2,
     };
     let offset = word.signed(15, 7) << scale;
-    let at_offset =
-        |offset| transfer(at(word, offset), 2 << scale, word.has(LOADS), general(word, [D, A]), Ordering::Plain);
+    let at_offset = |offset| {
+        let both = transfer(at(word, offset), 2 << scale, word.has(LOADS), general(word, [D, A]), Ordering::Plain);
+        Instruction { access: both.access.map(|access| Access { is_pair: scale < 4, ..access }), ..both }
+    };
     Some(match word.field(23, 2) {
         1 => moving(at_offset(0), at(word, offset)),
         3 => moving(at_offset(offset), at(word, offset)),

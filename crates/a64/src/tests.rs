@@ -71,7 +71,13 @@ fn an_access_has_its_address_and_size() {
 
 #[test]
 fn what_a_probe_could_harm_is_unknown() {
-    for (word, line) in [(0x2518_E3E0, "ptrue p0.b"), (0xA400_A000, "ld1b z0.b, p0/z, [x0]"), (0xD920_0820, "stg x0, [x1]"), (0xD71F_0801, "braa x0, x1"), (0xD65F_0020, "ret x1")] {
+    for (word, line) in [
+        (0x2518_E3E0, "ptrue p0.b"),
+        (0xA400_A000, "ld1b z0.b, p0/z, [x0]"),
+        (0xD920_0820, "stg x0, [x1]"),
+        (0xD71F_0801, "braa x0, x1"),
+        (0xD65F_0020, "ret x1"),
+    ] {
         assert_eq!(decode(word).flow, Flow::Unknown, "{line}");
     }
 }

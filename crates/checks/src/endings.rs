@@ -6,7 +6,7 @@ use core::time::Duration;
 
 use seamsan_platform::arch::SignalFrame;
 use seamsan_platform::signals::{Action, bit, change_kernel_mask, kernel_action, swap_kernel_action};
-use seamsan_platform::{aligned_handler, os};
+use seamsan_platform::{os, signal_handler};
 use seamsan_process::run;
 
 use crate::{leaks, life, signals, thread};
@@ -20,7 +20,7 @@ const RETRY: Duration = Duration::from_micros(200);
 /// The process ends after this long, whatever has become of the checks.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-aligned_handler!(fn on_ending => end);
+signal_handler!(fn on_ending => end);
 
 pub fn start() {
     SIGNALS.into_iter().for_each(watch);
@@ -33,7 +33,7 @@ pub fn watch(signal: c_int) {
         let action = kernel_action(signal);
         if action.handler == libc::SIG_DFL {
             let (handler, flags) = (on_ending as *const () as usize, action.flags | FLAGS);
-            // SAFETY: the kernel gives a handler all three arguments, whatever the flags say.
+            // SAFETY: the handler finds all three arguments, whatever the flags say.
             unsafe { swap_kernel_action(signal, Some(Action { handler, flags, ..action })) };
         }
     }

@@ -11,7 +11,7 @@ use seamsan_platform::arch::{SignalFrame, thread_pointer};
 use seamsan_platform::blocked_call::{BlockedCall, Harm};
 use seamsan_platform::signals::{self, Action};
 use seamsan_platform::sys::{self, Errno};
-use seamsan_platform::{aligned_handler, os, pause};
+use seamsan_platform::{os, pause, signal_handler};
 
 use crate::runtimes::RUNTIMES;
 use crate::thread;
@@ -85,7 +85,7 @@ extern "C" fn on_stop(_: c_int, _: usize, context: usize) {
     }
 }
 
-aligned_handler!(fn on_stop_aligned => on_stop);
+signal_handler!(fn stop_handler => on_stop);
 
 fn blocked_call(tid: u32) -> Option<BlockedCall> {
     BlockedCall::parse(&os::read_file(format!("/proc/self/task/{tid}/syscall").as_bytes()).ok()?)
@@ -160,7 +160,7 @@ fn stop_others(afterwards: Afterwards) -> Result<Vec<StoppedThread>, &'static st
         REQUESTS.store(core::ptr::from_ref(requests).cast_mut(), Release);
         let has_lost_stack = thread::with_freed_signal_stack().any(|tid| requests.iter().any(|it| it.tid == tid));
         let flags = libc::SA_SIGINFO | libc::SA_RESTART | if has_lost_stack { 0 } else { libc::SA_ONSTACK };
-        let handler = on_stop_aligned as *const () as usize;
+        let handler = stop_handler as *const () as usize;
         // SAFETY: the handler takes all three arguments.
         unsafe {
             signals::swap_kernel_action(SIGSETXID, Some(Action { handler, flags, mask: !signals::NEVER_BLOCKED }))

@@ -118,7 +118,8 @@ const fn stagger(range: usize) -> usize {
 }
 
 pub static CLASSES: [SizeClass; TABLE_SIZE] = {
-    let (mut classes, mut number, mut ring_start) = ([SizeClass { reciprocal: 0, ..SizeClass::new(0, 0) }; TABLE_SIZE], 0, 0);
+    let (mut classes, mut number, mut ring_start) =
+        ([SizeClass { reciprocal: 0, ..SizeClass::new(0, 0) }; TABLE_SIZE], 0, 0);
     while number < COUNT {
         classes[number] = SizeClass::new(number, ring_start);
         ring_start += classes[number].ring_mask + 1;

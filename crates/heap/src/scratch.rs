@@ -5,8 +5,8 @@ use core::sync::atomic::{AtomicUsize, Ordering};
 
 use seamsan_platform::sys;
 
-use crate::{Density, Region};
 use crate::layout::{MIN_PAGE, SCRATCH};
+use crate::{Density, Region};
 
 /// Free lists carry a count of their changes above the address, so that a stale head never compares equal.
 const TAG_SHIFT: u32 = 39;

@@ -89,7 +89,9 @@ pub mod leaks {
 /// Reads that fail and do not crash.
 pub mod memory {
     pub use seamsan_platform::arch::{ADDRESS_LIMIT, ADDRESS_MASK};
-    pub use seamsan_platform::memory::{Live, Memory, Snapshot, bytes_of, peek, read, read_array, read_some, string_at};
+    pub use seamsan_platform::memory::{
+        Live, Memory, Snapshot, bytes_of, peek, read, read_array, read_some, string_at,
+    };
 }
 
 /// The executable and its libraries.
@@ -200,8 +202,8 @@ pub mod stacks {
     pub use seamsan_policy::Authors;
     use seamsan_process::stacks::{self, Path};
     pub use seamsan_process::stacks::{
-        LastToken, OWN_LINES, ManagedPosition, TOKEN_CODE_BITS, forget_cached_sites as code_has_changed,
-        frames, function_at, seek_own_native_frames, whose_code_at,
+        LastToken, ManagedPosition, OWN_LINES, TOKEN_CODE_BITS, forget_cached_sites as code_has_changed, frames,
+        function_at, seek_own_native_frames, whose_code_at,
     };
     pub use seamsan_stacks::{Anchor, Code, ManagedStack, Step, mix, return_addresses};
 

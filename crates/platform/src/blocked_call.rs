@@ -30,6 +30,7 @@ pub struct EndlessWait {
     /// glibc does so for all but its mutexes, also without a timeout.
     pub names_clock: bool,
     pub pc: u64,
+    pub sp: u64,
 }
 
 impl BlockedCall {
@@ -49,7 +50,7 @@ impl BlockedCall {
 
     /// None unless it waits on a word of this process's own, with no timeout.
     pub fn endless_wait(self) -> Option<EndlessWait> {
-        let [address, operation, value, timeout, .., pc] = self.registers;
+        let [address, operation, value, timeout, .., sp, pc] = self.registers;
         let (operation, command) = (operation as i32, operation as i32 & libc::FUTEX_CMD_MASK);
         let is_wait = self.number == libc::SYS_futex && matches!(command, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET);
         (is_wait && operation & libc::FUTEX_PRIVATE_FLAG != 0 && timeout == 0).then_some(EndlessWait {
@@ -57,6 +58,7 @@ impl BlockedCall {
             value: value as u32,
             names_clock: operation & libc::FUTEX_CLOCK_REALTIME != 0,
             pc: pc as u64,
+            sp: sp as u64,
         })
     }
 

@@ -1,6 +1,9 @@
 //! Which process and thread this is. A fork is noticed however it was made.
 
-use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::{AcqRel, Acquire, Relaxed}};
+use core::sync::atomic::{
+    AtomicU32, AtomicUsize,
+    Ordering::{AcqRel, Acquire, Relaxed},
+};
 
 use crate::arch::{OwnPage, page_size, thread_pointer};
 use crate::sys;

@@ -140,7 +140,10 @@ impl Policy {
         }
         let now = self.now();
         let whole_stack = self.is_whole(tier, site.visit(tier), now);
-        FreeChoice { whole_stack, long_quarantine: site.visits() < tier.terms().whole || site.pay(now, QUARANTINE_PRICE) }
+        FreeChoice {
+            whole_stack,
+            long_quarantine: site.visits() < tier.terms().whole || site.pay(now, QUARANTINE_PRICE),
+        }
     }
 
     fn is_whole(&self, tier: Tier, visit: u32, now: u64) -> bool {

@@ -2,8 +2,8 @@
 
 use alloc::{boxed::Box, vec::Vec};
 use core::hash::{BuildHasher, Hash};
-use core::sync::atomic::{AtomicU32, fence};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, fence};
 
 use once_cell::race::OnceBox;
 use seamsan_heap::layout::TABLES;

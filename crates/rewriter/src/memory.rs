@@ -71,6 +71,8 @@ pub struct Access {
     pub is_atomic: bool,
     /// The size is that of one of as many elements as the count register says.
     pub is_repeated: bool,
+    /// The compiler has joined two accesses, each of which the program makes.
+    pub is_pair: bool,
 }
 
 impl Access {

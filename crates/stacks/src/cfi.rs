@@ -49,7 +49,9 @@ impl<'a> Section<'a> {
     pub fn for_each_entry(&self, mut visit: impl FnMut(Entry<'a>)) {
         let mut entries = self.frames.entries(&self.bases);
         while let Ok(Some(entry)) = entries.next() {
-            if let CieOrFde::Fde(partial) = entry && let Ok(entry) = partial.parse(EhFrame::cie_from_offset) {
+            if let CieOrFde::Fde(partial) = entry
+                && let Ok(entry) = partial.parse(EhFrame::cie_from_offset)
+            {
                 visit(entry);
             }
         }

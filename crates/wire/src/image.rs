@@ -167,13 +167,15 @@ pub struct Question {
     pub is_atomic: bool,
     /// It writes what was just read from there, and changed.
     pub is_update: bool,
+    /// It stands for two accesses of the program's, so no part of it is read only for speed.
+    pub is_pair: bool,
     /// For a vector that is read as one of several in a row, how many bytes of them lie before it.
     pub lead: u8,
 }
 
 impl Question {
     pub fn to_word(self) -> u32 {
-        let flags = [self.is_read, self.is_write, self.is_atomic, self.is_update];
+        let flags = [self.is_read, self.is_write, self.is_atomic, self.is_update, self.is_pair];
         let bits = flags.into_iter().rev().fold(0, |bits, flag| bits << 1 | u32::from(flag));
         self.purpose as u32 | bits << 2 | u32::from(self.lead) << 8
     }
@@ -181,8 +183,16 @@ impl Question {
     #[inline(always)]
     pub fn from_word(word: u32) -> Self {
         let has = |flag: u32| word >> (2 + flag) & 1 != 0;
-        let (is_read, is_write, is_atomic, is_update) = (has(0), has(1), has(2), has(3));
-        Self { purpose: Purpose::from_number(word), is_read, is_write, is_atomic, is_update, lead: (word >> 8) as u8 }
+        let (is_read, is_write, is_atomic, is_update, is_pair) = (has(0), has(1), has(2), has(3), has(4));
+        Self {
+            purpose: Purpose::from_number(word),
+            is_read,
+            is_write,
+            is_atomic,
+            is_update,
+            is_pair,
+            lead: (word >> 8) as u8,
+        }
     }
 }
 

@@ -164,10 +164,14 @@ impl Walker<'_, Live> {
         let (mut frames, mut found, is_for_object) = ([running; OWNERS], 0, OWNERS == 1);
         let mut owners = match owner {
             // A test runner passes thousands of its own lines for each test, and their sites would crowd out the test's.
-            Owner::None if is_for_object && sampling::wants_only_lines_of_tests() => return (ManagedPosition::Runner.token(), frames),
+            Owner::None if is_for_object && sampling::wants_only_lines_of_tests() => {
+                return (ManagedPosition::Runner.token(), frames);
+            }
             Owner::At(0) | Owner::None | Owner::LibraryTest => 0,
             // Imports run a flood of lines once each. An object from one is lost only as a note, and needs no line.
-            Owner::SetUp if is_for_object && !run::settings().all_leaks => return (ManagedPosition::SetUp.token(), frames),
+            Owner::SetUp if is_for_object && !run::settings().all_leaks => {
+                return (ManagedPosition::SetUp.token(), frames);
+            }
             Owner::SetUp => self.with_owner(0, None),
             Owner::At(distance) => {
                 frames[0] = running.wrapping_sub(distance);
@@ -195,7 +199,11 @@ impl Walker<'_, Live> {
         let hash = mix(self.token_of(caller), identity ^ sampling::now() >> DISTANCE_LIFE_BITS);
         let known = &DISTANCES[(hash >> (64 - DISTANCES.len().ilog2())) as usize];
         let distance = known.load(Relaxed) ^ hash << DISTANCE_BITS;
-        if distance >> DISTANCE_BITS == 0 { Owner::from_bits(distance as usize) } else { self.learn_owner(running, known, hash) }
+        if distance >> DISTANCE_BITS == 0 {
+            Owner::from_bits(distance as usize)
+        } else {
+            self.learn_owner(running, known, hash)
+        }
     }
 
     #[inline(never)]

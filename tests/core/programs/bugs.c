@@ -100,9 +100,9 @@ SCENARIO(unmapped) {
     sink = pages[5000]; /* @access:unmapped */
 }
 
-KEEP static long descend(long depth) {
-    return depth == 0 ? 0 : descend(depth - 1) + sink; /* @access:recursion */
-}
+/* On one line, since the first write to a new frame may be
+   the call's or the prologue's. */
+KEEP static long descend(long depth) { return depth == 0 ? 0 : descend(depth - 1) + sink; } /* @access:recursion */
 
 SCENARIO(recursion) { sink = descend(bug ? -1 : 100); }
 

@@ -2,6 +2,7 @@
 #include <spawn.h>
 #include <sys/syscall.h>
 
+#include "raw_call.h"
 #include "scenario.h"
 
 extern char **environ;
@@ -22,6 +23,10 @@ static void reap(void) {
 static void in_child(long pid) { pid == 0 ? exit(lose(NULL)) : reap(); }
 
 SCENARIO(bare_fork) { in_child(_Fork()); }
+#ifndef SYS_fork
+#define SYS_fork SYS_clone, SIGCHLD, 0
+#endif
+
 SCENARIO(fork_by_number) { in_child(syscall(SYS_fork)); }
 SCENARIO(clone_by_number) { in_child(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)); }
 

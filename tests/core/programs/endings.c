@@ -3,6 +3,7 @@
 #include <setjmp.h>
 #include <sys/syscall.h>
 
+#include "raw_call.h"
 #include "scenario.h"
 
 static void leave_unseen(int signal) { raw_call(SYS_exit_group, 2); }

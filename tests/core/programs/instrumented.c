@@ -72,6 +72,15 @@ SCENARIO(vector_over_the_redzone) {
     for (int i = 0; i < 8; i++) free(blocks[i]);
 }
 
+/* AArch64 loads both with one instruction. */
+KEEP static int last_two(const int *numbers) { return numbers[2] ^ numbers[3]; } /* @access:second_of_a_pair */
+
+SCENARIO(second_of_a_pair) {
+    char *block = busy_block(16 - 4 * bug);
+    sink = last_two((int *)block);
+    free(block);
+}
+
 SCENARIO(repeated_store) {
     char *block = busy_block(40), *to = block;
     size_t count = 5 + bug;

@@ -38,7 +38,7 @@ SCENARIO(call) {
     if (is("poll-short")) result = poll(block(2 * sizeof(struct pollfd), NULL), 2, 0);
     if (is("select")) result = select(10, ONE(fd_set), NULL, NULL, &(struct timeval){0});
     if (is("ioctl")) result = ioctl(ends[0], FIONREAD, ONE(int));
-    if (is("epoll_wait-short")) result = epoll_wait(epoll_create1(0), block(3 * 12, NULL), 3, 0);
+    if (is("epoll_wait-short")) result = epoll_wait(epoll_create1(0), block(3 * sizeof(struct epoll_event), NULL), 3, 0);
     if (is("getsockname-short")) result = getsockname(ends[0], block(16, NULL), &(socklen_t){16});
     if (is("readv")) result = readv(ends[0], &(struct iovec){block(8, NULL), 8}, 1);
     if (is("recvmsg")) result = recvmsg(ends[0], &(struct msghdr){.msg_iov = ONE(struct iovec), .msg_iovlen = 1}, 0);

@@ -7,7 +7,7 @@ use seamsan_heap::{Block, guarded, junk};
 use seamsan_platform::arch::{Caller, held};
 use seamsan_policy::{Class, FreeChoice};
 use seamsan_process::runtimes;
-use seamsan_process::stacks::{self, Classed, Path, ManagedPosition, Site};
+use seamsan_process::stacks::{self, Classed, ManagedPosition, Path, Site};
 use seamsan_wire::{Cause, FreeProblem};
 
 use super::{Action, Call};
@@ -33,7 +33,9 @@ impl Call {
     #[inline(always)]
     fn needs_lines_to_free(self, address: usize) -> bool {
         let is_churn = |birth| sampling::is_churn(Path::from_id(birth));
-        self.is_object && self.token == ManagedPosition::Runner.token() && !pooled::birth_of_small_block(address).is_some_and(is_churn)
+        self.is_object
+            && self.token == ManagedPosition::Runner.token()
+            && !pooled::birth_of_small_block(address).is_some_and(is_churn)
     }
 
     /// For a call that says how large the block is.

@@ -7,7 +7,7 @@ mod samples;
 use seamsan_heap::layout;
 use seamsan_platform::arch::Caller;
 use seamsan_process::runtimes;
-use seamsan_process::stacks::{Classed, LastToken, SiteQuery, Path, Reach, Site};
+use seamsan_process::stacks::{Classed, LastToken, Path, Reach, Site, SiteQuery};
 
 use crate::families::{Family, Role};
 use crate::sampling;

@@ -12,7 +12,7 @@ use seamsan_platform::memory;
 use crate::runtimes::{Culprit, RUNTIMES, Surplus};
 
 use super::counting;
-use super::roots::{self, Scanner, PageMap};
+use super::roots::{self, PageMap, Scanner};
 use crate::world::StoppedThread;
 
 /// Blocks have marks from a runtime's shutdown.

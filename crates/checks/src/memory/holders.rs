@@ -17,7 +17,7 @@ use seamsan_wire::memory::{Holder, Root};
 use super::census::site_of;
 use super::paths::{Limits, describe, is_table};
 use crate::families::{Family, Role};
-use crate::leaks::roots::{self, Scanner, PageMap};
+use crate::leaks::roots::{self, PageMap, Scanner};
 use crate::runtimes::RUNTIMES;
 
 /// So many of a site's blocks vote on its holder, or up to twice as many.

@@ -39,6 +39,7 @@ fn is_aligned_load_of_block(&Access { address, length, question, .. }: &Access) 
             .any(|it| it.is_live() && address < it.end() && it.start < row.end)
     };
     !question.is_write
+        && !question.is_pair
         && length.is_power_of_two()
         && length <= MAX_ACCESS
         && is_aligned(address, length)

@@ -4,7 +4,7 @@ use core::ffi::c_int;
 
 use seamsan_platform::arch::{CONTEXT_OFFSET, Cursor, SignalFrame};
 use seamsan_platform::signals::Action;
-use seamsan_platform::{aligned_handler, loader, os};
+use seamsan_platform::{loader, os, signal_handler};
 use seamsan_process::modules::Whose;
 use seamsan_process::stacks::{self, Step};
 
@@ -13,7 +13,7 @@ use super::{copied_code, handled, heap_faults, mask, program_action, requests, s
 use crate::runtimes::RUNTIMES;
 use crate::{incidents, test_runs, thread};
 
-aligned_handler!(pub fn on_signal => handle);
+signal_handler!(pub fn on_signal => handle);
 
 extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: usize) {
     // A handler that found this one by a raw system call may pass a signal on with made-up arguments.

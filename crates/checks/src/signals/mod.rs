@@ -11,7 +11,10 @@ pub mod mask;
 pub mod requests;
 
 use core::ffi::c_int;
-use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering::{Acquire, Relaxed, Release}};
+use core::sync::atomic::{
+    AtomicI32, AtomicU64, AtomicUsize,
+    Ordering::{Acquire, Relaxed, Release},
+};
 
 use seamsan_platform::signals::{Action, NEVER_BLOCKED, bit, change_kernel_mask, kernel_action, swap_kernel_action};
 

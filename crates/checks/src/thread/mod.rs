@@ -13,9 +13,9 @@ use core::sync::atomic::{
     compiler_fence,
 };
 
-use seamsan_heap::{Density, Region};
 use seamsan_heap::layout::{MIN_PAGE, THREADS};
 use seamsan_heap::pooled::Cache;
+use seamsan_heap::{Density, Region};
 use seamsan_platform::arch::{has_thread_word, set_thread_word, thread_word};
 use seamsan_platform::signals::{NEVER_BLOCKED, change_kernel_mask};
 use seamsan_platform::{identity, os};

@@ -91,10 +91,15 @@ pub fn allocate(
         }
     };
     let zeroed = slot.is_unused();
-    if !zeroed && !marks::is_poison_intact(slot) && let Some(damage) = marks::poison_damage(slot) {
+    if !zeroed
+        && !marks::is_poison_intact(slot)
+        && let Some(damage) = marks::poison_damage(slot)
+    {
         on_trouble(Trouble::Damage(damage));
     }
-    if !marks::is_far_edge_clear(slot, zeroed) && let Some(damage) = marks::repair_far_edge(slot) {
+    if !marks::is_far_edge_clear(slot, zeroed)
+        && let Some(damage) = marks::repair_far_edge(slot)
+    {
         on_trouble(Trouble::Damage(damage));
     }
     occupy_any(slot, zeroed, 0, size, Record::live(birth));

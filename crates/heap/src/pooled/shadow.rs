@@ -5,10 +5,10 @@
 use core::ops::Range;
 
 use super::{Marking, REDZONE, Slot, marking, shared};
-use crate::{Density, Region};
 use crate::block::CANARY;
 use crate::classes::{CLASSES, TABLE_SIZE};
 use crate::layout::{MIN_PAGE, POOLED, SHADOW, page_ceil, page_floor};
+use crate::{Density, Region};
 
 pub const SHIFT: u32 = 3;
 /// What is added to a shifted address to find its shadow.

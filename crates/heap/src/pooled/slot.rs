@@ -10,9 +10,9 @@ use seamsan_platform::arch::{CACHE_LINE, prefetch};
 
 use super::REDZONE;
 use super::record::Record;
-use crate::classes::{CLASSES, SizeClass, RANGE_BITS, SMALL_COUNT, TABLE_SIZE};
+use crate::classes::{CLASSES, RANGE_BITS, SMALL_COUNT, SizeClass, TABLE_SIZE};
 use crate::layout::{MIN_PAGE, POOLED};
-use crate::{Block, Family, MAX_EPOCH, Marks, Density, Region, touched};
+use crate::{Block, Density, Family, MAX_EPOCH, Marks, Region, touched};
 
 /// Huge pages would make the untouched parts of larger slots resident. The canaries touch half of a slot of this size.
 const MAX_DENSE_SLOT: usize = 4 * MIN_PAGE;
@@ -74,7 +74,11 @@ pub(super) fn map(number: usize, count: usize) -> bool {
     let (size, record_size) = (class.slot as usize, record_size(number < SMALL_COUNT));
     // A region grows by up to a sixteenth at a time, and must not reach the next.
     let mapped = count * size.max(48) <= (7 << RANGE_BITS) / 8
-        && slots.ensure(class.slots, count * size, if size <= MAX_DENSE_SLOT { Density::Dense } else { Density::Sparse })
+        && slots.ensure(
+            class.slots,
+            count * size,
+            if size <= MAX_DENSE_SLOT { Density::Dense } else { Density::Sparse },
+        )
         && records.ensure(class.records, count * record_size, Density::Dense)
         && groups.ensure(class.groups, count.div_ceil(GROUP as usize) * size_of::<Group>(), Density::Sparse);
     if mapped {

@@ -225,13 +225,23 @@ macro_rules! holding_one {
     };
 }
 
-/// Defines a signal handler. The stack is always aligned here.
+/// Defines a signal handler. Without `SA_SIGINFO` the kernel sets only the first argument, so this gives `$target` the others.
 #[macro_export]
-macro_rules! aligned_handler {
+macro_rules! signal_handler {
     ($visibility:vis fn $name:ident => $target:path) => {
         #[unsafe(naked)]
         $visibility unsafe extern "C" fn $name() {
-            core::arch::naked_asm!(".cfi_startproc", "b {}", ".cfi_endproc", sym $target)
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "ldr x16, [x30]; ldr x17, 3f; cmp x16, x17; b.ne 2f",
+                "mov x1, sp; add x2, sp, {context}",
+                "2: b {target}",
+                "3: .quad {signal_return}",
+                ".cfi_endproc",
+                context = const $crate::arch::CONTEXT_OFFSET,
+                signal_return = const $crate::arch::SIGNAL_RETURN,
+                target = sym $target,
+            )
         }
     };
 }

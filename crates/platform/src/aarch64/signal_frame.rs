@@ -22,13 +22,14 @@ pub(super) const SP: usize = 31;
 pub(super) const PC: usize = 32;
 /// The kernel has its own code to which a handler returns.
 pub const SA_RESTORER: i32 = 0;
+/// That code: `mov x8, SYS_rt_sigreturn; svc 0`.
+#[doc(hidden)]
+pub const SIGNAL_RETURN: usize = 0xD400_0001_D280_1168;
 pub const LONGEST_INSTRUCTION: usize = 4;
 
 /// Whether a handler returns to this address. No unwind table says so.
 pub fn is_signal_return(address: usize) -> bool {
-    /// `mov x8, SYS_rt_sigreturn; svc 0`
-    const CODE: usize = 0xD400_0001_D280_1168;
-    peek(address) == CODE
+    peek(address) == SIGNAL_RETURN
 }
 
 impl Cursor {

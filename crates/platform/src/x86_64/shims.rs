@@ -182,7 +182,7 @@ macro_rules! holding_one {
 
 /// Defines a signal handler that aligns the stack for `$target`, which QEMU's user mode does not always do.
 #[macro_export]
-macro_rules! aligned_handler {
+macro_rules! signal_handler {
     ($visibility:vis fn $name:ident => $target:path) => {
         #[unsafe(naked)]
         $visibility unsafe extern "C" fn $name() {

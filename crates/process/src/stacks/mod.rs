@@ -25,8 +25,8 @@ pub use position::ManagedPosition;
 pub use recorder::{InProgress, Recorder};
 pub use rules::{caller_of, frames, function_at, known_caller_of, step_at, whose_code_at};
 pub use site::{
-    OWN_LINES, SiteQuery, Site, authors_of, inner_site, return_addresses_of,
-    seek_own_native_frames, site_of, token_of_lines,
+    OWN_LINES, Site, SiteQuery, authors_of, inner_site, return_addresses_of, seek_own_native_frames, site_of,
+    token_of_lines,
 };
 pub use site_cache::{Classed, TOKEN_CODE_BITS, forget_busy_sites, forget_cached_sites};
 pub use threads::ThreadId;

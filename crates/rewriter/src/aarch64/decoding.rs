@@ -129,15 +129,16 @@ fn access_of(machine: &a64::Instruction, own: u64, known: &Known) -> Option<Acce
         is_write: false,
         is_atomic: false,
         is_repeated: false,
+        is_pair: false,
     };
     if let Operation::Literal { distance } = machine.operation {
         return Some(plain(Address::fixed(own.wrapping_add_signed(distance) as i64), a64::LENGTH, Region::Module));
     }
-    let a64::Access { address, size, is_read, is_write, ordering } = machine.access?;
+    let a64::Access { address, size, is_read, is_write, ordering, is_pair } = machine.access?;
     let address = address_of(address, known);
     let region =
         address.base.map_or(Region::Module, |base| if known.is_frame(base) { Region::Frame } else { Region::Unknown });
-    Some(Access { is_read, is_write, is_atomic: ordering != Ordering::Plain, ..plain(address, size, region) })
+    Some(Access { is_read, is_write, is_pair, is_atomic: ordering != Ordering::Plain, ..plain(address, size, region) })
 }
 
 fn effect_of(operation: Operation, access: Option<Access>, own: u64, known: &Known) -> Option<Effect> {

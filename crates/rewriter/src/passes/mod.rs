@@ -95,13 +95,14 @@ impl Member {
             Kind::Stack => Purpose::Stack,
             Kind::Race { .. } => Purpose::Race,
         };
-        let Access { is_read, is_write, is_atomic, .. } = self.access;
+        let Access { is_read, is_write, is_atomic, is_pair, .. } = self.access;
         Question {
             purpose,
             is_read,
             is_write,
             is_atomic,
             is_update: matches!(kind, Kind::Race { is_update: true, .. }),
+            is_pair,
             lead: self.lead,
         }
     }

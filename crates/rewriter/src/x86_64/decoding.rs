@@ -133,6 +133,7 @@ fn accesses<'a>(
             is_read: !matches!(used.access(), OpAccess::Write | OpAccess::CondWrite),
             is_write: !matches!(used.access(), OpAccess::Read | OpAccess::CondRead),
             is_atomic: machine.has_lock_prefix() || machine.mnemonic() == Mnemonic::Xchg,
+            is_pair: false,
             is_repeated: is_string && (machine.has_rep_prefix() || machine.has_repne_prefix()),
         })
     })

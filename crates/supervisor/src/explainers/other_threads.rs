@@ -17,10 +17,11 @@ fn library_of(stack: &[Frame]) -> Option<&String> {
 }
 
 fn is_waiting(stack: &[Frame]) -> bool {
-    let in_system = stack.iter().take_while(|frame| frame.is_c_library());
-    in_system
-        .flat_map(|frame| frame.name().or(frame.callee.as_deref()))
-        .any(|name| WAITING.iter().any(|it| name.contains(it)))
+    let (in_system, rest) = stack.split_at(stack.iter().take_while(|frame| frame.is_c_library()).count());
+    // Without its debug information, the C library's frames have few names. Their caller's call has one.
+    let called = rest.first().filter(|_| !in_system.is_empty()).and_then(|caller| caller.callee.as_deref());
+    let mut names = in_system.iter().flat_map(|frame| frame.name().or(frame.callee.as_deref())).chain(called);
+    names.any(|name| WAITING.iter().any(|it| name.contains(it)))
 }
 
 /// Whether the program has called in, unlike on a thread that the library or OpenMP has started for itself.

@@ -8,8 +8,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use seamsan_platform::arch::{ADDRESS_MASK, IS_RETURN_ADDRESS_ON_TOP};
 use seamsan_platform::blocked_call::{BlockedCall, EndlessWait};
-
 use seamsan_wire::scene::{Awaited, ThreadedFork};
 
 use super::requests;
@@ -90,26 +90,33 @@ impl Child {
     fn awaited(&self, tid: u32, wait: EndlessWait, is_all_asleep: bool) -> Option<Awaited> {
         let is_alone = self.threads.len() == 1;
         match (wait.names_clock, wait.value) {
-            _ if is_all_asleep && tid == self.fork.child && self.is_in_libgomp(wait.pc) => Some(Awaited::OpenMpTeam),
+            _ if is_all_asleep && tid == self.fork.child && self.is_in_libgomp(wait) => Some(Awaited::OpenMpTeam),
             (false, CONTENDED) if is_alone || self.is_owner_gone(wait.address) => Some(Awaited::Lock),
             (true, CONTENDED | CONTENDED_BY_WRITER) if is_alone => Some(Awaited::ReadWriteLock),
             _ => None,
         }
     }
 
+    fn read<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        File::open(format!("/proc/{}/mem", self.fork.child)).ok()?.read_exact_at(&mut bytes, address).ok()?;
+        Some(bytes)
+    }
+
     /// The forking thread lives on under a new id.
     fn is_owner_gone(&self, mutex: u64) -> bool {
-        let mut bytes = [0; 16];
-        let read =
-            File::open(format!("/proc/{}/mem", self.fork.child)).and_then(|it| it.read_exact_at(&mut bytes, mutex));
+        let Some(bytes) = self.read::<16>(mutex) else { return false };
         // The start of a `pthread_mutex_t`. Other locks have something else there.
         let [_, depth, owner, users] = std::array::from_fn(|index| u32::from_ne_bytes(bytes.as_chunks().0[index]));
         let is_parents = owner != self.fork.forking_thread && (self.fork.parent..self.fork.child).contains(&owner);
-        read.is_ok() && depth < u32::from(u8::MAX) && users > 0 && is_parents && !self.threads.contains_key(&owner)
+        depth < u32::from(u8::MAX) && users > 0 && is_parents && !self.threads.contains_key(&owner)
     }
 
     /// LLVM's runtime starts afresh in a child.
-    fn is_in_libgomp(&self, pc: u64) -> bool {
+    fn is_in_libgomp(&self, wait: EndlessWait) -> bool {
+        // On AArch64 it waits by way of `syscall`, which has no frame. Its own starts with a return address into it.
+        let caller = || self.read(wait.sp.wrapping_add(8)).map_or(0, u64::from_ne_bytes) & ADDRESS_MASK as u64;
+        let pc = if IS_RETURN_ADDRESS_ON_TOP { wait.pc } else { caller() };
         let holds_pc = |line: &str| {
             let (start, end) = line.split(' ').next()?.split_once('-')?;
             Some((u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?).contains(&pc))

@@ -26,7 +26,11 @@ pub fn call_of(function: usize, place: usize) -> [u8; CALL_LENGTH] {
 
 /// The first direct call of a function in some code.
 pub fn find_call(caller: Range<usize>, callee: usize) -> Option<usize> {
-    memory::bytes_of(caller.clone()).array_windows().zip(caller).find(|&(bytes, place)| *bytes == call_of(callee, place)).map(|(_, place)| place)
+    memory::bytes_of(caller.clone())
+        .array_windows()
+        .zip(caller)
+        .find(|&(bytes, place)| *bytes == call_of(callee, place))
+        .map(|(_, place)| place)
 }
 
 fn load_r12(word: usize) -> Vec<u8> {
