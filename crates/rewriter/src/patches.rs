@@ -174,7 +174,7 @@ impl<'a> Planner<'a> {
                     room.fill(Byte::Patched);
                     jumps.push(Jump { at, to: at, is_short: false });
                 }
-                SHORT_JUMP.. => {
+                length if length >= SHORT_JUMP => {
                     room[..SHORT_JUMP].fill(Byte::Patched);
                     short.push(at);
                 }

@@ -27,7 +27,7 @@ IN_CTYPES = {
 # These would crash or overflow if they went on.
 FATAL = {
     "short": "`Sounding` ends after 8, short of the field `station`",
-    "large_result": "returns `bounds`, and ctypes reads nothing",
+    "large_result": "returns `profile`, and ctypes reads nothing",
     "address": "takes `chart *it`, and ctypes cut the address to 32 bits",
 }
 ARRAY = {"array": ("a NumPy array, each of whose items is", "dtype=numpy.float64")}

@@ -43,6 +43,10 @@ double product_of(point it) { return it.east * it.north; }
 
 bounds bounds_around(double radius) { return (bounds){{-radius, -radius}, {radius, radius}}; }
 
+/* No processor returns so much in registers. */
+typedef struct { double depths[8]; } profile;
+profile level_profile(double depth) { return (profile){{depth, depth}}; }
+
 double sum_over(double (*depth_at)(double), int steps) {
     double sum = 0;
     while (steps--)

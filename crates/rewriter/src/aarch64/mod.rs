@@ -55,4 +55,6 @@ pub fn sets_frame_pointer(_function: &[u8]) -> bool {
 }
 
 /// Every place counts the same, so a probe stays at its access, and never moves into an exclusive pair.
-pub fn cost_at(_live: Registers, _access: &Access) {}
+pub fn cost_at(_live: Registers, _access: &Access) -> usize {
+    0
+}

@@ -14,8 +14,6 @@ use crate::walker::CODE_TAG;
 
 /// More than a function that a person wrote has.
 const MAX_SLOTS: usize = 1024;
-/// Up to 3.10 a frame is an object, and so often a shorter way to a global's value than its module is.
-const FRAME_GLOBALS: usize = 48;
 
 /// A frame has a slot for each name of its code, and then those of its stack of values.
 struct Slots {
@@ -24,6 +22,8 @@ struct Slots {
     /// Where a code object has its tuples of names, in the order of the slots, and the depth of its stack.
     names: Vec<usize>,
     depth: usize,
+    /// Where a frame has its module's dictionary.
+    globals: usize,
 }
 
 impl Slots {
@@ -33,13 +33,14 @@ impl Slots {
             ..=10 => ([72, 88, 80].into(), layout.first_line - 8),
             _ => ([layout.filename - 16].into(), layout.first_line - 4),
         };
-        let first = match layout.minor {
-            ..=9 => 360,
-            10 => 352,
-            11..=13 => 72,
-            _ => 80,
+        let (first, globals) = match layout.minor {
+            ..=9 => (360, 48),
+            10 => (352, 48),
+            11 => (72, 8),
+            12 | 13 => (72, 24),
+            _ => (80, 24),
         };
-        Self { first, names, depth }
+        Self { first, names, depth, globals }
     }
 }
 
@@ -69,10 +70,12 @@ impl Interpreter {
     }
 
     fn variable_in(&self, frame: usize, code: usize, slots: &Slots, object: usize) -> Option<Variable> {
+        let global = || self.key_of(peek(frame + slots.globals), object).map(|name| Variable::Global { name });
+        // Up to 3.10 a frame is an object, and so often a shorter way to a global's value than its module is.
         if self.layout.minor <= 10
-            && let Some(name) = self.key_of(peek(frame + FRAME_GLOBALS), object)
+            && let Some(variable) = global()
         {
-            return Some(Variable::Global { name });
+            return Some(variable);
         }
         let names: Vec<_> = self.names(code, slots).collect();
         let depth = (u32::from_ne_bytes(read_array(code + slots.depth)) as usize).min(MAX_SLOTS);
@@ -82,7 +85,7 @@ impl Interpreter {
         let function = self.text(peek(code + self.layout.name));
         Some(match name {
             Some(name) => Variable::Local { name, function },
-            None => Variable::Unnamed { function },
+            None => global().unwrap_or(Variable::Unnamed { function }),
         })
     }
 

@@ -74,8 +74,8 @@ def by_value(fixed):
 
 
 def large_result(fixed):
-    bounds = structure("Bounds", corners=c_double * 4)
-    declare("bounds_around", bounds if fixed else None, c_double)(1)  # @access:large_result
+    profile = structure("Profile", depths=c_double * 8)
+    declare("level_profile", profile if fixed else None, c_double)(1)  # @access:large_result
 
 
 def callback(fixed):
