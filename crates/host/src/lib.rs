@@ -198,7 +198,7 @@ pub mod sampling {
 /// Native stacks, and what a block's site says.
 pub mod stacks {
     use seamsan_heap::Block;
-    pub use seamsan_platform::arch::{Cursor, unsigned};
+    pub use seamsan_platform::arch::{Cursor, JUMP_BUFFER_SIZE, unsigned};
     pub use seamsan_policy::Authors;
     use seamsan_process::stacks::{self, Path};
     pub use seamsan_process::stacks::{

@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use seamsan_host::calls::call_address;
 use seamsan_host::memory::{Live, Memory, peek};
-use seamsan_host::stacks::mix;
+use seamsan_host::stacks::{JUMP_BUFFER_SIZE, mix};
 use seamsan_host::{heap, run, thread};
 
 use super::interpreter::{self, Interpreter};
@@ -13,16 +13,16 @@ use super::places::Code;
 
 /// Offsets in `RCNTXT`, which are the same from R 4.0 on. The probe confirms them.
 const FLAGS: usize = 8;
-const PROTECTED_HEIGHT: usize = 216;
-const ARGUMENTS: usize = 224;
-const FUNCTION: usize = 232;
-const CALLERS_ENVIRONMENT: usize = 240;
-const CALL_NODE: usize = 248;
-const ENVIRONMENT: usize = 256;
-const CLEANUP_DATA: usize = 280;
-const RUNS_BYTECODE: usize = 304;
-const BYTECODE: usize = 312;
-const INSTRUCTION: usize = 320;
+const PROTECTED_HEIGHT: usize = 16 + JUMP_BUFFER_SIZE;
+const ARGUMENTS: usize = PROTECTED_HEIGHT + 8;
+const FUNCTION: usize = PROTECTED_HEIGHT + 16;
+const CALLERS_ENVIRONMENT: usize = PROTECTED_HEIGHT + 24;
+const CALL_NODE: usize = PROTECTED_HEIGHT + 32;
+const ENVIRONMENT: usize = PROTECTED_HEIGHT + 40;
+const CLEANUP_DATA: usize = PROTECTED_HEIGHT + 64;
+const RUNS_BYTECODE: usize = PROTECTED_HEIGHT + 88;
+const BYTECODE: usize = PROTECTED_HEIGHT + 96;
+const INSTRUCTION: usize = PROTECTED_HEIGHT + 104;
 
 const IS_FUNCTION: u32 = 4;
 const IS_FOREIGN: u32 = 64;

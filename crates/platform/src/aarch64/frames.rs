@@ -6,6 +6,8 @@ use super::{Caller, peek};
 pub const RED_ZONE: usize = 0;
 /// GCC puts it below the frame's locals, and Clang above them.
 pub const IS_RETURN_ADDRESS_ON_TOP: bool = false;
+/// That of glibc's `sigjmp_buf`.
+pub const JUMP_BUFFER_SIZE: usize = 312;
 
 /// The registers that unwinding needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

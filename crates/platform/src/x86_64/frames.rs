@@ -6,6 +6,8 @@ use super::{Caller, peek};
 pub const RED_ZONE: usize = 128;
 /// A call pushes it, before the function makes its frame.
 pub const IS_RETURN_ADDRESS_ON_TOP: bool = true;
+/// That of glibc's `sigjmp_buf`.
+pub const JUMP_BUFFER_SIZE: usize = 200;
 
 /// The registers that unwinding needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -90,6 +90,20 @@ impl DebugInfo {
         read(Entry { dwarf: &dwarf, others: &RefCell::default(), unit, entry, supplement: dwarf.sup() })
     }
 
+    /// The line of the last statement that starts exactly at an address.
+    pub fn statement_at(&mut self, address: u64) -> Option<u32> {
+        let dwarf = self.sections.borrow_with_sup(self.supplement.as_ref(), Section::bytes);
+        let start = self.index.unit_at(address, &dwarf)?;
+        let mut rows = dwarf.unit(dwarf.unit_header(start).ok()?).ok()?.line_program?.rows();
+        let mut line = None;
+        while let Ok(Some((_, row))) = rows.next_row() {
+            if row.address() == address && row.is_stmt() && !row.end_sequence() {
+                line = row.line();
+            }
+        }
+        line?.get().try_into().ok()
+    }
+
     /// Shows `read` the root of each unit.
     pub fn for_each_unit(&self, mut read: impl FnMut(Entry)) {
         let dwarf = self.sections.borrow_with_sup(self.supplement.as_ref(), Section::bytes);

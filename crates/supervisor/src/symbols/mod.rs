@@ -89,6 +89,9 @@ impl<'a> Symbolizer<'a> {
                     true => self.symbols.entry(id).or_insert_with(|| ModuleSymbols::load(&module)).frames(offset),
                     false => vec![unknown],
                 };
+                if let ([frame], Detail::Full) = (&mut frames[..], detail) {
+                    frame.line = self.line_of_return(&module, id, offset).or(frame.line);
+                }
                 for frame in &mut frames {
                     (frame.module, frame.offset) = (Some(module.path.to_string_lossy().into_owned()), Some(offset));
                     frame.internal = internal || is_start_up(frame);
@@ -97,6 +100,14 @@ impl<'a> Symbolizer<'a> {
                 if detail == Detail::Full { self.with_sources(frames, &module) } else { frames }
             }
         }
+    }
+
+    /// On AArch64, GCC gives the load in `return *pointer;` the line of the function's closing brace.
+    fn line_of_return(&self, module: &ModuleFile, id: ModuleId, offset: u64) -> Option<u32> {
+        if !cfg!(target_arch = "aarch64") || !self.symbols.get(&id)?.is_on_last_line(offset)? {
+            return None;
+        }
+        debug_info::DebugInfo::load(module)?.statement_at(offset)
     }
 
     fn with_sources(&self, frames: Vec<Frame>, module: &ModuleFile) -> Vec<Frame> {

@@ -57,6 +57,14 @@ impl ModuleSymbols {
         frames
     }
 
+    /// Whether no instruction of the function around the offset has a later line in that file.
+    pub fn is_on_last_line(&self, offset: u64) -> Option<bool> {
+        let (loader, (range, _)) = (self.debug_info.as_ref()?, self.neighbours(offset).next()?);
+        let here = loader.find_location(offset).ok()??;
+        let mut all = loader.find_location_range(range.start, range.end).ok()?;
+        Some(range.contains(&offset) && all.all(|(_, _, it)| it.file != here.file || it.line <= here.line))
+    }
+
     /// The last function that starts at or before the offset, and the first that starts after it.
     fn neighbours(&self, offset: u64) -> impl Iterator<Item = &(Range<u64>, String)> {
         let (before, after) =
