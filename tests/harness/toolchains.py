@@ -13,6 +13,8 @@ import pytest
 from harness.running import ROOT
 
 CACHE = Path(os.environ.get("SEAMSAN_TEST_CACHE", ROOT / "target/test-cache"))
+# A line for each virtual environment: what is asked for, and all that it then has. A new one adds its own line.
+LOCK = ROOT / "tests/packages.lock"
 # On a machine with no network, the one interpreter that stands for every version and has every package.
 ONLY_PYTHON = os.environ.get("SEAMSAN_TEST_PYTHON")
 
@@ -63,13 +65,19 @@ def venv(version, *packages):
     """The interpreter of a virtual environment with these packages."""
     if ONLY_PYTHON:
         return Path(ONLY_PYTHON)
-    base, uv = python(version), [sys.executable, "-m", "uv"]
+    base, uv, request = python(version), [sys.executable, "-m", "uv"], " ".join([version, *packages])
+    pins = dict(line.split(": ") for line in LOCK.read_text().splitlines()).get(request, "").split()
 
     def make(folder):
         install(*uv, "venv", "--python", base, folder)
-        install(*uv, "pip", "install", "--compile-bytecode", "--python", folder / "bin/python", *packages)
+        install(*uv, "pip", "install", "--compile-bytecode", "--python", folder / "bin/python", *packages, *pins)
 
-    return cached("venv", [base, packages], make) / "bin/python"
+    interpreter = cached("venv", [base, packages], make) / "bin/python"
+    if not pins:
+        installed = subprocess.check_output([*uv, "pip", "freeze", "--python", interpreter], text=True)
+        with LOCK.open("a") as lock:
+            print(f"{request}:", *installed.split(), file=lock)
+    return interpreter
 
 
 def jars(*coordinates):
