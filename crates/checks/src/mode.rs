@@ -19,7 +19,6 @@ const KEPT_IN_PRODUCTION: usize = 1 << 20;
 pub const DEFAULT_ALIGN: usize = 0;
 
 static HAS_TESTS: AtomicBool = AtomicBool::new(false);
-static ONLY_LINES_OF_TESTS: AtomicBool = AtomicBool::new(false);
 static THOROUGH: AtomicBool = AtomicBool::new(false);
 static IS_FILLING: AtomicBool = AtomicBool::new(false);
 static GUARDED_ALIGN: AtomicUsize = AtomicUsize::new(16);
@@ -82,18 +81,6 @@ pub fn fill() -> Option<&'static Fill> {
 /// What `--align` has made of [`DEFAULT_ALIGN`].
 pub(crate) fn guarded_align() -> usize {
     GUARDED_ALIGN.load(Relaxed)
-}
-
-/// An error fails its test, and the process goes on to the next.
-pub(crate) fn expect_session() {
-    expect_to_go_on();
-    ONLY_LINES_OF_TESTS.store(!run::settings().all_leaks && !run::settings().profiles, Relaxed);
-}
-
-/// Whether a test runner is at work, and no report will list its own objects by their lines.
-#[inline(always)]
-pub fn wants_only_lines_of_tests() -> bool {
-    ONLY_LINES_OF_TESTS.load(Relaxed)
 }
 
 pub(crate) fn expect_tests() {

@@ -21,12 +21,6 @@ pub(crate) fn is_routine(site: Path) -> bool {
     !stacks::history(site).is_some_and(History::is_new) && !stacks::authors_of(site).own_native
 }
 
-/// Whether a block's stack is a site of the lowest tier.
-#[inline(always)]
-pub(crate) fn is_churn(stack: Path) -> bool {
-    stacks::history(stack).and_then(History::known_tier) == Some(Tier::Churn)
-}
-
 fn tier(history: History, site: Path, role: Role, size: usize) -> Tier {
     history.known_tier().unwrap_or_else(|| Tier::of(stacks::authors_of(site), role, size))
 }

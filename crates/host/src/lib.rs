@@ -170,7 +170,6 @@ pub mod run {
 
 /// For a runtime whose objects never reach the allocator unless they are guarded, or whose lines are dear.
 pub mod sampling {
-    pub use seamsan_checks::mode::wants_only_lines_of_tests;
     use seamsan_checks::sampling::POLICY;
     use seamsan_checks::{mode, thread};
     pub use seamsan_policy::{Allowance, Budget, History};

@@ -79,14 +79,8 @@ impl<'a> History<'a> {
         self.set_debt(now, CREDIT + BUSY_PAUSE);
     }
 
-    /// Leaves it alone for good, if its tier does not recur.
-    pub(crate) fn retire(self, tier: Tier) {
-        self.visits.store((tier as u32) << TIER_SHIFT | MAX_VISITS, Relaxed);
-    }
-
     /// Whether the site is still at its first blocks.
     pub fn is_new(self) -> bool {
-        self.known_tier()
-            .is_none_or(|tier| self.visits() <= if tier.recurs() { NEW_VISITS } else { tier.first_visit() })
+        self.visits() <= NEW_VISITS
     }
 }

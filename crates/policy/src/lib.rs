@@ -92,12 +92,7 @@ impl Policy {
     /// A site's class, if its blocks need no thought for now.
     #[inline(always)]
     pub fn class_if_busy(&self, site: History) -> Option<Class> {
-        let tier = site.known_tier()?;
-        let is_busy = match tier.recurs() {
-            true => site.is_busy(self.now()),
-            false => !site.is_new(),
-        };
-        is_busy.then(|| tier.class())
+        site.known_tier().filter(|tier| !tier.recurs() || site.is_busy(self.now())).map(Tier::class)
     }
 
     /// For a block that was not skipped. `live` is how many small guarded blocks are live.
@@ -119,7 +114,7 @@ impl Policy {
             let can_pay = if visit < NEW_VISITS { u64::from(visit) * price <= CREDIT } else { site.pay(now, price) };
             can_pay && budget.spend(allowance, now) || is_sample && self.samples.spend(SAMPLES, now)
         } else {
-            (visit == tier.first_visit() || is_sample) && budget.spend(allowance, now)
+            is_sample && budget.spend(allowance, now)
         };
         let is_stack_sampled =
             || !matches!(tier, Tier::Library | Tier::Churn) && self.whole_stacks.spend(WHOLE_STACKS, now);
@@ -134,20 +129,13 @@ impl Policy {
 
     /// For the free of a pooled block at a site that is not busy.
     pub fn choose_for_free(&self, site: History, tier: Tier) -> FreeChoice {
-        if !tier.recurs() {
-            site.retire(tier);
-            return FreeChoice::default();
-        }
-        let now = self.now();
-        let whole_stack = self.is_whole(tier, site.visit(tier), now);
-        FreeChoice {
-            whole_stack,
-            long_quarantine: site.visits() < tier.terms().whole || site.pay(now, QUARANTINE_PRICE),
-        }
+        let (now, visit) = (self.now(), site.visit(tier));
+        let long_quarantine = tier.recurs() && (visit < tier.terms().whole || site.pay(now, QUARANTINE_PRICE));
+        FreeChoice { whole_stack: self.is_whole(tier, visit, now), long_quarantine }
     }
 
     fn is_whole(&self, tier: Tier, visit: u32, now: u64) -> bool {
         visit == 0 && tier <= Tier::OwnObject
-            || visit.wrapping_sub(tier.first_visit()) < tier.terms().whole && self.whole_stacks.spend(WHOLE_STACKS, now)
+            || visit < tier.terms().whole && self.whole_stacks.spend(WHOLE_STACKS, now)
     }
 }

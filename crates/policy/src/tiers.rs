@@ -122,7 +122,7 @@ impl Tier {
             Self::OwnObject => terms(2048, 1 << 14, 256, 4, usize::MAX),
             Self::Requested | Self::Library => terms(1024, 1 << 15, 256, 4, 8192),
             // A test runner's own objects are of these, so a test earns them less than one guard.
-            Self::Incidental | Self::Churn => terms(256, 1 << 18, 0, 1, 2048),
+            Self::Incidental | Self::Churn => terms(256, 1 << 18, 0, 0, 2048),
         }
     }
 
@@ -135,11 +135,6 @@ impl Tier {
             _ if visit < old => (1, Allowance { savings: 3 * allowance.savings, interval: allowance.interval / 2 }),
             _ => (2, Allowance { savings: allowance.savings / 8, ..allowance }),
         }
-    }
-
-    /// The first that counts. Most sites of an interpreter are passed once or twice.
-    pub(crate) fn first_visit(self) -> u32 {
-        if self.recurs() { 0 } else { 3 }
     }
 
     /// Whether a site's very first block takes nothing from a budget: there are only as many as the program has lines.

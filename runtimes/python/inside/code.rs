@@ -78,19 +78,12 @@ fn copy(layout: &Layout, frame: usize) -> Option<u32> {
         _ if is_typed_in => Author::User,
         [b'<', ..] => Author::Library,
         _ if run::origin_of_source(&file) != Origin::Installed => Author::User,
-        _ if is_test_file(&file) => Author::LibraryTest,
         _ => Author::Library,
     };
     let table = peek(code + layout.line_table.0) + layout.longer_head;
     let table = contents(table + BYTES_DATA, peek(table + OBJECT_SIZE));
     let source: Source = (file, name, i32::from_ne_bytes(read_array(code + layout.first_line)), table);
     tables::keep_text(&[&[author as u8], &seamsan_host::encode(&source)[..]].concat())
-}
-
-/// By pytest's default rule.
-fn is_test_file(path: &[u8]) -> bool {
-    let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or(path);
-    name.starts_with(b"test_") || name.ends_with(b"_test.py") || name == b"conftest.py"
 }
 
 fn contents(address: usize, length: usize) -> Vec<u8> {

@@ -1,6 +1,5 @@
 //! Finds the own lines above the running one. Every allocation asks, so a frame costs only a look into one table.
 
-use core::cell::Cell;
 use core::hint::cold_path;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
@@ -65,8 +64,6 @@ enum Owner {
     None,
     /// An import or a compiler comes first.
     SetUp,
-    /// There is none, but a library's test is running.
-    LibraryTest,
 }
 
 impl Owner {
@@ -77,7 +74,6 @@ impl Owner {
             Self::At(distance) => distance,
             Self::None => 1,
             Self::SetUp => 3,
-            Self::LibraryTest => 5,
         }
     }
 
@@ -86,7 +82,6 @@ impl Owner {
         match bits {
             1 => Self::None,
             3 => Self::SetUp,
-            5 => Self::LibraryTest,
             distance => Self::At(distance),
         }
     }
@@ -137,7 +132,9 @@ impl Walker<'_, Live> {
             super::shutdown::notice();
             return 0;
         }
-        if let Some(token) = self.has_frame_stack().then(|| last.get(running, place_of)).flatten() {
+        if self.has_frame_stack()
+            && let Some(token) = last.get(running, place_of)
+        {
             return token;
         }
         let owner = self.owner_of(running);
@@ -163,11 +160,7 @@ impl Walker<'_, Live> {
     fn token_at<const OWNERS: usize>(self, running: usize, owner: Owner) -> (u64, [usize; OWNERS]) {
         let (mut frames, mut found, is_for_object) = ([running; OWNERS], 0, OWNERS == 1);
         let mut owners = match owner {
-            // A test runner passes thousands of its own lines for each test, and their sites would crowd out the test's.
-            Owner::None if is_for_object && sampling::wants_only_lines_of_tests() => {
-                return (ManagedPosition::Runner.token(), frames);
-            }
-            Owner::At(0) | Owner::None | Owner::LibraryTest => 0,
+            Owner::At(0) | Owner::None => 0,
             // Imports run a flood of lines once each. An object from one is lost only as a note, and needs no line.
             Owner::SetUp if is_for_object && !run::settings().all_leaks => {
                 return (ManagedPosition::SetUp.token(), frames);
@@ -217,26 +210,11 @@ impl Walker<'_, Live> {
 
     #[inline(always)]
     fn walk_to_owner(self, running: usize) -> Owner {
-        match self.author(running) {
-            Author::User => return Owner::At(0),
-            Author::SetUp => return Owner::SetUp,
-            Author::Library | Author::LibraryTest | Author::Runner => {}
-        }
-        let owner = Cell::new(Owner::None);
-        self.for_owners(
-            running,
-            1,
-            #[inline(always)]
-            |frame| {
-                let author = self.author(frame);
-                if author == Author::LibraryTest {
-                    owner.set(Owner::LibraryTest);
-                }
-                author
-            },
-            |frame| owner.set(frame.map_or(Owner::SetUp, |frame| Owner::At(running.wrapping_sub(frame)))),
-        );
-        owner.get()
+        let mut owner = if self.author(running) == Author::User { Owner::At(0) } else { Owner::None };
+        self.visit_owners(running, 1, |frame| {
+            owner = frame.map_or(Owner::SetUp, |frame| Owner::At(running.wrapping_sub(frame)));
+        });
+        owner
     }
 
     #[inline(always)]

@@ -22,12 +22,10 @@ pub enum Author {
     SetUp,
     /// What calls a test runner's hooks. No line above it matters, and there are many.
     Runner,
-    /// A library's own tests. Their objects keep their lines, which those of a test runner do not.
-    LibraryTest,
 }
 
 impl Author {
-    pub const ALL: [Self; 5] = [Self::Library, Self::User, Self::SetUp, Self::Runner, Self::LibraryTest];
+    pub const ALL: [Self; 4] = [Self::Library, Self::User, Self::SetUp, Self::Runner];
 }
 
 #[derive(Clone, Copy)]
@@ -185,7 +183,7 @@ impl<M: Memory> Walker<'_, M> {
         mut visit: impl FnMut(Option<usize>),
     ) {
         let mut found = match author(running) {
-            Author::Library | Author::LibraryTest => 0,
+            Author::Library => 0,
             Author::User => 1,
             Author::SetUp => return visit(None),
             Author::Runner => return,
@@ -197,7 +195,7 @@ impl<M: Memory> Walker<'_, M> {
             }
             frame = self.caller(frame);
             match if frame == 0 { Author::Runner } else { author(frame) } {
-                Author::Library | Author::LibraryTest => {}
+                Author::Library => {}
                 Author::User => {
                     visit(Some(frame));
                     found += 1;

@@ -6,8 +6,7 @@ use seamsan_heap::pooled::{self, Quarantine, Slot, Tagged};
 use seamsan_heap::{Block, guarded, junk};
 use seamsan_platform::arch::{Caller, held};
 use seamsan_policy::{Class, FreeChoice};
-use seamsan_process::runtimes;
-use seamsan_process::stacks::{self, Classed, ManagedPosition, Path, Site};
+use seamsan_process::stacks::{self, Classed, Path, Site};
 use seamsan_wire::{Cause, FreeProblem};
 
 use super::{Action, Call};
@@ -20,22 +19,12 @@ impl Call {
     #[inline(always)]
     pub fn free(self, address: usize) {
         if let Some(site) = self.busy_site(Action::Free)
-            && !self.needs_lines_to_free(address)
             && self.try_free(address, site)
         {
             return;
         }
         cold_path();
         Self::free_slowly(self.family, self.caller, self.token, address);
-    }
-
-    /// A test runner also frees what tests have made, as when it tears down a fixture.
-    #[inline(always)]
-    fn needs_lines_to_free(self, address: usize) -> bool {
-        let is_churn = |birth| sampling::is_churn(Path::from_id(birth));
-        self.is_object
-            && self.token == ManagedPosition::Runner.token()
-            && !pooled::birth_of_small_block(address).is_some_and(is_churn)
     }
 
     /// For a call that says how large the block is.
@@ -84,8 +73,6 @@ impl Call {
             return production::unsampled::free(address);
         }
         let call = Self::from_parts(family, caller, token);
-        let call =
-            if call.needs_lines_to_free(address) { Self { token: runtimes::position_token(), ..call } } else { call };
         call.thread.with_room(|| call.free_at_any_site(address));
     }
 

@@ -36,7 +36,7 @@ static TEST_OF_TASK: OnceBox<fn() -> Option<String>> = OnceBox::new();
 
 impl Session {
     fn join(&mut self, session: String, role: RunnerRole) -> bool {
-        mode::expect_session();
+        mode::expect_to_go_on();
         let joined = TestEvent::Joined { session, role, folder: run::folder().into(), epoch: epoch::current() };
         let Some(file_name) = ask(joined) else { return false };
         *self = Self { pid: os::pid(), role: Some(role), journal: Journal::open(&file_name), ..Self::default() };

@@ -119,12 +119,9 @@ pub fn try_allocate(cache: &mut Cache, size: usize, birth: Birth) -> Option<NonZ
 #[inline(always)]
 fn allocate_small(cache: &mut Cache, size: usize, record: Record, marking: Marking) -> Option<NonZeroUsize> {
     let class = classes::small_class_of(size, overhead(marking.keeps))?;
-    let is_in_order = |slot, is_unused| {
-        (is_unused || marks::is_intact_as(slot, marking.keeps)) && marks::is_far_edge_clear(slot, is_unused)
-    };
     if let Some(index) = cache.oldest_released(class) {
         let slot = Slot::small(class, index);
-        if !is_in_order(slot, false) {
+        if !is_in_order(slot, false, marking) {
             return None;
         }
         cache.take_oldest(slot);
@@ -132,11 +129,16 @@ fn allocate_small(cache: &mut Cache, size: usize, record: Record, marking: Marki
     }
     let slot = Slot::small(class, cache.first_of_run(class)?);
     let is_unused = slot.is_unused();
-    if !is_in_order(slot, is_unused) {
+    if !is_in_order(slot, is_unused, marking) {
         return None;
     }
     cache.take_from_run(slot);
     occupy_with_junk(slot, is_unused, size, record, marking)
+}
+
+#[inline(always)]
+fn is_in_order(slot: Slot, is_unused: bool, marking: Marking) -> bool {
+    (is_unused || marks::is_intact_as(slot, marking.keeps)) && marks::is_far_edge_clear(slot, is_unused)
 }
 
 #[inline(always)]
@@ -210,12 +212,6 @@ pub fn free(cache: Option<&mut Cache>, slot: Slot, stack: StackId, quarantine: Q
 #[inline(always)]
 pub fn is_small_block(address: usize, size: usize) -> bool {
     Slot::small_starting_at(address).is_some_and(|slot| slot.block_size() == size)
-}
-
-/// The stack of the allocation, if a small block starts at an address or did.
-#[inline(always)]
-pub fn birth_of_small_block(address: usize) -> Option<StackId> {
-    Slot::small_starting_at(address).map(|slot| slot.record().alloc_stack())
 }
 
 /// The usual case of [`check_redzones`] and [`free`]: a small block of this family starts at the address, and is live

@@ -13,13 +13,10 @@ pub enum ManagedPosition {
     Lines(Path),
     /// An import or a compiler is at work, whose lines do not matter.
     SetUp,
-    /// The same for a test runner's own work.
-    Runner,
 }
 
 const HOLDS_LINES: u64 = 1 << 63;
 const SET_UP: u64 = u64::MAX;
-const RUNNER: u64 = u64::MAX - 1;
 
 impl ManagedPosition {
     #[inline(always)]
@@ -29,7 +26,6 @@ impl ManagedPosition {
             Self::Running(number) => number,
             Self::Lines(path) => HOLDS_LINES | path.bits(),
             Self::SetUp => SET_UP,
-            Self::Runner => RUNNER,
         }
     }
 
@@ -38,7 +34,6 @@ impl ManagedPosition {
         match token {
             0 => Self::Native,
             SET_UP => Self::SetUp,
-            RUNNER => Self::Runner,
             _ => Path::from_bits(token ^ HOLDS_LINES).map_or(Self::Running(token), Self::Lines),
         }
     }

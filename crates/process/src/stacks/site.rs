@@ -1,10 +1,9 @@
 //! A site: the innermost frames of a call, and the lines of own code on whose behalf it is made.
 
 use alloc::vec::Vec;
-use core::hint::{cold_path, select_unpredictable};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use seamsan_platform::arch::{Caller, Cursor, IS_RETURN_ADDRESS_ON_TOP, unsigned};
+use seamsan_platform::arch::{Caller, Cursor, unsigned};
 use seamsan_platform::memory::{Live, peek};
 use seamsan_policy::{Authors, Class};
 use seamsan_stacks::{Code, Key, Meaning, Path, Rule};
@@ -102,15 +101,14 @@ impl Frame for Cursor {
 #[derive(Clone, Copy)]
 struct QuickFrame {
     sp: usize,
-    /// Where the return address into it lies.
-    place: usize,
     pc: usize,
 }
 
 impl QuickFrame {
+    /// `place` is where the return address into it lies.
     #[inline(always)]
     fn new(sp: usize, place: usize) -> Self {
-        Self { sp, place, pc: unsigned(peek(place)) }
+        Self { sp, pc: unsigned(peek(place)) }
     }
 }
 
@@ -139,44 +137,28 @@ impl SiteQuery {
         if recorder.may_be_initialising() {
             return None;
         }
-        let (mut hash, mut frame) =
-            (SiteHash::new(Path::ROOT, self.token, self.depth), QuickFrame::new(self.caller.sp + 8, self.caller.sp));
-        if SEEKS_OWN_FRAMES.load(Relaxed) {
-            cold_path();
-            self.walk(
-                frame,
-                true,
-                #[inline(always)]
-                |pc, _| hash = hash.with(pc),
-            )?;
-            return hash.busy_site();
-        }
-        for _ in 1..self.depth {
-            let rule = frame.rule()?;
-            hash = hash.with(frame.pc);
-            // An engine's frame is taken again in place of its callers, which spares a branch that is hard to predict.
-            let sp = frame.sp + select_unpredictable(rule.is(Code::Engine), 0, rule.frame_size());
-            let stays = !IS_RETURN_ADDRESS_ON_TOP && rule.is(Code::Engine);
-            frame = QuickFrame::new(sp, if stays { frame.place } else { rule.return_place(sp) });
-        }
-        hash.with(frame.pc).busy_site()
+        let mut hash = SiteHash::new(Path::ROOT, self.token, self.depth);
+        self.walk(
+            QuickFrame::new(self.caller.sp + 8, self.caller.sp),
+            #[inline(always)]
+            |pc, _| hash = hash.with(pc),
+        )?;
+        hash.busy_site()
     }
 
     #[inline(always)]
     pub fn site(self, recorder: &Recorder, class_if_busy: impl FnOnce(Path) -> Option<Class>) -> Site {
-        let (first, seeks) = (DEPOT.with_all(Path::ROOT, recorder.once_key()), SEEKS_OWN_FRAMES.load(Relaxed));
-        let (mut hash, mut last, mut count) = (SiteHash::new(first, self.token, self.depth), 0, 0);
-        self.walk(self.caller.cursor(), seeks, |pc, _| (hash, last, count) = (hash.with(pc), pc, count + 1));
-        if !seeks {
-            hash = (count..self.depth).fold(hash, |hash, _| hash.with(last));
-        }
+        let first = DEPOT.with_all(Path::ROOT, recorder.once_key());
+        let mut hash = SiteHash::new(first, self.token, self.depth);
+        self.walk(self.caller.cursor(), |pc, _| hash = hash.with(pc));
         hash.site(|| self.in_depot(first), class_if_busy)
     }
 
     /// Visits each return address that counts, and says whether it is one of the innermost. None if a step has failed.
     #[inline(always)]
-    fn walk(self, mut frame: impl Frame, seeks: bool, mut visit: impl FnMut(usize, bool)) -> Option<()> {
-        let mut search = Search { is_on: seeks, is_long: self.is_long, own_frames: 0, follows_own_module: false };
+    fn walk(self, mut frame: impl Frame, mut visit: impl FnMut(usize, bool)) -> Option<()> {
+        let is_on = SEEKS_OWN_FRAMES.load(Relaxed);
+        let mut search = Search { is_on, is_long: self.is_long, own_frames: 0, follows_own_module: false };
         for _ in 1..self.depth {
             visit(frame.pc(), true);
             let rule = frame.rule()?;
@@ -222,7 +204,7 @@ impl SiteQuery {
     /// The position, and the own lines above it.
     fn lines(self) -> Vec<Key> {
         match ManagedPosition::of_token(self.token) {
-            ManagedPosition::Native | ManagedPosition::Runner => Vec::new(),
+            ManagedPosition::Native => Vec::new(),
             ManagedPosition::SetUp => alloc::vec![Key::SET_UP],
             ManagedPosition::Lines(held) => DEPOT.keys(held).collect::<Vec<_>>().into_iter().rev().collect(),
             ManagedPosition::Running(_) => self.running_lines(),
@@ -254,7 +236,7 @@ impl SiteQuery {
             }
             path = DEPOT.with(path, key);
         };
-        self.walk(self.caller.cursor(), SEEKS_OWN_FRAMES.load(Relaxed), |pc, is_inner| add(Key::native(pc), is_inner));
+        self.walk(self.caller.cursor(), |pc, is_inner| add(Key::native(pc), is_inner));
         lines.for_each(|key| add(key, false));
         // A child of the root keeps its frame's rule where a site keeps its history.
         if DEPOT.ancestors(path).take(2).count() == 1 { DEPOT.with(path, Key::OUTER) } else { path }

@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
+use seamsan_platform::arch::IS_RETURN_ADDRESS_ON_TOP;
 use seamsan_stacks::Step;
 
 use super::*;
