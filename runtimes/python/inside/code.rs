@@ -74,7 +74,7 @@ fn copy(layout: &Layout, frame: usize) -> Option<u32> {
         _ if file.starts_with(b"<frozen importlib") || SET_UP_FILES.iter().any(|end| file.ends_with(end)) => {
             Author::SetUp
         }
-        _ if file.ends_with(b"/pluggy/_callers.py") => Author::Runner,
+        _ if file.ends_with(b"/pluggy/_callers.py") || file.ends_with(b"/pluggy/_execution.py") => Author::Runner,
         _ if is_typed_in => Author::User,
         [b'<', ..] => Author::Library,
         _ if run::origin_of_source(&file) != Origin::Installed => Author::User,

@@ -30,9 +30,6 @@ static ENTRIES: Entries = Entries([const { AtomicU64::new(0) }; _]);
 /// Changing a seed changes its tokens' tags, so their entries are found no more.
 static SEEDS: [AtomicU64; SEED_COUNT] = [const { AtomicU64::new(0) }; _];
 
-/// One bit for each line of entries that may have a busy site which is not routine.
-static BUSY_LINES: [AtomicU64; (1 << ENTRIES_BITS) / WAYS / 64] = [const { AtomicU64::new(0) }; _];
-
 /// A site with its class, as an entry holds them.
 #[derive(Clone, Copy)]
 pub struct Classed(u32);
@@ -61,12 +58,10 @@ impl Classed {
 
 /// Has each site asked again whether it is busy, but for routine ones.
 pub fn forget_busy_sites() {
-    for (lines, marks) in ENTRIES.0.as_chunks::<WAYS>().0.chunks(64).zip(&BUSY_LINES) {
-        let marks = if marks.load(Relaxed) == 0 { continue } else { marks.swap(0, Relaxed) };
-        for entry in lines.iter().enumerate().filter(|(index, _)| marks >> index & 1 != 0).flat_map(|(_, line)| line) {
-            if (entry.load(Relaxed) % COLD) >> Path::BITS != Class::Routine as u64 {
-                entry.fetch_or(COLD, Relaxed);
-            }
+    for entry in &ENTRIES.0 {
+        let bits = entry.load(Relaxed);
+        if bits & COLD == 0 && (bits % COLD) >> Path::BITS != Class::Routine as u64 {
+            entry.fetch_or(COLD, Relaxed);
         }
     }
 }
@@ -149,10 +144,6 @@ impl SiteHash {
         // A needless write would take the line from other processors.
         if entry.load(Relaxed) != left {
             entry.store(left, Relaxed);
-        }
-        if was_busy.is_none() && busy.is_some_and(|class| class != Class::Routine) {
-            let line = self.home() / WAYS;
-            BUSY_LINES[line / 64].fetch_or(1 << (line % 64), Relaxed);
         }
         Site { path, busy }
     }

@@ -26,7 +26,7 @@ pub enum Key {
     Fingerprint(View, String),
     /// For a finding whose source can't be read, so that its lines may have moved.
     Outline(View, String),
-    /// The objects of an import or a test runner share sites that have no lines, where a baseline may have them.
+    /// The objects of an import share sites that have no lines, where a baseline may have them.
     WithoutLines(String),
 }
 
@@ -72,7 +72,10 @@ impl Legacy {
         std::iter::once(Cow::Borrowed(finding)).chain(otherwise.map(Cow::Owned)).flat_map(|finding| {
             let by_line = key(&finding, BY_LINE, finding.fingerprint.clone());
             let without_lines = (by_line.0.clone(), Key::WithoutLines(finding.outline(Grouping::Line)));
-            [by_line].into_iter().chain(self.keys_by_route(&finding)).chain([without_lines])
+            // A stored baseline may also lack the lines of a test runner's objects.
+            let stripped =
+                outline_without_library_lines(&finding).map(|it| (by_line.0.clone(), Key::Outline(BY_LINE, it)));
+            [by_line].into_iter().chain(self.keys_by_route(&finding)).chain([without_lines]).chain(stripped)
         })
     }
 
