@@ -74,7 +74,7 @@ def venv(version, *packages):
 
     interpreter = cached("venv", [base, packages], make) / "bin/python"
     if not pins:
-        installed = subprocess.check_output([*uv, "pip", "freeze", "--python", interpreter], text=True)
+        installed = subprocess.check_output([*uv, "pip", "freeze", "--quiet", "--python", interpreter], text=True)
         with LOCK.open("a") as lock:
             print(f"{request}:", *installed.split(), file=lock)
     return interpreter
