@@ -23,7 +23,7 @@ BUGS = {
     "leak_in_thread": ("leak", "a heap block of 77 bytes was never freed"),
     "null_field": ("crash", "C code read 8 bytes through a null pointer, at offset 16 (SIGSEGV)"),
     "null_call": ("crash", "C code jumped through a null pointer"),
-    "unmapped": ("crash", "in a range of 8,192 bytes that was since unmapped"),
+    "unmapped": ("crash", "in a range of 65,536 bytes that was since unmapped"),
     "recursion": ("crash", "ran past the end of its stack"),
     "aborts": ("crash", "the program aborted (SIGABRT)"),
     "divides": ("crash", "divided an integer by zero"),

@@ -95,8 +95,8 @@ SCENARIO(null_call) {
 }
 
 SCENARIO(unmapped) {
-    volatile char *pages = mmap(NULL, 8192, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (bug) munmap((void *)pages, 8192); /* @free:unmapped */
+    volatile char *pages = mmap(NULL, 65536, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (bug) munmap((void *)pages, 65536); /* @free:unmapped */
     sink = pages[5000]; /* @access:unmapped */
 }
 
