@@ -33,9 +33,13 @@ pub fn fits() -> bool {
     let mapped = sys::map_at(beyond.clone(), libc::PROT_NONE, libc::MAP_NORESERVE);
     if mapped.is_ok() {
         // SAFETY: the page was mapped just above, and nothing knows of it.
-        unsafe { sys::unmap(beyond) };
+        unsafe { sys::unmap(beyond.clone()) };
     }
-    mapped != Err(libc::ENOMEM)
+    match mapped {
+        // An emulator takes the address for a hint, and says this also if it has no such address.
+        Err(libc::EEXIST) => sys::is_mapped(beyond),
+        other => other != Err(libc::ENOMEM),
+    }
 }
 
 /// Whether something else, such as another checker's shadow memory, lies in the way. Ask before the first use.

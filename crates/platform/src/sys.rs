@@ -84,6 +84,11 @@ pub fn map_at(range: Range<usize>, protection: i32, flags: i32) -> Result<(), Er
     Err(libc::EEXIST)
 }
 
+pub fn is_mapped(range: Range<usize>) -> bool {
+    // SAFETY: with this flag the call changes nothing.
+    unsafe { call(libc::SYS_msync, [range.start, range.len(), libc::MS_ASYNC as usize]) != Err(libc::ENOMEM) }
+}
+
 /// Replaces pages with fresh ones.
 ///
 /// # Safety
