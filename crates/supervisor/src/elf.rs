@@ -1,16 +1,13 @@
-//! What an ELF file's headers and symbol tables say. Only the parts that are asked for are read.
+//! What an ELF file's headers and symbol tables say.
 
-use std::fs::File;
 use std::ops::Range;
 
 use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader, SectionHeader, Sym};
-use object::{Endianness, Object, ObjectSection, ReadCache, elf};
+use object::{Endianness, Object, ObjectSection, elf};
 use object::{ObjectSegment, ObjectSymbol, ObjectSymbolTable, ReadRef, RelocationTarget};
 
-pub type Cache = ReadCache<File>;
-
 pub struct Elf<'a> {
-    pub file: ElfFile64<'a, Endianness, &'a Cache>,
+    pub file: ElfFile64<'a, Endianness>,
 }
 
 pub struct Symbol<'a> {
@@ -23,8 +20,8 @@ pub struct Symbol<'a> {
 const LITTLE: Endianness = Endianness::Little;
 
 impl<'a> Elf<'a> {
-    pub fn parse(cache: &'a Cache) -> Option<Self> {
-        ElfFile64::parse(cache).ok().map(|file| Self { file })
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        ElfFile64::parse(bytes).ok().map(|file| Self { file })
     }
 
     /// What is loaded at an address.
@@ -119,9 +116,8 @@ impl<'a> Elf<'a> {
 
     fn symbols_in(
         &self,
-        table: &object::read::elf::SymbolTable<'a, elf::FileHeader64<Endianness>, &'a Cache>,
+        table: &object::read::elf::SymbolTable<'a, elf::FileHeader64<Endianness>>,
     ) -> impl Iterator<Item = Symbol<'a>> + use<'a> {
-        // One read of the whole string table is far faster than one for each name.
         let strings = self.section_bytes(table.string_section());
         table.symbols().iter().map(move |symbol| Symbol {
             name: string_at(strings, symbol.st_name(LITTLE) as usize),

@@ -13,7 +13,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use seamsan_wire::ownership::{self, Origin};
 use seamsan_wire::{ModuleId, Settings};
 
-use crate::elf::{Cache, Elf};
+use crate::elf::Elf;
+use crate::mapped::Mapped;
 use crate::project::Project;
 
 pub struct ModuleFile {
@@ -40,8 +41,8 @@ impl ModuleFile {
     }
 
     pub fn inspect<T>(&self, look: impl FnOnce(&Elf) -> T) -> Option<T> {
-        let cache = Cache::new(File::open(self.readable_path()?).ok()?);
-        Elf::parse(&cache).map(|elf| look(&elf))
+        let file = Mapped::open(self.readable_path()?).ok()?;
+        Elf::parse(&file).map(|elf| look(&elf))
     }
 }
 

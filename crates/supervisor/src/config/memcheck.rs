@@ -1,10 +1,10 @@
 //! `ctest -T memcheck` starts its checker as it would Valgrind: with `--log-file` first, and no action.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
 use std::path::Path;
 
-use crate::elf::{Cache, Elf};
+use crate::elf::Elf;
+use crate::mapped::Mapped;
 
 const LOG_OPTION: &str = "--log-file=";
 /// Those that CTest gives by default, and that projects add. seamsan has no use for them.
@@ -49,7 +49,7 @@ fn own_build(log: &OsStr, test: &Path) -> Option<OsString> {
     let folder = Path::new(log.to_str()?.strip_prefix(LOG_OPTION)?).parent()?;
     let build = folder.ancestors().nth(2).filter(|_| folder.ends_with("Testing/Temporary"))?;
     // A script may load nothing from there, which `--own` would take for a mistake.
-    let is_program = Elf::parse(&Cache::new(File::open(test).ok()?)).is_some();
+    let is_program = Elf::parse(&Mapped::open(test).ok()?).is_some();
     let is_inside = test.canonicalize().ok()?.starts_with(build.canonicalize().ok()?);
     (is_program && is_inside).then(|| format!("--own={}", build.display()).into())
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
@@ -29,13 +30,44 @@ pub struct Function {
 }
 
 struct Symbol {
-    name: String,
+    address: u64,
     size: u64,
+    name: Range<usize>,
+}
+
+/// A library may have 100,000 functions, of which the program calls a few. So their names share one buffer.
+#[derive(Default)]
+struct Symbols {
+    /// By address, the shortest name first.
+    sorted: Vec<Symbol>,
+    names: Vec<u8>,
+}
+
+impl Symbols {
+    fn of_functions(elf: &Elf) -> Self {
+        let mut all = Self::default();
+        for symbol in elf.symbols().filter(|symbol| symbol.is_defined && symbol.is_function) {
+            let Range { start, end } = symbol.addresses;
+            let name = all.names.len()..all.names.len() + symbol.name.len();
+            all.names.extend_from_slice(symbol.name);
+            all.sorted.push(Symbol { address: start, size: end - start, name });
+        }
+        all.sorted.sort_by_key(|symbol| (symbol.address, symbol.name.len()));
+        all
+    }
+
+    fn at(&self, address: u64) -> &[Symbol] {
+        let rest = &self.sorted[self.sorted.partition_point(|symbol| symbol.address < address)..];
+        &rest[..rest.partition_point(|symbol| symbol.address == address)]
+    }
+
+    fn name_of(&self, symbol: &Symbol) -> String {
+        String::from_utf8_lossy(&self.names[symbol.name.clone()]).into_owned()
+    }
 }
 
 struct Library {
-    /// By address, the shortest name first.
-    symbols: HashMap<u64, Vec<Symbol>>,
+    symbols: Symbols,
     debug_info: Option<DebugInfo>,
 }
 
@@ -83,12 +115,13 @@ impl<'a> Definitions<'a> {
     fn read(&mut self, module: ModuleId, offset: u64) -> Option<Function> {
         let file = self.modules.get(module)?;
         let library = self.libraries.entry(module).or_insert_with(|| Library {
-            symbols: file.inspect(symbols_in).unwrap_or_default(),
+            symbols: file.inspect(Symbols::of_functions).unwrap_or_default(),
             debug_info: DebugInfo::load(&file),
         });
-        let symbols = library.symbols.get(&offset).map_or(&[][..], Vec::as_slice);
+        let symbols = library.symbols.at(offset);
+        let names: Vec<_> = symbols.iter().map(|symbol| library.symbols.name_of(symbol)).collect();
         // Compilers and linkers merge functions with the same code, whose pointers may be to different things.
-        let is_merged = symbols.iter().any(|symbol| !symbol.name.contains(&symbols[0].name));
+        let is_merged = names.iter().any(|name| !name.contains(&names[0]));
         let reach = if is_merged { Reach::Values } else { Reach::Pointees };
         let debug_info = library.debug_info.as_mut();
         let found = debug_info.and_then(|it| it.with_function(offset, |entry| types::of_function(entry, reach)));
@@ -96,7 +129,7 @@ impl<'a> Definitions<'a> {
         let unread = signature.as_ref().zip(symbols.first()).and_then(|(signature, symbol)| {
             file.inspect(|elf| unread_parameters(elf, offset, symbol.size, signature))?
         });
-        let name = symbols.first().map_or_else(|| format!("{offset:#x}"), |symbol| symbol.name.clone());
+        let name = names.into_iter().next().unwrap_or_else(|| format!("{offset:#x}"));
         Some(Function { name, module, offset, signature, line: line.flatten(), unread: unread.unwrap_or_default() })
     }
 
@@ -114,17 +147,6 @@ impl<'a> Definitions<'a> {
             modules: files.map(|file| path(&file.path)).collect::<BTreeSet<_>>(),
         }
     }
-}
-
-fn symbols_in(elf: &Elf) -> HashMap<u64, Vec<Symbol>> {
-    let mut all = HashMap::<_, Vec<Symbol>>::new();
-    let mut add = |symbol: crate::elf::Symbol| {
-        let (name, size) = (String::from_utf8_lossy(symbol.name).into_owned(), symbol.addresses.clone().count() as u64);
-        all.entry(symbol.addresses.start).or_default().push(Symbol { name, size });
-    };
-    elf.symbols().filter(|symbol| symbol.is_defined && symbol.is_function).for_each(&mut add);
-    all.values_mut().for_each(|symbols| symbols.sort_by_key(|symbol| symbol.name.len()));
-    all
 }
 
 fn unread_parameters(elf: &Elf, address: u64, size: u64, signature: &Signature) -> Option<Vec<usize>> {

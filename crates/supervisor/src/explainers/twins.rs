@@ -74,7 +74,7 @@ impl Twins {
     }
 
     fn code_of(&mut self, twin: &Twin) -> Option<Vec<u8>> {
-        let map = || Mapped::new(&std::fs::File::open(twin.file.readable_path()?).ok()?).ok();
+        let map = || Mapped::open(twin.file.readable_path()?).ok();
         let contents = self.contents.entry(twin.file.path.clone()).or_insert_with(map).as_ref()?;
         elf::bytes_at(contents, twin.addresses.clone()).map(Into::into)
     }

@@ -38,7 +38,7 @@ pub fn run_if_asked() -> Option<ExitCode> {
 }
 
 fn write_copy(options: Options, copy: &Path) -> Result<()> {
-    let file = Mapped::new(&File::open(INPUT)?)?;
+    let file = Mapped::open(INPUT)?;
     let code = Code::from_file(&file, options)?;
     let module = ModuleFile::unloaded(Path::new(INPUT)).filter(|_| options.bounds);
     let variables = module.map_or_else(Variables::default, |module| variables::of_module(&module));

@@ -1,6 +1,6 @@
 //! Puts the embedded preload library where the loader can read it.
 
-use std::fs::{DirBuilder, File, Permissions};
+use std::fs::{DirBuilder, Permissions};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
@@ -56,7 +56,7 @@ fn write_to(library: &[u8], folder: &Path) -> Result<PathBuf> {
     );
     ensure!(!statvfs(folder)?.flags().contains(FsFlags::ST_NOEXEC), "its file system is mounted noexec");
     let path = folder.join(FILE_NAME);
-    if !File::open(&path).and_then(|file| Mapped::new(&file)).is_ok_and(|contents| *contents == *library) {
+    if !Mapped::open(&path).is_ok_and(|contents| *contents == *library) {
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         draft.write_all(library)?;
         draft.persist(&path)?;

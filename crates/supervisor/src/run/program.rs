@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{getegid, geteuid};
 
-use crate::elf::{Cache, Elf};
+use crate::elf::Elf;
+use crate::mapped::Mapped;
 use crate::runtime::Launcher;
 use crate::{FAILURE_STATUS, runtimes};
 
@@ -64,8 +65,8 @@ pub fn check_command(program: &OsStr) -> Result<(), Refusal> {
 
 /// The build tool that a program is, if a runtime knows it.
 pub fn launcher(path: &Path) -> Option<&'static Launcher> {
-    let cache = Cache::new(path.is_file().then(|| File::open(path).ok())??);
-    Elf::parse(&cache).and_then(|elf| launcher_in(&elf))
+    let file = path.is_file().then(|| Mapped::open(path).ok())??;
+    Elf::parse(&file).and_then(|elf| launcher_in(&elf))
 }
 
 fn launcher_in(elf: &Elf) -> Option<&'static Launcher> {
@@ -103,7 +104,7 @@ fn obstacle_at_depth(path: &Path, depth: u32) -> Option<String> {
         return Some("it is a 32-bit program".into());
     }
     let is_loader = path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"ld-linux") || name == "ld.so");
-    Elf::parse(&Cache::new(file?)).filter(|_| !is_loader).and_then(|elf| obstacle_in_elf(&elf))
+    Elf::parse(&Mapped::new(&file?).ok()?).filter(|_| !is_loader).and_then(|elf| obstacle_in_elf(&elf))
 }
 
 fn obstacle_in_elf(elf: &Elf) -> Option<String> {

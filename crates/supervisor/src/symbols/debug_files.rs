@@ -1,7 +1,6 @@
 //! Finds the file that holds a module's DWARF, in the places where GDB looks.
 
 use std::ffi::OsStr;
-use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,7 +8,8 @@ use std::sync::Once;
 
 use object::Object;
 
-use crate::elf::{Cache, Elf};
+use crate::elf::Elf;
+use crate::mapped::Mapped;
 use crate::modules::ModuleFile;
 use crate::output;
 
@@ -41,8 +41,8 @@ pub fn supplement(elf: &Elf, path: &Path) -> Option<PathBuf> {
 
 /// A debug file from another build would give wrong lines.
 fn matches(path: &Path, build_id: Option<&[u8]>) -> bool {
-    let Some(cache) = path.is_file().then(|| File::open(path).ok()).flatten().map(Cache::new) else { return false };
-    Elf::parse(&cache)
+    let Some(Ok(file)) = path.is_file().then(|| Mapped::open(path)) else { return false };
+    Elf::parse(&file)
         .is_some_and(|elf| elf.has_section(".debug_info") && elf.file.build_id().ok().flatten() == build_id)
 }
 

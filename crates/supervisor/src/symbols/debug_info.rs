@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
@@ -12,7 +11,7 @@ use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection};
 
 use super::debug_files;
-use crate::elf::{Cache, Elf};
+use crate::elf::Elf;
 use crate::mapped::Mapped;
 use crate::modules::ModuleFile;
 
@@ -40,7 +39,7 @@ impl Section {
 }
 
 fn sections_of(path: &Path) -> Option<DwarfSections<Section>> {
-    let file = Rc::new(Mapped::new(&File::open(path).ok()?).ok()?);
+    let file = Rc::new(Mapped::open(path).ok()?);
     let elf = ElfFile64::<Endianness>::parse(&file[..]).ok()?;
     let read = |id: SectionId| {
         let section = elf.section_by_name(id.name()).filter(|_| !UNNEEDED.contains(&id))?;
@@ -73,8 +72,8 @@ struct Index {
 impl DebugInfo {
     pub fn load(module: &ModuleFile) -> Option<Self> {
         let path = debug_files::find(module)?;
-        let cache = Cache::new(File::open(&path).ok()?);
-        let supplement = debug_files::supplement(&Elf::parse(&cache)?, &path).and_then(|path| sections_of(&path));
+        let file = Mapped::open(&path).ok()?;
+        let supplement = debug_files::supplement(&Elf::parse(&file)?, &path).and_then(|path| sections_of(&path));
         let sections = sections_of(&path)?;
         let units = listed_ranges(&sections.borrow(Section::bytes)).unwrap_or_default();
         Some(Self { sections, supplement, index: Index { units, ..Index::default() } })

@@ -1,13 +1,13 @@
 //! One module's debug information and symbol table.
 
-use std::fs::File;
 use std::ops::Range;
 
 use addr2line::Loader;
 use seamsan_report::Frame;
 
 use super::{debug_files, dwarf};
-use crate::elf::{Cache, Elf};
+use crate::elf::Elf;
+use crate::mapped::Mapped;
 use crate::modules::ModuleFile;
 
 pub struct ModuleSymbols {
@@ -22,8 +22,8 @@ impl ModuleSymbols {
         let mut functions = module.inspect(functions_in).unwrap_or_default();
         let mut supplement = None;
         if let Some(path) = &debug_file
-            && let Ok(cache) = File::open(path).map(Cache::new)
-            && let Some(elf) = Elf::parse(&cache)
+            && let Ok(file) = Mapped::open(path)
+            && let Some(elf) = Elf::parse(&file)
         {
             supplement = debug_files::supplement(&elf, path);
             if Some(path) != module.readable_path().as_ref() {

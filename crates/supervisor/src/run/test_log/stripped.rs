@@ -1,9 +1,8 @@
 //! A test framework that is linked into a stripped program can't be followed.
 
-use std::fs::File;
-
 use super::family::Process;
-use crate::elf::{Cache, Elf};
+use crate::elf::Elf;
+use crate::mapped::Mapped;
 
 /// Each with a text that it has. The parts are apart, or seamsan's own file would hold it.
 const FRAMEWORKS: [(&str, [&str; 2]); 2] = [
@@ -12,8 +11,8 @@ const FRAMEWORKS: [(&str, [&str; 2]); 2] = [
 ];
 
 pub fn advice(process: &Process) -> Option<String> {
-    let cache = Cache::new(File::open(process.program()?).ok()?);
-    let elf = Elf::parse(&cache).filter(|elf| !elf.has_section(".symtab"))?;
+    let file = Mapped::open(process.program()?).ok()?;
+    let elf = Elf::parse(&file).filter(|elf| !elf.has_section(".symtab"))?;
     let (name, _) = FRAMEWORKS.iter().find(|(_, parts)| elf.section_contains(".rodata", parts.join(" ").as_bytes()))?;
     Some(format!(
         "this program is stripped, so {name} could not be followed. With symbols, an error fails only its test."
