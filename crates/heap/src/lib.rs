@@ -78,6 +78,14 @@ pub fn live_block_at(address: usize) -> Option<Block> {
     }
 }
 
+/// Begins to load what a look at the block there will need.
+#[inline]
+pub fn prefetch_block_at(address: usize) {
+    if layout::POOLED.contains(&address) {
+        pooled::prefetch_slot_at(address);
+    }
+}
+
 /// Changes a live block's marks.
 #[inline]
 pub fn set_marks(block: &Block, marks: Marks) {

@@ -1,6 +1,7 @@
 //! Follows everything that looks like a pointer, from the roots through the blocks.
 
-use alloc::{collections::BTreeMap, vec::Vec};
+use alloc::collections::{BTreeMap, VecDeque};
+use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -40,6 +41,8 @@ impl Lost {
 struct Marker {
     page_copy: Vec<u8>,
     pending: Vec<Range<usize>>,
+    /// Pointers whose blocks are on their way into the processor's cache.
+    prefetched: VecDeque<usize>,
     /// The lost block from which the search started. A cycle must not mark it as reached.
     origin: usize,
     is_cycle: bool,
@@ -60,9 +63,22 @@ impl Marker {
     #[inline(always)]
     fn consider(&mut self, word: usize) {
         if BLOCKS.contains(&(word & ADDRESS_MASK)) {
-            self.reach(word & ADDRESS_MASK);
+            self.reach_soon(word & ADDRESS_MASK);
         } else if let Some(number) = self.number_reader.map(|read| read(word)).filter(|it| BLOCKS.contains(it)) {
-            self.reach(number);
+            self.reach_soon(number);
+        }
+    }
+
+    /// Most of a scan's time would go to waiting for each block's memory.
+    fn reach_soon(&mut self, address: usize) {
+        /// About as many loads as a core can have under way.
+        const DEPTH: usize = 12;
+        seamsan_heap::prefetch_block_at(address);
+        self.prefetched.push_back(address);
+        if self.prefetched.len() > DEPTH
+            && let Some(oldest) = self.prefetched.pop_front()
+        {
+            self.reach(oldest);
         }
     }
 
@@ -139,13 +155,23 @@ impl Marker {
         blocks.chunk_by(|one, other| one.epoch == other.epoch).map(lose).collect()
     }
 
+    fn scan(&mut self, range: Range<usize>, pages: &mut PageMap) {
+        // `--align` may start a block at an odd address; its pointers are then as odd.
+        if range.len() < page_size() / 8 || !range.start.is_multiple_of(8) && memory::read(range.start, &mut [0]) {
+            self.scan_words(range);
+        } else {
+            pages.for_each_used(range, |part| self.scan_page(part));
+        }
+    }
+
     fn finish(&mut self, pages: &mut PageMap) {
-        while let Some(range) = self.pending.pop() {
-            // `--align` may start a block at an odd address; its pointers are then as odd.
-            if range.len() < page_size() / 8 || !range.start.is_multiple_of(8) && memory::read(range.start, &mut [0]) {
-                self.scan_words(range);
+        loop {
+            if let Some(range) = self.pending.pop() {
+                self.scan(range, pages);
+            } else if let Some(address) = self.prefetched.pop_front() {
+                self.reach(address);
             } else {
-                pages.for_each_used(range, |part| self.scan_page(part));
+                return;
             }
         }
     }

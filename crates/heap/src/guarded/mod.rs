@@ -140,8 +140,12 @@ pub(crate) fn holds(address: usize, length: usize) -> bool {
 
 pub(crate) fn find(address: usize) -> Option<Block> {
     let span = spans::at(address)?;
-    let neighbours = [address, address + page_size()].map(|address| span.record_at(address).block());
-    neighbours.into_iter().flatten().min_by_key(|block| block.distance(address))
+    let here = span.record_at(address).block();
+    if here.is_some_and(|block| block.distance(address) == 0) {
+        return here;
+    }
+    let next = span.record_at(address + page_size()).block();
+    here.into_iter().chain(next).min_by_key(|block| block.distance(address))
 }
 
 pub(crate) fn set_epoch(block: &Block, epoch: u32) {

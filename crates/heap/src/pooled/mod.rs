@@ -296,6 +296,13 @@ pub fn live_slot(address: usize) -> Option<Slot> {
     Slot::at(address).filter(|slot| slot.is_live())
 }
 
+#[inline]
+pub(crate) fn prefetch_slot_at(address: usize) {
+    if let Some(slot) = Slot::at(address) {
+        slot.prefetch();
+    }
+}
+
 pub(crate) fn find(address: usize) -> Option<Block> {
     let slot = Slot::at(address)?;
     match (slot.end() - address <= REDZONE).then(|| slot.next().filter(|next| next.is_live())).flatten() {
