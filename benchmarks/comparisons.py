@@ -22,6 +22,11 @@ class Row(TypedDict):
     ratio: float
 
 
+def untrimmed(command: list[str]) -> list[str]:
+    """Keeps glibc from giving zlib's state back to the kernel after each call, which would flatter seamsan."""
+    return ["env", "MALLOC_TRIM_THRESHOLD_=64000000", "MALLOC_MMAP_THRESHOLD_=4000000", *command]
+
+
 def comparisons(runner: Runner) -> Iterator[tuple[str, list[str], dict[str, list[str]]]]:
     """Each program's name and command, and the command for each tool."""
 
@@ -50,9 +55,9 @@ def comparisons(runner: Runner) -> Iterator[tuple[str, list[str], dict[str, list
         ("R: a bootstrap and clusters", [f"{r}/bin/Rscript", "simulation.R"]),
         ("Ruby: JSON, zlib and strings", [f"{ruby}/bin/ruby", "documents.rb"]),
         ("Node.js: JSON, zlib and hashes", [f"{node}/bin/node", "documents.js"]),
-        ("Go: JSON and zlib", go_program("documents")),
+        ("Go: JSON and zlib", untrimmed(go_program("documents"))),
         ("Go: JSON, and an index in own C", go_program("words")),
-        ("C#: JSON and zlib", csharp_documents()),
+        ("C#: JSON and zlib", untrimmed(csharp_documents())),
     ]:
         yield name, command, watched(command)
 
