@@ -1,5 +1,6 @@
 //! Drives both tiers with random operations, and compares them with a list of what should be live.
 
+use std::collections::HashSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -331,6 +332,29 @@ fn the_long_quarantine_holds_a_slot_for_its_budget_and_then_lets_it_go() {
         let first = allocate_and_free();
         let later = (0..4 * pooled::QUARANTINE_BUDGET / size).position(|_| allocate_and_free() == first);
         assert!(later.is_some_and(|later| later > pooled::QUARANTINE_BUDGET / size / 2), "{later:?}");
+    });
+}
+
+#[test]
+fn threads_share_the_long_quarantine_and_lose_no_slot() {
+    run(1, Just(()), |()| {
+        const SIZE: usize = 3000;
+        let held = pooled::QUARANTINE_BUDGET / SIZE;
+        let churn = |thread| {
+            let (cache, mut starts) = (&mut Cache::default(), HashSet::new());
+            for _ in 0..3 * held {
+                let block = allocate(Some(cache), SIZE, 16, false, thread);
+                assert_eq!(find(block.start), Some(block), "no other thread has it");
+                pooled::free(Some(cache), pooled::live_slot(block.start).unwrap(), 99, Quarantine::Long);
+                starts.insert(block.start);
+            }
+            starts
+        };
+        let starts: HashSet<usize> = std::thread::scope(|scope| {
+            let threads = [1, 2, 3, 4].map(|thread| scope.spawn(move || churn(thread)));
+            threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+        });
+        assert!((held / 2..2 * held).contains(&starts.len()), "{} slots for {held}", starts.len());
     });
 }
 

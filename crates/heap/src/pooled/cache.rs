@@ -3,7 +3,7 @@
 //! The slots that it frees queue in a ring, which is the short quarantine. A thread that frees about as much as it allocates
 //! gets the oldest of them back, which are still in the processor's cache. What it frees beyond that is shared.
 
-use super::quarantine::Claim;
+use super::quarantine::{self, Batch};
 use super::shared::{self, Run};
 use super::slot::{GROUP, Slot};
 use crate::classes::{CLASSES, RINGS_LENGTH, TABLE_SIZE};
@@ -31,13 +31,13 @@ pub struct Cache {
     supplies: [Supply; TABLE_SIZE],
     /// Zero until the thread first meets the shared slots.
     shard: usize,
-    claim: Claim,
+    batch: Batch,
     rings: [u32; RINGS_LENGTH],
 }
 
 impl Default for Cache {
     fn default() -> Self {
-        Self { supplies: [Supply::default(); _], shard: 0, claim: Claim::default(), rings: [0; _] }
+        Self { supplies: [Supply::default(); _], shard: 0, batch: Batch::EMPTY, rings: [0; _] }
     }
 }
 
@@ -132,9 +132,12 @@ impl Cache {
 
     #[inline(never)]
     pub(super) fn queue_for_long(&mut self, slot: Slot) {
-        for released in self.claim.admit(slot) {
-            released.prefetch();
-            self.queue_with_room(released);
+        let mut newcomer = slot.start();
+        for _ in 0..quarantine::cells_of(slot) {
+            if let Some(released) = self.batch.replace_next(core::mem::take(&mut newcomer)) {
+                released.prefetch_for_reuse();
+                self.queue_with_room(released);
+            }
         }
     }
 

@@ -42,7 +42,7 @@ pub(super) fn pages_of(class: usize, bytes: Range<usize>) -> Range<usize> {
     start..page_floor(of(bytes.end)).min(mapped_end).max(start)
 }
 
-fn of(address: usize) -> usize {
+pub(super) fn of(address: usize) -> usize {
     (address >> SHIFT) + OFFSET
 }
 

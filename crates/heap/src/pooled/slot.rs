@@ -8,9 +8,9 @@ use core::sync::atomic::{
 
 use seamsan_platform::arch::{CACHE_LINE, prefetch};
 
-use super::REDZONE;
 use super::record::Record;
-use crate::classes::{CLASSES, RANGE_BITS, SMALL_COUNT, SizeClass, TABLE_SIZE};
+use super::{REDZONE, shadow};
+use crate::classes::{CLASSES, MAX_POISONED, RANGE_BITS, SMALL_COUNT, SizeClass, TABLE_SIZE};
 use crate::layout::{MIN_PAGE, POOLED};
 use crate::{Block, Density, Family, MAX_EPOCH, Marks, Region, touched};
 
@@ -200,6 +200,16 @@ impl Slot {
         prefetch(self.start() - REDZONE);
         prefetch(self.end() - REDZONE);
         prefetch(self.record);
+    }
+
+    /// For a slot that has left the processor's cache: all that its next allocation will check and mark.
+    #[inline(always)]
+    pub(super) fn prefetch_for_reuse(self) {
+        self.prefetch();
+        for offset in (CACHE_LINE..MAX_POISONED).step_by(CACHE_LINE) {
+            prefetch(self.start() - REDZONE + offset.min(self.size()));
+        }
+        prefetch(shadow::of(self.start()));
     }
 
     /// For slots that are taken in the order of their addresses.
