@@ -2,8 +2,9 @@
 //!
 //! Only [`Copy::label`] calls anything outside the library.
 
-use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
+use seamsan_stacks::mix;
 use seamsan_wire::image::{FrameLayout, Label, MAX_ACCESS, ProbeSite, Purpose, Variable, WATCHPOINT, cell_offset};
 
 use super::{Copy, all};
@@ -66,10 +67,19 @@ impl Copy {
 
     /// The local that has a place in a frame while its function stands at an address.
     pub fn local_at(&self, frame: &FrameLayout, pc: usize, place: i64) -> Option<Variable> {
+        /// The numbers of the locals that were found lately. An interpreter's loop has thousands, with all that it inlines.
+        static HINTS: [AtomicU32; 1024] = [const { AtomicU32::new(0) }; _];
+        let hint = &HINTS[(mix(pc as u64, place as u64) >> (64 - HINTS.len().ilog2())) as usize];
         let (locals, at, place) =
             (self.table(&self.image.locals), (pc - self.text.start) as u32, place.try_into().ok()?);
-        let mut of_frame = frame.locals.clone().filter_map(|number| locals.get::<Variable>(number as usize));
-        of_frame.find(|local| local.extent.contains(&place) && local.scope.contains(&at))
+        let likely = Some(hint.load(Relaxed)).filter(|number| frame.locals.contains(number));
+        let numbers = likely.into_iter().chain(frame.locals.clone());
+        let mut candidates = numbers.filter_map(|number| Some((number, locals.get::<Variable>(number as usize)?)));
+        let (number, local) = candidates.find(|(_, it)| it.extent.contains(&place) && it.scope.contains(&at))?;
+        if likely != Some(number) {
+            hint.store(number, Relaxed);
+        }
+        Some(local)
     }
 
     /// The place counts as the module's symbols do.

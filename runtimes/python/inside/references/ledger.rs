@@ -3,12 +3,11 @@
 #![forbid(unsafe_code)]
 
 use alloc::{collections::BTreeMap, vec::Vec};
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use seamsan_host::heap::{self, Block};
 use seamsan_host::memory::peek;
 use seamsan_host::os::Lock;
-use seamsan_host::stacks::mix;
 
 /// Beyond so many, dead objects are dropped, and then the live ones that were met only once. They take 150 bytes each.
 const MAX_RECORDS: usize = 100_000;
@@ -72,11 +71,27 @@ pub struct Record {
 
 /// By the starts of their blocks.
 static RECORDS: Lock<BTreeMap<usize, Record>> = Lock::new(BTreeMap::new());
-/// Every allocation asks, so this tells quickly that a block has no record.
-static MAY_HAVE_RECORD: [AtomicBool; 1 << 18] = [const { AtomicBool::new(false) }; _];
+/// Every allocation asks, so this tells quickly that a block has no record. Neighbours share a word, and the whole
+/// takes 32 KiB, so that it stays in the processor's cache.
+static MAY_HAVE_RECORD: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; _];
 
-fn may_have_record(start: usize) -> &'static AtomicBool {
-    &MAY_HAVE_RECORD[(mix(0, start as u64) >> (64 - MAY_HAVE_RECORD.len().ilog2())) as usize]
+/// A block's word, and its bit.
+fn flag_of(start: usize) -> (&'static AtomicU64, u64) {
+    const LEAST_DISTANCE: usize = 32;
+    let number = start / LEAST_DISTANCE;
+    // The high bits tell apart the slots of different sizes, and guarded blocks, which all end at a page's end.
+    let bit = (number ^ number >> 18 ^ number >> 31) % (64 * MAY_HAVE_RECORD.len());
+    (&MAY_HAVE_RECORD[bit / 64], 1 << (bit % 64))
+}
+
+fn may_have_record(start: usize) -> bool {
+    let (word, bit) = flag_of(start);
+    word.load(Relaxed) & bit != 0
+}
+
+fn flag(start: usize) {
+    let (word, bit) = flag_of(start);
+    word.fetch_or(bit, Relaxed);
 }
 
 /// From 3.12 on, the high half holds flags.
@@ -124,8 +139,8 @@ pub fn add(block: &Block, object: usize, entry: Entry) {
                 record.entries.iter().any(|it| it.calls > 1) && room.checked_sub(1).map(|it| room = it).is_some()
             });
         }
-        MAY_HAVE_RECORD.iter().for_each(|flag| flag.store(false, Relaxed));
-        records.keys().for_each(|&start| may_have_record(start).store(true, Relaxed));
+        MAY_HAVE_RECORD.iter().for_each(|word| word.store(0, Relaxed));
+        records.keys().copied().for_each(flag);
     }
     let empty = || Record { object, birth: block.alloc_stack, entries: Vec::new(), is_crowded: false };
     let record = records.entry(block.start).or_insert_with(empty);
@@ -133,18 +148,18 @@ pub fn add(block: &Block, object: usize, entry: Entry) {
         *record = empty();
     }
     record.add(entry);
-    may_have_record(block.start).store(true, Relaxed);
+    flag(block.start);
 }
 
 /// For references that a call has rightly given up.
 pub fn offset(block: &Block, loss: isize) {
-    if may_have_record(block.start).load(Relaxed) {
+    if may_have_record(block.start) {
         RECORDS.lock().map(|mut records| records.get_mut(&block.start)?.offset(loss));
     }
 }
 
 pub fn forget_block(start: usize) {
-    if may_have_record(start).load(Relaxed) {
+    if may_have_record(start) {
         RECORDS.lock().map(|mut records| records.remove(&start));
     }
 }
