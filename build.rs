@@ -8,6 +8,7 @@ fn main() {
     for input in ["Cargo.toml", "crates", "pools", "runtimes"] {
         println!("cargo::rerun-if-changed={input}");
     }
+    println!("cargo::rerun-if-env-changed=SEAMSAN_TRACE");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
     let target = env::var("TARGET").expect("Cargo sets TARGET");
     let is_supported = ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"].contains(&target.as_str());

@@ -1,11 +1,14 @@
 //! Applies the policy to the sites of this process.
 
+use alloc::format;
+
 use seamsan_heap::guarded;
+use seamsan_platform::os;
 use seamsan_policy::{Choice, Class, FreeChoice, History, Policy, Role, Sampler, Tier};
 use seamsan_process::stacks::{self, Path};
 use seamsan_process::{modules, run};
 
-use crate::{mode, production};
+use crate::{epoch, mode, production};
 
 pub static POLICY: Policy = Policy::new(stacks::forget_busy_sites);
 
@@ -31,6 +34,9 @@ pub(crate) fn choose(site: Path, role: Role, size: usize, sampler: &Sampler) -> 
         return (Choice::Site, Class::Routine);
     };
     let tier = tier(history, site, role, size);
+    if option_env!("SEAMSAN_TRACE").is_some() {
+        os::write_error(format!("block {} {} {}\n", epoch::current(), site.id(), tier as u8).as_bytes());
+    }
     let choice = POLICY.choose(history, tier, sampler, guarded::live_small_blocks());
     (if is_always_guarded(site) { Choice::Guard } else { choice }, tier.class())
 }

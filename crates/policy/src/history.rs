@@ -33,7 +33,7 @@ impl<'a> History<'a> {
     }
 
     pub fn known_tier(self) -> Option<Tier> {
-        Tier::from_number(self.visits.load(Relaxed) >> TIER_SHIFT)
+        Tier::from_repr((self.visits.load(Relaxed) >> TIER_SHIFT) as u8)
     }
 
     pub fn visits(self) -> u32 {

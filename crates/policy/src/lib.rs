@@ -21,6 +21,7 @@ pub use budget::{Allowance, Budget};
 pub use history::History;
 use history::{CREDIT, ERA, LEAST_PRICE, MAX_DOUBLINGS};
 pub use sampler::Sampler;
+use strum::EnumCount;
 use tiers::NEW_VISITS;
 pub use tiers::{Authors, Class, Role, Tier};
 
@@ -53,7 +54,7 @@ pub struct FreeChoice {
 pub struct Policy {
     ticks: AtomicU64,
     /// For each tier and age of a site.
-    guards: [[Budget; 3]; Tier::ALL.len()],
+    guards: [[Budget; 3]; Tier::COUNT],
     samples: Budget,
     whole_stacks: Budget,
     on_new_era: fn(),

@@ -1,3 +1,5 @@
+mod replay;
+
 use std::sync::atomic::AtomicU32;
 
 use super::*;

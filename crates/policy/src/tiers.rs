@@ -1,5 +1,7 @@
 //! Ranks sites by how likely their blocks are to be misused. Each tier has its own budgets, so none starves another.
 
+use strum::{EnumCount, FromRepr};
+
 use crate::budget::Allowance;
 
 /// What a family's blocks are for.
@@ -39,7 +41,8 @@ pub struct Authors {
     pub sets_up: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, EnumCount, FromRepr)]
+#[repr(u8)]
 pub enum Tier {
     /// Data that is made to be handed to native code.
     Buffer = 1,
@@ -80,22 +83,6 @@ const fn terms(savings: u64, interval: u64, old: u32, whole: u32, max_live: usiz
 }
 
 impl Tier {
-    pub(crate) const ALL: [Self; 9] = [
-        Self::Buffer,
-        Self::Own,
-        Self::Called,
-        Self::Bytes,
-        Self::Requested,
-        Self::OwnObject,
-        Self::Library,
-        Self::Incidental,
-        Self::Churn,
-    ];
-
-    pub(crate) fn from_number(number: u32) -> Option<Self> {
-        Self::ALL.get((number as usize).checked_sub(1)?).copied()
-    }
-
     /// `size` is that of the site's first block.
     pub fn of(authors: Authors, role: Role, size: usize) -> Self {
         // An interpreter's own structures are whole words. This tells where inlining has hidden a buffer's maker.
