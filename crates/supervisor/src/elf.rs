@@ -128,14 +128,6 @@ impl<'a> Elf<'a> {
     }
 }
 
-/// What a whole file holds for a range of addresses.
-pub fn bytes_at(file: &[u8], addresses: Range<u64>) -> Option<&[u8]> {
-    let headers = elf::FileHeader64::<Endianness>::parse(file).ok()?.program_headers(LITTLE, file).ok()?;
-    let size = addresses.end.checked_sub(addresses.start)?;
-    let mut loaded = headers.iter().filter(|header| header.p_type(LITTLE) == elf::PT_LOAD);
-    loaded.find_map(|header| header.data_range(LITTLE, file, addresses.start, size).ok()?)
-}
-
 fn string_at(strings: &[u8], offset: usize) -> &[u8] {
     let rest = strings.get(offset..).unwrap_or_default();
     &rest[..memchr::memchr(0, rest).unwrap_or(0)]

@@ -7,7 +7,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
 
-use object::{Object, ObjectSection};
 use seamsan_report::ForeignFunctions;
 use seamsan_signatures::home_of;
 use seamsan_wire::foreign::Signature;
@@ -152,9 +151,7 @@ impl<'a> Definitions<'a> {
 fn unread_parameters(elf: &Elf, address: u64, size: u64, signature: &Signature) -> Option<Vec<usize>> {
     // A parameter that lives further than this is read somewhere.
     const MAX_CODE: u64 = 64 << 10;
-    let section = elf.file.sections().find(|it| address.checked_sub(it.address()).is_some_and(|at| at < it.size()))?;
-    let start = section.file_range()?.0.checked_add(address - section.address())?;
-    let code = object::ReadRef::read_bytes_at(elf.file.data(), start, size.min(MAX_CODE)).ok()?;
+    let code = elf.bytes_at(address, size.min(MAX_CODE))?;
     let is_unread =
         |&index: &usize| home_of(signature, index).is_some_and(|it| !crate::arch::may_read(code, address, it));
     Some((0..signature.parameters.len()).filter(is_unread).collect())

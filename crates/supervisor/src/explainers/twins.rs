@@ -10,11 +10,12 @@ use seamsan_wire::foreign::{Signature, Type, Value};
 use seamsan_wire::scene::SymbolKind;
 
 use super::facts::Difference;
+use crate::arch;
+use crate::elf::Elf;
 use crate::mapped::Mapped;
 use crate::modules::ModuleFile;
 use crate::symbols::debug_info::DebugInfo;
 use crate::symbols::types::{self, Reach};
-use crate::{arch, elf};
 
 pub struct Twin<'a> {
     pub file: &'a ModuleFile,
@@ -76,7 +77,8 @@ impl Twins {
     fn code_of(&mut self, twin: &Twin) -> Option<Vec<u8>> {
         let map = || Mapped::open(twin.file.readable_path()?).ok();
         let contents = self.contents.entry(twin.file.path.clone()).or_insert_with(map).as_ref()?;
-        elf::bytes_at(contents, twin.addresses.clone()).map(Into::into)
+        let Range { start, end } = twin.addresses;
+        Elf::parse(contents)?.bytes_at(start, end.checked_sub(start)?).map(Into::into)
     }
 
     fn source_of(&mut self, twin: &Twin) -> Option<Source> {

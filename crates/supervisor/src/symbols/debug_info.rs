@@ -3,12 +3,10 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
-use std::path::Path;
 use std::rc::Rc;
 
 use gimli::{AttributeValue, DebugInfoOffset, DwAt, DwTag, DwarfSections, SectionId, UnitOffset};
-use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSection};
+use object::{Object, ObjectSection};
 
 use super::debug_files;
 use crate::elf::Elf;
@@ -38,11 +36,11 @@ impl Section {
     }
 }
 
-fn sections_of(path: &Path) -> Option<DwarfSections<Section>> {
-    let file = Rc::new(Mapped::open(path).ok()?);
-    let elf = ElfFile64::<Endianness>::parse(&file[..]).ok()?;
+fn sections_of(file: Mapped) -> Option<DwarfSections<Section>> {
+    let file = Rc::new(file);
+    let elf = Elf::parse(&file)?;
     let read = |id: SectionId| {
-        let section = elf.section_by_name(id.name()).filter(|_| !UNNEEDED.contains(&id))?;
+        let section = elf.file.section_by_name(id.name()).filter(|_| !UNNEEDED.contains(&id))?;
         Some(match (section.uncompressed_data().ok()?, section.file_range()?) {
             (std::borrow::Cow::Owned(bytes), _) => Section::Inflated(bytes),
             (bytes, (start, _)) => Section::InFile(file.clone(), start as usize..start as usize + bytes.len()),
@@ -73,8 +71,9 @@ impl DebugInfo {
     pub fn load(module: &ModuleFile) -> Option<Self> {
         let path = debug_files::find(module)?;
         let file = Mapped::open(&path).ok()?;
-        let supplement = debug_files::supplement(&Elf::parse(&file)?, &path).and_then(|path| sections_of(&path));
-        let sections = sections_of(&path)?;
+        let supplement = debug_files::supplement(&Elf::parse(&file)?, &path);
+        let supplement = supplement.and_then(|path| sections_of(Mapped::open(&path).ok()?));
+        let sections = sections_of(file)?;
         let units = listed_ranges(&sections.borrow(Section::bytes)).unwrap_or_default();
         Some(Self { sections, supplement, index: Index { units, ..Index::default() } })
     }
