@@ -21,7 +21,7 @@ def headers(python):
     return [f"-I{folder}" for folder in subprocess.check_output([python, "-c", query], text=True).split()]
 
 
-@pytest.mark.parametrize(("name", "output"), [("serial", "0.0\n"), ("parallel", "10.0\n")])
+@pytest.mark.parametrize(("name", "output"), [("serial", "0.0\n"), ("parallel", "10.0\n"), ("gufunc", "1.0\n")])
 def test_an_index_of_numbas_is_checked_at_a_busy_site(python, name, output):
     env = {"NUMBA_NUM_THREADS": 2, "NUMBA_THREADING_LAYER": "workqueue"}
     seamsan(python, "generated.py", name, "bug", env=env).error("buffer-overflow", "generated.py", mark=name)

@@ -20,6 +20,7 @@ def open_pools(allocate_array: int, instrument_new_code: int, get_api_slot: int)
         return False
     use_private_cache(caching)
     emit_line_tables(debuginfo)
+    keep_kernels_apart(codegen)
     instrument_before_use(codegen, instrument_new_code)
     return True
 
@@ -87,6 +88,21 @@ def emit_line_tables(debuginfo: Any) -> None:
         return (LinesOnly if is_for_cpu else plain)(**options)
 
     debuginfo.DummyDIBuilder = builder_for
+
+
+def keep_kernels_apart(codegen: Any) -> None:
+    """The wrapper of a `prange` body or a gufunc has no line table, so code that is inlined there would lose its file."""
+    add = codegen.JITCodeLibrary.add_ir_module
+
+    def add_without_inlining(self: Any, module: Any) -> None:
+        wrappers = [function for function in module.functions if function.name.startswith("__gufunc__.")]
+        for instruction in (each for wrapper in wrappers for block in wrapper.blocks for each in block.instructions):
+            if instruction.opname == "call" and "alwaysinline" in getattr(instruction.callee, "attributes", ()):
+                instruction.callee.attributes.remove("alwaysinline")
+                instruction.attributes.add("noinline")
+        add(self, module)
+
+    codegen.JITCodeLibrary.add_ir_module = add_without_inlining
 
 
 def file_of_parallel_loop() -> str | None:

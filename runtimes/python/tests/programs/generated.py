@@ -22,8 +22,15 @@ def fill(values, count):
         values[index] = index  # @access:parallel
 
 
-function = total if sys.argv[1] == "serial" else fill
+def mark_last(values, count):
+    values[count - 1] = 1.0  # @access:gufunc
+
+
+if sys.argv[1] == "gufunc":
+    function = numba.guvectorize(["void(float64[:], int64)"], "(n),()")(mark_last)
+else:
+    function = total if sys.argv[1] == "serial" else fill
 for round in range(3000):
-    values = np.zeros(5)  # @alloc:serial @alloc:parallel
-    function(values, 5 + extra * (round == 2999))  # @access:serial
+    values = np.zeros(5)  # @alloc:serial @alloc:parallel @alloc:gufunc
+    function(values, 5 + extra * (round == 2999))  # @access:serial @access:gufunc
 print(values.sum())
