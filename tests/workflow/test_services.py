@@ -82,7 +82,8 @@ def test_growth_is_told_while_the_service_lives(tmp_path):
 
 
 def test_as_first_process_it_reaps_orphans_and_needs_no_writable_tmp(tool):
-    setup = 'mount -t tmpfs -o ro none /tmp; exec "$@"'
+    # The checkout itself may lie under /tmp.
+    setup = 'mount --rbind /tmp /tmp && mount -o remount,bind,ro /tmp && ! touch /tmp 2>/dev/null && exec "$@"'
     container = [tool("unshare"), "--map-root-user", "--pid", "--fork", "--mount-proc", "sh", "-c", setup, "sh"]
     script = "orphan=$(sleep 0.1 >/dev/null & echo $!)\n"
     script += "for _ in $(seq 200); do kill -0 $orphan || exit 0; sleep 0.05; done; exit 1"
