@@ -34,6 +34,11 @@ impl Request {
         Self { is_zeroed: true, ..self }
     }
 
+    /// Otherwise the allocator refuses it, or serves it from a heap of the program's.
+    fn is_for_heap(self) -> bool {
+        self.align.is_power_of_two() && !named_heaps::is_default()
+    }
+
     fn allocate(self, call: &HeldCall) -> usize {
         let (call, align) = (Call::new(&MALLOC, call.caller()), self.align.max(LEAST_ALIGN));
         // They give an empty block a few bytes.
@@ -43,10 +48,14 @@ impl Request {
 }
 
 pub fn allocate(call: &mut HeldCall, original: usize, request: Request) -> usize {
-    if request.align.is_power_of_two() && !named_heaps::is_default() {
-        answer(call, request.allocate(call))
-    } else {
-        original
+    if request.is_for_heap() { answer(call, request.allocate(call)) } else { original }
+}
+
+/// As `new`. When memory runs out, the original runs the new-handler and throws.
+pub fn allocate_or_pass_on(call: &mut HeldCall, original: usize, request: Request) -> usize {
+    match if request.is_for_heap() { request.allocate(call) } else { 0 } {
+        0 => original,
+        block => answer(call, block),
     }
 }
 

@@ -9,6 +9,7 @@ mod calls;
 mod controls;
 mod named_heaps;
 mod names;
+mod operators;
 mod stripped;
 
 use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
@@ -102,8 +103,11 @@ fn divert(module: &Module, allocator: &Allocator, prefix: &str) -> Option<()> {
     let names: Vec<_> = allocator.functions.iter().flat_map(|(names, _)| names.split(' ')).collect();
     let hooked =
         |(name, range): (String, Range<usize>)| Some((range.start, allocator.hook_for(name.strip_prefix(prefix)?)?));
+    let functions: BTreeMap<_, _> = module.functions_ending_in(&names).into_iter().filter_map(hooked).collect();
+    let mut operators = operators::functions(module, allocator);
+    operators.retain(|address, _| !functions.contains_key(address));
     // SAFETY: none of the module's code has run.
-    unsafe { install(module, module.functions_ending_in(&names).into_iter().filter_map(hooked).collect()) }
+    unsafe { install(module, functions).and_then(|()| install(module, operators)) }
 }
 
 /// All of the functions or none, since one that is left would be given blocks that it does not know. Several names may

@@ -27,15 +27,15 @@ impl Allocator {
     }
 }
 
-const fn hook(enter: fn(&mut HeldCall, usize) -> usize) -> Hook {
+pub const fn hook(enter: fn(&mut HeldCall, usize) -> usize) -> Hook {
     Hook { enter, leave: None }
 }
 
-fn size(call: &HeldCall, place: usize) -> Request {
+pub fn size(call: &HeldCall, place: usize) -> Request {
     Request::of(call.arguments[place])
 }
 
-fn product(call: &HeldCall, place: usize) -> Request {
+pub fn product(call: &HeldCall, place: usize) -> Request {
     Request::of(call.arguments[place].saturating_mul(call.arguments[place + 1]))
 }
 
@@ -56,7 +56,7 @@ static CALLOC: Hook = hook(|call, original| allocate(call, original, product(cal
 static MEMALIGN: Hook = hook(|call, original| allocate(call, original, size(call, 1).aligned(call.arguments[0])));
 static POSIX_MEMALIGN: Hook = hook(calls::allocate_into);
 static REALLOC: Hook = hook(calls::reallocate_or_free);
-static FREE: Hook = hook(calls::free);
+pub static FREE: Hook = hook(calls::free);
 static MEASURE: Hook = hook(calls::measure::<0>);
 static FORETELL: Hook = hook(calls::foretell_size);
 

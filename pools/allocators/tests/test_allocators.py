@@ -61,3 +61,28 @@ def test_heaps_arenas_and_queries_work_as_in_a_plain_run(build):
     result = seamsan(main, cwd=PROGRAMS)
     result.assert_clean("done\n")
     assert ("made a heap or an arena" in result.unwatched) == (build != "shared tcmalloc")
+
+
+def user_of_operators(build):
+    flags = ["-std=c++17", "-Wl,--no-as-needed", *BUILDS[build]]
+    if build == "hidden jemalloc":
+        flags = [compile_c(PROGRAMS / "operators.cpp", "-shared", "-fPIC", *flags, name="liboperators.so")]
+    else:
+        flags = [PROGRAMS / "operators.cpp", *flags, "-lstdc++"]
+    return compile_c(PROGRAMS / "operators_main.c", *map(str, flags))
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_its_new_and_delete_are_watched(build):
+    main = user_of_operators(build)
+    for form in ["one", "row", "nothrow", "aligned"]:
+        seamsan(main, form, cwd=PROGRAMS).error("buffer-overflow", PROGRAMS / "operators.cpp")
+    result = seamsan(main, "none", cwd=PROGRAMS)
+    result.assert_clean("1 0\n")
+    assert result.unwatched == ""
+
+
+# Debian's mimalloc is built as C, and aborts where it would throw.
+@pytest.mark.parametrize("build", ["shared jemalloc", "shared tcmalloc"])
+def test_its_new_still_runs_the_handler_and_throws(build):
+    seamsan(user_of_operators(build), "exhausting", cwd=PROGRAMS).assert_clean("1 1\n")
