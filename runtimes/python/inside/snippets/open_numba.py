@@ -91,7 +91,7 @@ def emit_line_tables(debuginfo: Any) -> None:
 
 
 def keep_kernels_apart(codegen: Any) -> None:
-    """The wrapper of a `prange` body or a gufunc has no line table, so code that is inlined there would lose its file."""
+    """A `prange` body's or a gufunc's wrapper has no line table, so code inlined there would lose its file."""
     add = codegen.JITCodeLibrary.add_ir_module
 
     def add_without_inlining(self: Any, module: Any) -> None:
