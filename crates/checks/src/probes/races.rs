@@ -23,7 +23,7 @@ const INTERVAL: usize = 1 << 15;
 const DECAY: usize = 8;
 /// The kernel makes about 50 µs of it. To sleep and not to spin lets the other thread have the processor.
 const SLEEP_MICROSECONDS: u32 = 1;
-/// How many sleeps a thread waits for the stack of the one that it has caught.
+/// How many sleeps a thread waits for the stack of the one that it has caught, and that one for the verdict.
 const PATIENCE: usize = 20_000;
 
 const IDLE: u32 = 0;
@@ -150,7 +150,12 @@ pub fn report(access: &Access) {
         INTRUDERS_STACK
             .store(thread::current().recorder.whole(access.cursor, Path::ROOT, Reach::Incident).id(), Relaxed);
         INTRUDERS_ID.store(os::tid(), Relaxed);
-        return STATE.store(TOLD, Release);
+        STATE.store(TOLD, Release);
+        // If this race is harmless, a thread that ran on might be done before a real one could be watched.
+        for _ in (0..PATIENCE).take_while(|_| STATE.load(Acquire) == TOLD) {
+            os::sleep(SLEEP_MICROSECONDS);
+        }
+        return;
     }
     let side = |tid, Question { is_write, is_atomic, is_update, .. }| RaceSide {
         thread: incidents::name_of_thread(tid),
