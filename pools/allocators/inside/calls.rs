@@ -62,8 +62,8 @@ pub fn allocate_or_pass_on(call: &mut HeldCall, original: usize, request: Reques
 /// As `posix_memalign`.
 pub fn allocate_into(call: &mut HeldCall, original: usize) -> usize {
     let [place, align, size, ..] = call.arguments;
-    let is_valid = align.is_power_of_two() && align >= size_of::<usize>() && !named_heaps::is_default();
-    match if is_valid { Request::of(size).aligned(align).allocate(call) } else { 0 } {
+    let request = Request::of(size).aligned(align);
+    match if request.is_for_heap() && align >= size_of::<usize>() { request.allocate(call) } else { 0 } {
         0 => original,
         block => {
             // SAFETY: the caller has given this place for the result.

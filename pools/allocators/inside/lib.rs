@@ -13,7 +13,6 @@ mod operators;
 mod stripped;
 
 use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
-use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use seamsan_host::hooks::{self, Callers, Entry, Hook};
@@ -64,7 +63,7 @@ impl Plugin for Allocators {
         {
             return;
         }
-        let hooked = |(function, name)| Some((function, names::JEMALLOC.hook_for(name)?));
+        let hooked = |(function, name)| Some((function, names::hook_for(names::JEMALLOC.functions, name)?));
         let functions = stripped::functions(module).and_then(|functions| functions.into_iter().map(hooked).collect());
         // SAFETY: the program has not yet called into the module, whose constructors are done or have not begun.
         if functions.and_then(|functions| unsafe { install(module, functions) }).is_some() {
@@ -100,10 +99,7 @@ fn note_dealt_with(module: &Module) {
 }
 
 fn divert(module: &Module, allocator: &Allocator, prefix: &str) -> Option<()> {
-    let names: Vec<_> = allocator.functions.iter().flat_map(|(names, _)| names.split(' ')).collect();
-    let hooked =
-        |(name, range): (String, Range<usize>)| Some((range.start, allocator.hook_for(name.strip_prefix(prefix)?)?));
-    let functions: BTreeMap<_, _> = module.functions_ending_in(&names).into_iter().filter_map(hooked).collect();
+    let functions = names::hooked_functions(module, allocator.functions, prefix);
     let mut operators = operators::functions(module, allocator);
     operators.retain(|address, _| !functions.contains_key(address));
     // SAFETY: none of the module's code has run.

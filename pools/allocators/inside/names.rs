@@ -2,8 +2,11 @@
 
 #![forbid(unsafe_code)]
 
+use alloc::{collections::BTreeMap, vec::Vec};
+
 use seamsan_host::calls::HeldCall;
 use seamsan_host::hooks::Hook;
+use seamsan_host::modules::Module;
 
 use super::calls::{self, Request, allocate, reallocate};
 use super::{controls, named_heaps};
@@ -17,14 +20,25 @@ pub struct Allocator {
 }
 
 impl Allocator {
-    pub fn hook_for(&self, name: &str) -> Option<&'static Hook> {
-        self.functions.iter().find(|(names, _)| names.split(' ').any(|known| known == name)).map(|&(_, hook)| hook)
-    }
-
     pub fn marked_by(name: &str) -> Option<(&'static Self, &str)> {
         let (allocator, prefix) = ALLOCATORS.iter().find_map(|it| Some((it, name.strip_suffix(it.mark)?)))?;
         (prefix.is_empty() || prefix.ends_with('_')).then_some((allocator, prefix))
     }
+}
+
+pub fn hook_for(hooks: &[(&str, &'static Hook)], name: &str) -> Option<&'static Hook> {
+    hooks.iter().find(|(names, _)| names.split(' ').any(|known| known == name)).map(|&(_, hook)| hook)
+}
+
+/// The module's functions that have these names behind the prefix, by their addresses.
+pub fn hooked_functions(
+    module: &Module,
+    hooks: &[(&str, &'static Hook)],
+    prefix: &str,
+) -> BTreeMap<usize, &'static Hook> {
+    let names: Vec<_> = hooks.iter().flat_map(|(names, _)| names.split(' ')).collect();
+    let found = module.functions_ending_in(&names).into_iter();
+    found.filter_map(|(name, code)| Some((code.start, hook_for(hooks, name.strip_prefix(prefix)?)?))).collect()
 }
 
 pub const fn hook(enter: fn(&mut HeldCall, usize) -> usize) -> Hook {

@@ -2,13 +2,13 @@
 
 #![forbid(unsafe_code)]
 
-use alloc::{collections::BTreeMap, vec::Vec};
+use alloc::collections::BTreeMap;
 
 use seamsan_host::hooks::Hook;
 use seamsan_host::modules::Module;
 
 use super::calls::allocate_or_pass_on;
-use super::names::{Allocator, FREE, hook, product, size};
+use super::names::{Allocator, FREE, hook, hooked_functions, product, size};
 
 static NEW: Hook = hook(|call, original| allocate_or_pass_on(call, original, size(call, 0)));
 static NEW_ALIGNED: Hook =
@@ -42,8 +42,8 @@ static OPERATORS: [(&str, &Hook); 3] = [
 
 /// By their addresses, with the hook for each.
 pub fn functions(module: &Module, allocator: &Allocator) -> BTreeMap<usize, &'static Hook> {
-    let mut functions = named(module, &HELPERS);
-    let operators = named(module, &OPERATORS);
+    let mut functions = hooked_functions(module, &HELPERS, "");
+    let operators = hooked_functions(module, &OPERATORS, "");
     // Operators that the module's authors wrote must stay in force. An allocator's are aliases of its helpers, or jemalloc's.
     let are_aliases = operators.keys().any(|address| functions.contains_key(address));
     if are_aliases || allocator.name == "jemalloc" && has_jemallocs_operators(module) {
@@ -54,11 +54,4 @@ pub fn functions(module: &Module, allocator: &Allocator) -> BTreeMap<usize, &'st
 
 fn has_jemallocs_operators(module: &Module) -> bool {
     module.file_name().starts_with(b"libjemalloc") || !module.functions_containing(&["_ZL9handleOOM"]).is_empty()
-}
-
-fn named(module: &Module, hooks: &[(&str, &'static Hook)]) -> BTreeMap<usize, &'static Hook> {
-    let by_name: BTreeMap<&str, &Hook> =
-        hooks.iter().flat_map(|&(names, hook)| names.split(' ').map(move |name| (name, hook))).collect();
-    let found = module.functions_ending_in(&by_name.keys().copied().collect::<Vec<_>>());
-    found.into_iter().filter_map(|(name, code)| Some((code.start, *by_name.get(name.as_str())?))).collect()
 }
