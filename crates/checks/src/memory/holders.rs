@@ -2,7 +2,7 @@
 //!
 //! Other threads go on meanwhile. That may break a path, which then only goes untold.
 
-use alloc::collections::{BTreeMap, VecDeque};
+use alloc::collections::{BTreeMap, BinaryHeap, VecDeque};
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
 
@@ -20,8 +20,8 @@ use crate::families::{Family, Role};
 use crate::leaks::roots::{self, PageMap, Scanner};
 use crate::runtimes::RUNTIMES;
 
-/// So many of a site's blocks vote on its holder, or up to twice as many.
-const SAMPLES: usize = 16;
+/// So many of a site's blocks vote on its holder. One that has a quarter of them then wins once in 1,700 searches.
+const SAMPLES: usize = 32;
 /// A search takes 40 bytes for each block, and is not made in a larger heap.
 const MAX_BLOCKS: usize = 16 << 20;
 const MAX_PATH: usize = 32;
@@ -123,20 +123,24 @@ fn for_each_pointer(range: Range<usize>, pages: &mut PageMap, mut visit: impl Fn
     });
 }
 
-/// Blocks from all over each site's addresses, and the number of live blocks.
+/// Some of each site's blocks, and the number of live blocks.
+///
+/// A hash picks them. If every n-th block were taken, all could lie in one of the containers that a line fills in turn.
 fn samples_of(sites: &[u32]) -> (BTreeMap<u32, Vec<usize>>, usize) {
-    let mut samples: BTreeMap<_, _> = sites.iter().map(|&site| (site, (Vec::new(), 0usize, 1))).collect();
+    let mut samples: BTreeMap<_, _> = sites.iter().map(|&site| (site, BinaryHeap::new())).collect();
     let mut count = 0;
     seamsan_heap::count_live(usize::MAX, |block, _| {
         count += 1;
-        let Some((starts, seen, stride)) = samples.get_mut(&site_of(block)) else { return };
-        starts.extend(seen.is_multiple_of(*stride).then_some(block.start));
-        *seen += 1;
-        if starts.len() == 2 * SAMPLES {
-            (*starts, *stride) = (starts.iter().copied().step_by(2).collect(), *stride * 2);
+        let Some(lowest) = samples.get_mut(&site_of(block)) else { return };
+        let sample = (hash(block.start), block.start);
+        if lowest.len() < SAMPLES {
+            lowest.push(sample);
+        } else if let Some(mut highest) = lowest.peek_mut().filter(|highest| sample < **highest) {
+            *highest = sample;
         }
     });
-    (samples.into_iter().map(|(site, (starts, ..))| (site, starts)).collect(), count)
+    let starts = |lowest: BinaryHeap<_>| lowest.into_iter().map(|(_, start)| start).collect();
+    (samples.into_iter().map(|(site, lowest)| (site, starts(lowest))).collect(), count)
 }
 
 /// `may_ask_runtimes` is false in a signal handler.
