@@ -31,6 +31,12 @@ def test_the_summary_says_how_much_was_sampled(serving, interval):
     assert "no errors in the sample; 1 process; sampled: " in result.stderr
 
 
+def test_a_snapshot_does_not_say_that_nothing_was_sampled():
+    script = "import os, subprocess, sys; subprocess.run([sys.argv[1], 'snapshot', str(os.getpid())], stderr=1)"
+    result = seamsan(sys.executable, "-c", script, SEAMSAN, flags=["--production", "--sample-interval", "20kB"])
+    assert "sampled: one block in each 20" in result.stdout
+
+
 def test_a_python_object_is_sampled_with_its_lines():
     script = """
 import ctypes

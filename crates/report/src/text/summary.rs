@@ -201,7 +201,11 @@ fn kinds<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
 /// The blocks that matter most, if they were counted. Most of the others are an interpreter's own.
 fn guarded(coverage: &Coverage) -> String {
     if let Some(interval) = coverage.sample_interval {
-        return format!("; sampled: {}, one in each {} allocated", counted(coverage.blocks, "block"), size(interval));
+        // A process tells its count only as it ends, so a snapshot has none.
+        return match coverage.blocks {
+            0 => format!("; sampled: one block in each {} allocated", size(interval)),
+            blocks => format!("; sampled: {}, one in each {} allocated", counted(blocks, "block"), size(interval)),
+        };
     }
     let part = |guarded, all, noun| (all > 0).then(|| format!("{} of {}", share(guarded, all), counted(all, noun)));
     let buffers = part(coverage.guarded_buffers, coverage.buffers, "buffer");
