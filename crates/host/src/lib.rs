@@ -204,7 +204,7 @@ pub mod stacks {
         LastToken, ManagedPosition, OWN_LINES, TOKEN_CODE_BITS, forget_cached_sites as code_has_changed, frames,
         function_at, seek_own_native_frames, whose_code_at,
     };
-    pub use seamsan_stacks::{Anchor, Code, ManagedStack, Step, mix, return_addresses};
+    pub use seamsan_stacks::{Anchor, Code, ManagedStack, Step, mix, return_addresses, table_index};
 
     /// Keeps the whole stack of a call, under a number that is not zero.
     pub fn record(caller: crate::calls::Caller) -> u32 {

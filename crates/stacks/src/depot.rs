@@ -4,14 +4,14 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::key::Key;
 use crate::path::Path;
-use crate::tree::{MIXER, Node, Nodes, Tree};
+use crate::tree::{MIXER, Node, Nodes, Tree, table_index};
 
-/// The root has a child for every return address and line, so those are spread over this many bits of links.
-const ROOT_BITS: u32 = 16;
+/// The root has a child for every return address and line, so those are spread over this many links.
+const ROOT_CHILDREN: usize = 1 << 16;
 
 pub struct Depot<N> {
     tree: Tree<N>,
-    root_children: [AtomicU32; 1 << ROOT_BITS],
+    root_children: [AtomicU32; ROOT_CHILDREN],
 }
 
 impl<N: Nodes> Depot<N> {
@@ -44,7 +44,7 @@ impl<N: Nodes> Depot<N> {
     #[inline(always)]
     pub fn child(&self, path: Path, key: Key) -> Option<Path> {
         let link = match path {
-            Path::ROOT => &self.root_children[(key.neighbourhood().wrapping_mul(MIXER) >> (64 - ROOT_BITS)) as usize],
+            Path::ROOT => &self.root_children[table_index(key.neighbourhood().wrapping_mul(MIXER), ROOT_CHILDREN)],
             _ => &self.node(path).children,
         };
         self.tree.find(link, key.bits(), path.0).map(Path)

@@ -25,4 +25,4 @@ pub use managed::{Anchor, ManagedStack};
 pub use path::Path;
 pub use rule::{Code, Rule, Step, frames, return_addresses};
 pub use rule_cache::RuleCache;
-pub use tree::{MIXER, Node, Nodes, Tree, mix};
+pub use tree::{MIXER, Node, Nodes, Tree, mix, table_index};

@@ -13,6 +13,12 @@ pub fn mix(hash: u64, word: u64) -> u64 {
     (hash.rotate_left(23) ^ word).wrapping_mul(MIXER)
 }
 
+/// Where such a hash belongs in a table, whose length is a power of two.
+#[inline(always)]
+pub fn table_index(hash: u64, length: usize) -> usize {
+    (hash >> (u64::BITS - length.ilog2())) as usize
+}
+
 /// All zeros is a new node. A link is a node's number, or zero.
 #[derive(Default)]
 #[repr(C, align(32))]

@@ -8,7 +8,7 @@ use seamsan_host::memory::{Live, peek};
 use seamsan_host::modules::Module;
 use seamsan_host::run;
 use seamsan_host::sampling::{self, History};
-use seamsan_host::stacks::{self, mix};
+use seamsan_host::stacks::{self, mix, table_index};
 
 use super::blocks::LIVE_SMALL_OBJECTS;
 use super::code::{CODE_GENERATOR, INTERPRETER_CALL, RUNTIME, SYSTEM_IMAGE};
@@ -18,12 +18,11 @@ const MAX_FRAMES: usize = 8;
 const PROGRAM_FRAMES: usize = 3;
 /// Deeper in the runtime, objects are its own: types, methods and the like.
 const MAX_RUNTIME_FRAMES: usize = 4;
-const TABLE_BITS: u32 = 18;
 
 /// Each takes up to three pages.
 const MAX_LIVE: usize = 16384;
 
-static SITES: [Record; 1 << TABLE_BITS] =
+static SITES: [Record; 1 << 18] =
     [const { Record { history: [const { AtomicU32::new(0) }; 2], visits: AtomicU32::new(0) } }; _];
 /// The address of the line of the top-level statement that is running.
 static TOP_LEVEL_LINE: AtomicUsize = AtomicUsize::new(0);
@@ -81,7 +80,7 @@ impl CallSite {
                 }
             }
         }
-        (program_frames > 0).then(|| Self(&SITES[(hash >> (64 - TABLE_BITS)) as usize]))
+        (program_frames > 0).then(|| Self(&SITES[table_index(hash, SITES.len())]))
     }
 
     /// Whether the runtime is called by compiled code, and for the program.

@@ -9,6 +9,7 @@ use core::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
 use seamsan_host::calls::HeldCall;
 use seamsan_host::sampling::{Allowance, Budget};
+use seamsan_host::stacks::table_index;
 use seamsan_host::{heap, thread};
 
 use super::v8::Isolate;
@@ -61,7 +62,7 @@ fn calls() -> Option<&'static Calls> {
 }
 
 fn is_due(place: u64) -> bool {
-    let (calls, now) = (&CALLS[(place >> (64 - CALLS.len().ilog2())) as usize], CLOCK.load(Relaxed));
+    let (calls, now) = (&CALLS[table_index(place, CALLS.len())], CLOCK.load(Relaxed));
     let count = calls.load(Relaxed);
     // Threads that race may lose a count.
     CLOCK.store(now + 1, Relaxed);

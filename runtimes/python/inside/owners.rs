@@ -4,7 +4,7 @@ use core::hint::cold_path;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use seamsan_host::memory::Live;
-use seamsan_host::stacks::{LastToken, ManagedPosition, TOKEN_CODE_BITS, mix};
+use seamsan_host::stacks::{LastToken, ManagedPosition, TOKEN_CODE_BITS, mix, table_index};
 use seamsan_host::{heap, run, sampling};
 
 use super::layout::Instruction;
@@ -29,7 +29,7 @@ const CHUNK: usize = 16 << 10;
 
 #[inline(always)]
 fn entry(code: usize) -> &'static AtomicUsize {
-    &AUTHORS[(mix(0, code as u64) >> (64 - AUTHORS.len().ilog2())) as usize]
+    &AUTHORS[table_index(mix(0, code as u64), AUTHORS.len())]
 }
 
 pub fn forget(code: usize, author: Author) {
@@ -190,7 +190,7 @@ impl Walker<'_, Live> {
         let caller = Some(self.caller(running)).filter(|&caller| caller != 0).unwrap_or(running);
         let identity = self.code(running) as u64 ^ (running as u64).rotate_left(24);
         let hash = mix(self.token_of(caller), identity ^ sampling::now() >> DISTANCE_LIFE_BITS);
-        let known = &DISTANCES[(hash >> (64 - DISTANCES.len().ilog2())) as usize];
+        let known = &DISTANCES[table_index(hash, DISTANCES.len())];
         let distance = known.load(Relaxed) ^ hash << DISTANCE_BITS;
         if distance >> DISTANCE_BITS == 0 {
             Owner::from_bits(distance as usize)

@@ -5,18 +5,18 @@ use core::ops::Range;
 
 use seamsan_platform::arch::ADDRESS_MASK;
 use seamsan_platform::memory::peek;
-use seamsan_stacks::mix;
+use seamsan_stacks::{mix, table_index};
 
 use super::roots::PageMap;
 use crate::runtimes::{PointerCounts, RUNTIMES};
 
 /// Most pointers lead elsewhere, which one load from a table of so many entries tells.
-const FILTER_BITS: u32 = 18;
+const FILTER_LENGTH: usize = 1 << 18;
 
 pub fn count_pointers(roots: &[Range<usize>], counts: &mut PointerCounts) {
     let (Some(&first), Some(&last)) = (counts.keys().next(), counts.keys().next_back()) else { return };
-    let place = |address: usize| (mix(0, address as u64) >> (64 - FILTER_BITS)) as usize;
-    let (mut filter, mut pages) = (vec![false; 1 << FILTER_BITS], PageMap::open());
+    let place = |address: usize| table_index(mix(0, address as u64), FILTER_LENGTH);
+    let (mut filter, mut pages) = (vec![false; FILTER_LENGTH], PageMap::open());
     counts.keys().for_each(|&address| filter[place(address)] = true);
     let mut consider = |word: usize| {
         let address = word & ADDRESS_MASK & !7;

@@ -4,7 +4,7 @@
 
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
-use seamsan_stacks::mix;
+use seamsan_stacks::{mix, table_index};
 use seamsan_wire::image::{FrameLayout, Label, MAX_ACCESS, ProbeSite, Purpose, Variable, WATCHPOINT, cell_offset};
 
 use super::{Copy, all};
@@ -69,7 +69,7 @@ impl Copy {
     pub fn local_at(&self, frame: &FrameLayout, pc: usize, place: i64) -> Option<Variable> {
         /// The numbers of the locals that were found lately. An interpreter's loop has thousands, with all that it inlines.
         static HINTS: [AtomicU32; 1024] = [const { AtomicU32::new(0) }; _];
-        let hint = &HINTS[(mix(pc as u64, place as u64) >> (64 - HINTS.len().ilog2())) as usize];
+        let hint = &HINTS[table_index(mix(pc as u64, place as u64), HINTS.len())];
         let (locals, at, place) =
             (self.table(&self.image.locals), (pc - self.text.start) as u32, place.try_into().ok()?);
         let likely = Some(hint.load(Relaxed)).filter(|number| frame.locals.contains(number));
