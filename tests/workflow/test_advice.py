@@ -75,6 +75,27 @@ def test_an_overwritten_stack_is_called_so(call, protector):
     assert "an array on the stack" in advice(call("library.smash()", protector), "crash")
 
 
+@pytest.mark.parametrize(
+    ("name", "kind", "wanted"),
+    [
+        ("null", "crash", "returns null when it fails"),
+        ("field", "crash", "a field or an element of a null pointer"),
+        ("mmap", "crash", "which mmap and shmat return"),
+        ("back", "crash", "the last element of an empty container"),
+        ("thread", "crash", "Call join() or detach()"),
+        ("vector", "crash", "align it to 16 bytes"),
+        ("length", "buffer-overflow", "the length is -1 as a signed number"),
+    ],
+)
+def test_a_plain_crash_is_told_where_its_value_may_come_from(programs, name, kind, wanted):
+    assert wanted in advice(seamsan(compile_c(programs / "advice/crashes.cpp"), name), kind)
+
+
+def test_a_crash_in_a_string_function_names_it(programs):
+    message = seamsan(compile_c(programs / "advice/crashes.cpp"), "strlen").error("crash")["message"]
+    assert message == "strlen() read bytes through a null pointer (SIGSEGV)"
+
+
 def test_numbers_are_written_one_way(call):
     result = call(f"{LOSE}\nfor _ in range(1200): library.lose()")
     assert "lost 1,200 times, 6,000,000 bytes in all" in result.stderr
@@ -84,7 +105,8 @@ def test_numbers_are_written_one_way(call):
 def test_a_system_library_is_named_by_its_package(tool, tmp_path):
     code = "import ctypes; ctypes.CDLL('libz.so.1').crc32(0, ctypes.c_void_p(8), 8)"
     version = run([tool("dpkg-query"), "--show", "--showformat=${Version}", "zlib1g:amd64"]).stdout
-    assert f"zlib1g {version}" in advice(seamsan("/usr/bin/python3", "-c", code, cwd=tmp_path), "crash")
+    text = advice(seamsan("/usr/bin/python3", "-c", code, cwd=tmp_path), "crash")
+    assert f"zlib1g {version}" in text and "null pointer" not in text
 
 
 def test_java_is_told_to_close(programs, tool):

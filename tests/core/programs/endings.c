@@ -81,3 +81,8 @@ SCENARIO(small_signal_stack) {
 }
 
 SCENARIO(wild_call) { ((void (*)(void))(uintptr_t)0x123456789000)(), sink++; }
+
+/* It saves its caller's register, which leaves the callback where a return would have taken its address from. */
+KEEP static long add_pid(long number) { return number + getpid(); }
+KEEP static void call_back(void (*callback)(void)) { sink = add_pid(sink), callback(), sink++; }
+SCENARIO(saved_wild_call) { call_back((void (*)(void))(uintptr_t)0x123456789000); }

@@ -3,7 +3,7 @@
 use nix::libc;
 use seamsan_a64 as a64;
 use seamsan_platform::arch::is_canonical;
-use seamsan_report::{Access, Operation};
+use seamsan_report::{Access, Frame, Operation};
 use seamsan_wire::Signal;
 
 /// The kernel saves it behind the stack pointer.
@@ -35,6 +35,11 @@ pub fn has_no_address(signal: &Signal) -> bool {
 /// A return faults only once it has arrived. A call would have changed x30.
 pub fn is_return(signal: &Signal) -> bool {
     is_fetch(signal) && is_same(signal.address, register(signal, a64::LINK))
+}
+
+/// Whether a return led to the fault's address.
+pub fn has_returned(signal: &Signal, _stack: &[Frame]) -> bool {
+    signal.popped == signal.address
 }
 
 fn decoded(signal: &Signal) -> Option<a64::Access> {

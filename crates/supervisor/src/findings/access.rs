@@ -42,11 +42,16 @@ fn draft(event: Event, access: Access, block: &Block) -> (Draft, i64) {
 }
 
 fn seen(access: Access, block: &Block) -> Draft {
+    let length = access.size.unwrap_or_default() as i64;
     let (draft, offset) = draft(Event::Access, access, block);
     let cause = match reach(draft.finding.kind, offset, block.size) {
         Reach::Freed => STALE_POINTER.into(),
         Reach::Returned => "a local ends with its function. Return a copy, or an array that owns its data.".into(),
         Reach::Before(_) => "look for an index that can be negative, such as -1 for \"not found\".".into(),
+        Reach::Across if length < 0 => format!(
+            "the length is {} as a signed number. Look for an error code or a subtraction that went below zero.",
+            signed(length)
+        ),
         Reach::Across => {
             "the length does not fit the block. Check its unit, and whether it counts a terminator.".into()
         }

@@ -93,7 +93,7 @@ pub fn name_the_library(draft: &mut Draft) {
                 draft.advise_only("check the sizes, shapes and indexes that your call passes.");
             }
             Kind::InvalidCall if !finding.related.is_empty() => {}
-            Kind::InvalidFree | Kind::MismatchedFree | Kind::InvalidCall => draft.cause = None,
+            Kind::InvalidFree | Kind::MismatchedFree | Kind::InvalidCall | Kind::Crash => draft.cause = None,
             Kind::DoubleFree => draft.advise_only("check that your code closes or releases it only once."),
             _ => {}
         }

@@ -1,12 +1,12 @@
 //! Faults and aborts that are not the heap's doing.
 
 use nix::libc;
-use seamsan_report::{Frame, Kind, Operation, Severity, grouped, public_name};
+use seamsan_report::{Frame, Kind, Operation, Severity, grouped, outline_name, public_name};
 use seamsan_wire::{Place, Signal};
 
 use super::access::phrase;
-use super::bytes;
-use super::draft::{Draft, Event};
+use super::draft::{Actor, Draft, Event};
+use super::{bytes, library_routine};
 use crate::arch::{fault, is_canonical, page_size};
 use crate::cli::Checks;
 
@@ -46,9 +46,15 @@ pub fn from_signal(signal: &Signal, stack: &[Frame], must_live: bool, checks: &C
         libc::SIGBUS if signal.code == libc::BUS_ADRALN => {
             format!("used an instruction that needs an aligned address on {:#x}, which is not", signal.address)
         }
-        _ => page_fault(signal, &mut draft),
+        _ => page_fault(signal, stack, &mut draft),
     };
     Draft { event: Event::Fault { deed, signal: name }, ..draft }
+}
+
+/// The string function that has faulted, if the program called it. One that `printf` calls would only puzzle.
+pub fn called_routine(stack: &[Frame]) -> Option<Actor> {
+    let caller = stack.iter().filter(|frame| !frame.inlined).nth(1)?;
+    library_routine(stack).filter(|routine| matches!(routine, Actor::Function(_)) && !caller.is_c_library())
 }
 
 /// Compilers add checks that end in `abort`.
@@ -62,8 +68,18 @@ fn abort(stack: &[Frame], draft: &mut Draft) -> String {
         draft.hints.push("check the length against the buffer, which may be an array on the stack.".into());
         "the program aborted, since the C library was given a buffer that is too short".into()
     } else {
+        if is_unjoined_thread(stack) {
+            draft.cause =
+                Some("a std::thread was destroyed before it was joined. Call join() or detach() first.".into());
+        }
         "the program aborted".into()
     }
+}
+
+fn is_unjoined_thread(stack: &[Frame]) -> bool {
+    let mut outwards = stack.iter().filter_map(|frame| frame.function.as_deref()).map(outline_name);
+    outwards.any(|name| name == "std::terminate")
+        && outwards.find(|name| !name.ends_with("terminate")).is_some_and(|name| name.ends_with("thread::~thread"))
 }
 
 /// The function whose frame it was, if that is known.
@@ -93,6 +109,11 @@ fn protection_fault(signal: &Signal, stack: &[Frame], checks: &Checks, draft: &m
                     "--align {} caused this. The program relies on malloc's alignment of 16.",
                     checks.align
                 ));
+            } else {
+                draft.cause = Some(format!(
+                    "the address is {address:#x}. If your data lies there, align it to {size} bytes, or use the \
+                     unaligned form of the load or store."
+                ));
             }
             format!("used an instruction that needs an address aligned to {size} on one that is not")
         }
@@ -100,8 +121,12 @@ fn protection_fault(signal: &Signal, stack: &[Frame], checks: &Checks, draft: &m
     }
 }
 
-fn page_fault(signal: &Signal, draft: &mut Draft) -> String {
-    let access = fault::access(signal);
+fn page_fault(signal: &Signal, stack: &[Frame], draft: &mut Draft) -> String {
+    let mut access = fault::access(signal);
+    if called_routine(stack).is_some() {
+        // The width of its vector instructions says nothing of what the program asked for.
+        access.size = None;
+    }
     let did = if access.operation == Operation::Execute { "jumped".into() } else { phrase(&access) };
     let preposition = if access.operation == Operation::Execute { "to" } else { "at" };
     let address = signal.address;
@@ -124,11 +149,14 @@ fn page_fault(signal: &Signal, draft: &mut Draft) -> String {
         return "ran past the end of its stack".into();
     }
     if is_jump && address >= NULL_PAGES && !matches!(signal.place, Place::Unmapped { .. }) {
-        draft.hints.push(match signal.popped == address {
-            true => format!("a return address was overwritten: {STACK_OVERRUN}"),
+        draft.hints.push(match fault::has_returned(signal, stack) {
+            true => {
+                format!("a function returned there, so its return address may have been overwritten: {STACK_OVERRUN}")
+            }
             false => "the pointer that was called leads to no code. Check where it was set.".into(),
         });
     }
+    draft.cause = near_null(address).map(String::from);
     match &signal.place {
         _ if address == 0 => format!("{did} through a null pointer"),
         _ if address < NULL_PAGES => format!("{did} through a null pointer, at offset {}", grouped(address)),
@@ -146,5 +174,19 @@ fn page_fault(signal: &Signal, draft: &mut Draft) -> String {
             format!("{did} {preposition} {address:#x}, in {kind} memory{of}")
         }
         _ => format!("{did} {preposition} {address:#x}, where nothing is mapped"),
+    }
+}
+
+/// Where such an address may have come from.
+fn near_null(address: u64) -> Option<&'static str> {
+    match address {
+        0 => Some("look for a call that returns null when it fails, or a pointer that is unset or cleared."),
+        1..NULL_PAGES => Some("a field or an element of a null pointer was used, or a small number as a pointer."),
+        u64::MAX => Some("the address is -1, which mmap and shmat return when they fail."),
+        _ if address.wrapping_neg() < NULL_PAGES => Some(
+            "the address lies just below null. Look for the last element of an empty container, or for an error code \
+             that was used as a pointer.",
+        ),
+        _ => None,
     }
 }

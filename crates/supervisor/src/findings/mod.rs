@@ -98,7 +98,10 @@ pub fn from_incident(
         }
         (Cause::Race(race), _) => races::draft(race, block, &stacks)?,
         (Cause::Signal(signal), _) if matches!(signal.place, Place::Forgotten) => access::from_forgotten(signal),
-        (Cause::Signal(signal), _) => crash::from_signal(signal, &stacks.access, must_live, checks),
+        (Cause::Signal(signal), _) => {
+            actor = crash::called_routine(&stacks.access).unwrap_or(actor);
+            crash::from_signal(signal, &stacks.access, must_live, checks)
+        }
         (Cause::Range { function, address, length, write }, Some(block)) => {
             actor = Actor::Function(function.clone());
             access::from_range(*address, *length, *write, block)

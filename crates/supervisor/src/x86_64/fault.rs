@@ -2,7 +2,7 @@
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, InstructionInfoFactory, Mnemonic, Register};
 use nix::libc;
-use seamsan_report::{Access, Operation};
+use seamsan_report::{Access, Frame, Operation};
 use seamsan_wire::Signal;
 
 /// Where `mcontext_t` keeps the registers that the decoder numbers from rax to r15.
@@ -36,6 +36,13 @@ fn decoded(signal: &Signal) -> Instruction {
 
 pub fn is_return(signal: &Signal) -> bool {
     decoded(signal).mnemonic() == Mnemonic::Ret
+}
+
+/// Whether a return led to the fault's address. A function pointer may lie below the stack pointer too, where an
+/// earlier callee saved it. But a call leaves its return address, one word off the stack's alignment.
+pub fn has_returned(signal: &Signal, stack: &[Frame]) -> bool {
+    let has_caller = stack.first().is_some_and(|frame| frame.module.is_some() || frame.function.is_some());
+    signal.popped == signal.address && (stack_pointer(signal).is_multiple_of(16) || !has_caller)
 }
 
 /// The address and size of each of the instruction's memory operands.
