@@ -3,7 +3,7 @@
 import importlib
 import platform
 
-from harness.building import compile_c
+from harness.building import compile_c, compile_extension
 from harness.running import ROOT, SEAMSAN, Result, run, seamsan, variables
 from harness.toolchains import cached, conda, python, unavailable, venv
 
@@ -15,6 +15,7 @@ __all__ = [
     "Result",
     "cached",
     "compile_c",
+    "compile_extension",
     "conda",
     "processor",
     "python",

@@ -23,3 +23,12 @@ def compile_c(source, *flags, name=None):
 
     headers = [header.read_text() for header in sorted(source.parent.glob("*.h"))]
     return cached("build", [source, source.read_text(), headers, options, flags, output], build) / output
+
+
+def compile_extension(interpreter, source, *flags):
+    """Builds a module for a Python, under the name of its source, and returns the output's path."""
+    query = [interpreter, "-c", "import sysconfig; print(sysconfig.get_path('include'))"]
+    include = subprocess.check_output(query, text=True).strip() if Path(interpreter).exists() else ""
+    if not Path(include, "Python.h").exists():
+        unavailable(f"{interpreter} or its headers are not installed")
+    return compile_c(source, "-shared", "-fPIC", f"-I{include}", *flags, name=f"{source.stem}.so")

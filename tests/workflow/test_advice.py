@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import compile_c, python, run, seamsan
+from harness import compile_c, compile_extension, python, run, seamsan
 
 BORROW = "library.borrow(bytes(range(200)) * 9)\nlibrary.look()"
 LOSE = "for _ in range(10): library.lose()"
@@ -15,13 +15,12 @@ LOSE = "for _ in range(10): library.lose()"
 def call(programs, tmp_path):
     """Runs Python code with library.c, which is installed as a package or lies among the user's files."""
     interpreter = python("3.12")
-    include = run([interpreter, "-c", "import sysconfig; print(sysconfig.get_path('include'))"]).stdout.strip()
 
     def run_code(code, *flags, is_installed=True):
         folder = tmp_path / ("env/site-packages" if is_installed else ".")
         (folder / "row_kit-2.5.1.dist-info").mkdir(parents=True)
         (folder / "row_kit-2.5.1.dist-info/RECORD").write_text("library.so,,\n")
-        built = compile_c(programs / "advice/library.c", "-shared", "-fPIC", f"-I{include}", "-g0", *flags)
+        built = compile_extension(interpreter, programs / "advice/library.c", "-g0", *flags)
         shutil.copy(built, folder / "library.so")
         (tmp_path / "main.py").write_text(f"import library\n{code}\n")
         return seamsan(interpreter, "main.py", cwd=tmp_path, env={"PYTHONPATH": folder})

@@ -66,6 +66,11 @@ pub trait Runtime: Frames {
         None
     }
 
+    /// Its name, if its functions need a lock that the calling thread does not hold.
+    fn name_if_unlocked(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Has the managed code that made the calling thread's native call throw an exception as that returns.
     fn raise(&self, _message: &'static [u8]) {}
 

@@ -10,10 +10,10 @@ use seamsan_platform::hooks::Hooked;
 use seamsan_platform::lock::Lock;
 use seamsan_platform::{memory, sys};
 use seamsan_process::modules::Module;
-use seamsan_process::{copies, run, stacks};
-use seamsan_wire::{Message, Prologue, Reply};
+use seamsan_process::{copies, stacks};
+use seamsan_wire::Prologue;
 
-use crate::patch::{add_code, overwrite};
+use crate::patch::{add_code, overwrite, relocate};
 
 fn stub(function: usize, address: usize, hook: &'static Hook) -> Vec<u8> {
     Box::leak(Box::new(Hooked { hook, function, address })).stub()
@@ -117,9 +117,9 @@ impl Entry {
                 let (address, destination) = (function as u64, room as u64);
                 let prologue =
                     Prologue { code, address, length: NEAR_JUMP_LENGTH, destination, needs_frame_pointer: false };
-                let Reply::Bytes(Some(moved)) = run::ask(&Message::Move(prologue))? else { return None };
+                let moved = relocate(prologue, MAX_MOVED)?;
                 // SAFETY: the room is new, and large enough.
-                (moved.len() <= MAX_MOVED).then(|| unsafe { memory::write_code(room, &moved) })?;
+                unsafe { memory::write_code(room, &moved) };
                 (function, room)
             }
         };

@@ -8,7 +8,7 @@ use seamsan_platform::arch::{RELATIVE_RELOCATION, SYMBOL_RELOCATIONS, page_size}
 use seamsan_platform::lock::Lock;
 use seamsan_platform::{environment, memory, next, os, sys};
 use seamsan_process::modules::Module;
-use seamsan_process::run;
+use seamsan_process::{moved, run};
 use seamsan_wire::{Message, Prologue, Reply};
 
 /// Keeps a module loaded for good, so that its functions can be called from any hook.
@@ -64,10 +64,7 @@ impl Detour {
         let page = sys::map(page_size(), sys::READ_WRITE).map_err(|_| NO_MEMORY)?;
         let (address, destination) = (function.start as u64, page as u64);
         let prologue = Prologue { code, address, length: JUMP_LENGTH, destination, needs_frame_pointer };
-        let moved = match run::ask(&Message::Move(prologue)) {
-            Some(Reply::Bytes(Some(moved))) if moved.len() <= page_size() => moved,
-            _ => return Err("its code is not as expected"),
-        };
+        let moved = relocate(prologue, page_size()).ok_or("its code is not as expected")?;
         // SAFETY: the page was just mapped, and the code fits.
         unsafe {
             memory::write_code(page, &moved);
@@ -75,6 +72,14 @@ impl Detour {
         }
         Ok(Self { function, original: page })
     }
+}
+
+/// The code that is to run a function's first instructions at their destination, if `room` bytes hold it.
+pub(crate) fn relocate(prologue: Prologue, room: usize) -> Option<Vec<u8>> {
+    let (function, destination) = (prologue.address as usize, prologue.destination as usize);
+    let start: Vec<u8> = prologue.code.iter().copied().take(prologue.length).collect();
+    let Reply::Bytes(code) = run::ask(&Message::Move(prologue))? else { return None };
+    code.filter(|code| code.len() <= room).inspect(|code| moved::remember(function, &start, destination, code))
 }
 
 /// The words through which a module calls a function of another.

@@ -8,6 +8,7 @@ extern crate alloc;
 
 pub mod copies;
 pub mod modules;
+pub mod moved;
 mod nodes;
 pub mod run;
 pub mod runtimes;

@@ -13,6 +13,8 @@ pub struct Scene {
     pub unloads: Vec<Unload>,
     /// The runtime that has shut down, as far as the failing thread is concerned.
     pub ended_runtime: Option<String>,
+    /// The runtime whose lock the failing thread does not hold.
+    pub unlocked_runtime: Option<String>,
     /// The rest is known only for a crash.
     pub last_words: LastWords,
     /// Their native frames.

@@ -180,6 +180,10 @@ impl Runtime for Python {
         interpreter::get().is_some_and(shutdown::has_ended).then_some("Python")
     }
 
+    fn name_if_unlocked(&self) -> Option<&'static str> {
+        interpreter::get().is_some_and(|it| it.is_initialised() && !it.has_gil()).then_some("Python")
+    }
+
     fn raise(&self, message: &'static [u8]) {
         raising::raise(message);
     }

@@ -2,6 +2,7 @@
 
 mod compiled;
 mod cython;
+mod gil;
 mod numpy_abi;
 
 use std::path::Path;
@@ -9,7 +10,7 @@ use std::path::Path;
 use seamsan_report::{Block, BlockKind, Finding, Frame, Kind, Operation, Severity, Stacks, file_name};
 
 use crate::cli::Checks;
-use crate::explainers::facts::AbiMismatch;
+use crate::explainers::facts::{AbiMismatch, Facts};
 use crate::findings::advice::{has_own_native_code, implicit_free, libraries_involved};
 use crate::findings::{Actor, Draft, library};
 use crate::modules::Modules;
@@ -45,6 +46,9 @@ const CONTENTS: [(&str, &str, BlockKind); 8] = [
     ("array.cpython", "an array's buffer", BlockKind::Plain),
     ("list_resize", "a list's items", BlockKind::Plain),
 ];
+
+/// Unlike `bytes` or a tuple, their objects end in nothing that native code would index.
+const TYPES_WITHOUT_ARRAY: [&str; 5] = ["`dict`", "`float`", "`int`", "`list`", "`set`"];
 
 fn contents(block: &Block, alloc: &[Frame]) -> Option<(&'static str, BlockKind)> {
     let caller = alloc.iter().find(|frame| !frame.inlined).filter(|_| block.kind != BlockKind::Object)?;
@@ -111,6 +115,10 @@ impl Runtime for Python {
         })
     }
 
+    fn diagnose(&self, facts: &Facts) -> Option<Finding> {
+        gil::explain(facts)
+    }
+
     fn explain(&self, draft: &mut Draft, _: &Checks) {
         let finding = &mut draft.finding;
         // The interpreter frees a few blocks on its way to `abort`, with or without the GIL.
@@ -127,6 +135,7 @@ impl Runtime for Python {
             (block.description, block.kind) = (description.into(), kind);
         }
         let (is_object, is_numpy) = (block.kind == BlockKind::Object, block.kind == BlockKind::NumpyBuffer);
+        let has_no_array = is_object && TYPES_WITHOUT_ARRAY.iter().any(|name| block.description.contains(name));
         let stacks = &finding.stacks;
         if !stacks.alloc.iter().chain(&stacks.free).any(is_python) {
             return;
@@ -183,6 +192,10 @@ impl Runtime for Python {
             }
             Kind::UseAfterFree => {
                 "native code borrowed this memory. Keep its Python owner alive for as long as the pointer is used."
+            }
+            Kind::BufferOverflow if has_no_array && !is_library_user => {
+                "the code may take this for an object of another type. Macros such as PyList_GET_ITEM and casts don't \
+                 check that, so test it first, as with PyList_Check."
             }
             Kind::UninitialisedRead if is_numpy => {
                 "np.empty and np.empty_like leave an array unset, and so does a ufunc's `where` without `out`. Fill all of \

@@ -2,12 +2,11 @@
 
 import functools
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT, compile_c, conda, python, seamsan, unavailable
+from harness import ROOT, compile_c, compile_extension, conda, python, seamsan
 
 PROGRAMS = Path(__file__).parent / "programs"
 SCRIPT, EXTENSION = PROGRAMS / "plain.py", PROGRAMS / "faulty.c"
@@ -20,11 +19,7 @@ some_versions = pytest.mark.parametrize("version", ["3.8", "3.11", "3.14"])
 def interpreter(version):
     """Its path, and the folder of the extension built for it."""
     path = Path("/usr/bin/python3") if version == "system" else python(version)
-    query = "import sysconfig; print(sysconfig.get_path('include'))"
-    include = subprocess.check_output([path, "-c", query], text=True).strip() if path.exists() else ""
-    if not Path(include, "Python.h").exists():
-        unavailable(f"{path} or its headers are not installed")
-    return path, compile_c(EXTENSION, "-shared", "-fPIC", f"-I{include}", name="faulty.so").parent
+    return path, compile_extension(path, EXTENSION).parent
 
 
 def scenario(version, name, variant, *arguments, options=(), **more):

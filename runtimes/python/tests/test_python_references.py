@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import cached, compile_c, python, seamsan, venv
+from harness import cached, compile_c, compile_extension, python, seamsan, venv
 
 PROGRAMS = Path(__file__).parent / "programs"
 SCRIPT, EXTENSION = PROGRAMS / "counting.py", PROGRAMS / "counts.c"
@@ -16,9 +16,7 @@ SCRIPT, EXTENSION = PROGRAMS / "counting.py", PROGRAMS / "counts.c"
 
 @functools.lru_cache(None)
 def folder_of_extension(version, source=EXTENSION):
-    query = "import sysconfig; print(sysconfig.get_path('include'))"
-    include = subprocess.check_output([python(version), "-c", query], text=True).strip()
-    return compile_c(source, "-shared", "-fPIC", f"-I{include}", name=f"{source.stem}.so").parent
+    return compile_extension(python(version), source).parent
 
 
 def scenario(version, *arguments, **more):

@@ -27,6 +27,7 @@ pub fn gather(cause: &Cause) -> Scene {
         linkage: linkage::describe(),
         unloads: linkage::unloads(),
         ended_runtime: RUNTIMES.all().find_map(|runtime| runtime.name_if_shut_down()).map(Into::into),
+        unlocked_runtime: RUNTIMES.all().find_map(|runtime| runtime.name_if_unlocked()).map(Into::into),
         ..Scene::default()
     }
 }

@@ -6,7 +6,7 @@ use core::ops::Deref;
 use seamsan_heap::Block;
 use seamsan_platform::arch::{Cursor, LONGEST_INSTRUCTION, SignalFrame};
 use seamsan_platform::{loader, memory, os};
-use seamsan_process::{copies, stacks};
+use seamsan_process::{copies, moved, stacks};
 use seamsan_wire::{Cause, Place, Signal};
 
 use crate::{incidents, mappings};
@@ -40,7 +40,7 @@ impl Delivery {
             // A call through a bad pointer has left its return address and done nothing else.
             return cursor.caller_at_entry();
         }
-        cursor
+        moved::origin_of(self.pc()).map_or(cursor, |pc| Cursor { pc: pc + 1, ..cursor })
     }
 
     /// Whether a stack ran out in this library's code, and not for the depth of the program's calls.

@@ -19,6 +19,9 @@ pub struct Facts {
     /// The unloaded module in which the faulting address lay.
     pub unload: Option<Unload>,
     pub ended_runtime: Option<String>,
+    pub unlocked_runtime: Option<String>,
+    /// What the innermost code outside the runtime calls through its imports. That may have jumped on to another function.
+    pub called: Option<String>,
     /// All that are loaded, if the stack runs through one.
     pub openmp_runtimes: Vec<OpenMpRuntime>,
     pub abi_mismatch: Option<AbiMismatch>,
@@ -160,6 +163,11 @@ pub fn with_package(path: &str, package: &Option<String>) -> String {
 /// The loader, or the C or C++ library.
 pub fn is_system(frame: &Frame) -> bool {
     frame.module.as_deref().is_some_and(|module| is_system_library(file_name(module).as_bytes()))
+}
+
+/// The code of an interpreter or a virtual machine.
+pub fn is_runtime(frame: &Frame) -> bool {
+    frame.internal && frame.module.is_some() && !is_system(frame)
 }
 
 impl Facts {

@@ -42,12 +42,15 @@ impl Gatherer<'_, '_> {
         let calls = self.calls_in(incident);
         let stack = &failure.stacks.access;
         let abi_mismatch = runtimes::ALL.iter().find_map(|it| it.abi_mismatch(stack, self.symbolizer.modules));
+        let is_outside = |frame: &&_| matches!(frame, seamsan_wire::Frame::Native { internal: false, .. });
         Facts {
             is_abort: signal.is_some_and(|signal| signal.number == SIGABRT),
             bindings: self.bindings_in_contact(&scene.linkage, &calls, stack),
             shadows: self.shadows_of(&scene.linkage, &calls),
             unload: signal.and_then(|signal| self.unload_at(signal.address, &scene.unloads)),
             ended_runtime: scene.ended_runtime.clone(),
+            unlocked_runtime: scene.unlocked_runtime.clone(),
+            called: signal.and(incident.stack.frames.iter().find(is_outside)).and_then(|it| self.symbolizer.callee(it)),
             openmp_runtimes: self.openmp_runtimes(&scene.linkage, &calls),
             abi_mismatch,
             last_words: last_words(&scene.last_words),

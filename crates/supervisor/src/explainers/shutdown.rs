@@ -1,12 +1,8 @@
 //! A call into a runtime that has shut down, from a destructor, an exit handler or a thread that ran on.
 
-use seamsan_report::{Finding, Frame, Kind};
+use seamsan_report::{Finding, Kind};
 
-use super::facts::{Facts, is_system};
-
-fn is_runtime(frame: &Frame) -> bool {
-    frame.internal && frame.module.is_some() && !is_system(frame)
-}
+use super::facts::{Facts, is_runtime};
 
 pub fn explain(facts: &Facts) -> Option<Finding> {
     let runtime = facts.ended_runtime.as_ref()?;

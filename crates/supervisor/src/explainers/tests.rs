@@ -68,6 +68,17 @@ fn a_call_after_shutdown_must_come_from_outside_the_runtime() {
 }
 
 #[test]
+fn the_want_of_the_gil_explains_only_a_null_pointer_in_a_function_that_needs_it() {
+    let mut facts = recorded!("after_shutdown");
+    (facts.ended_runtime, facts.unlocked_runtime) = (None, Some("Python".into()));
+    assert_eq!(diagnose(&facts).kind, Kind::Crash, "PyGILState_Ensure needs none");
+    facts.called = Some("PyList_New".into());
+    assert_says(&facts, Kind::InvalidCall, "PyList_New() was called without the GIL");
+    facts.failure.access.as_mut().unwrap().address = 1 << 40;
+    assert_eq!(diagnose(&facts).kind, Kind::Crash);
+}
+
+#[test]
 fn a_jump_into_an_unloaded_library_names_its_function() {
     let facts = recorded!("unloaded");
     assert_says(&facts, Kind::UseAfterFree, "count_words() was called after libplugin.so had been unloaded");

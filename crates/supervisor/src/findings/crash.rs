@@ -11,7 +11,7 @@ use crate::arch::{fault, is_canonical, page_size};
 use crate::cli::Checks;
 
 /// The kernel maps nothing below this, so an address there is a null pointer plus an offset.
-const NULL_PAGES: u64 = 64 << 10;
+pub const NULL_PAGES: u64 = 64 << 10;
 /// A frame may reach this far past the end of its stack before it touches anything.
 const STACK_REACH: u64 = 256 << 10;
 const FPE_INTDIV: i32 = 1;

@@ -1,0 +1,46 @@
+"""Crashes that come from a wrong use of the C API."""
+
+from pathlib import Path
+
+import pytest
+
+from harness import compile_extension, python, seamsan
+
+SOURCE = Path(__file__).parent / "programs/misuses.c"
+
+
+def call(version, code, *flags):
+    folder = compile_extension(python(version), SOURCE).parent
+    options = {"flags": flags, "cwd": SOURCE.parent, "env": {"PYTHONPATH": folder}}
+    return seamsan(python(version), "-c", f"import ctypes, misuses; {code}", **options)
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.12", "3.14"])
+@pytest.mark.parametrize(
+    ("code", "cure"),
+    [
+        ("misuses.released()", "behind Py_END_ALLOW_THREADS"),
+        ("misuses.in_thread()", "this thread must take the GIL first"),
+        ("ctypes.CDLL(misuses.__file__).clear_error(None)", "ctypes.PyDLL"),
+    ],
+    ids=["released", "thread", "ctypes"],
+)
+def test_a_crash_for_want_of_the_gil_names_the_call_and_its_cure(version, code, cure):
+    finding = call(version, code).error("invalid-call", SOURCE, mark="gil")
+    assert finding["message"] == "PyErr_Clear() was called without the GIL"
+    assert cure in finding["help"][1]
+
+
+@pytest.mark.parametrize("function", ["null_with_gil", "null_needing_no_gil"])
+def test_another_null_pointer_stays_a_crash(function):
+    assert "null pointer" in call("3.12", f"misuses.{function}()").error("crash")["message"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--instrument", "none"]], ids=" ".join)
+def test_a_fault_in_a_methods_first_instruction_has_its_line(flags):
+    call("3.12", "misuses.size_of()", *flags).error("crash", SOURCE, mark="first")
+
+
+def test_a_read_past_a_number_points_to_its_type():
+    finding = call("3.12", "misuses.items_of(float('1.5'))").error("buffer-overflow", SOURCE, mark="type")
+    assert "an object of another type" in finding["help"][0]
