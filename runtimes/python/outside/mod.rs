@@ -4,6 +4,7 @@ mod compiled;
 mod cython;
 mod gil;
 mod numpy_abi;
+mod numpy_table;
 
 use std::path::Path;
 
@@ -126,6 +127,11 @@ impl Runtime for Python {
             |frame: &Frame| matches!(frame.function.as_deref(), Some("_Py_FatalErrorFunc" | "Py_FatalError"));
         if finding.kind == Kind::InvalidCall && finding.stacks.access.iter().any(is_dying) {
             finding.severity = Severity::Note;
+        }
+        if finding.kind == Kind::Crash
+            && let Some(help) = numpy_table::help_if_unset(finding)
+        {
+            draft.cause = Some(help.into());
         }
         if finding.kind == Kind::DataRace {
             return draft.hints.extend(why_threads_meet(&finding.stacks.access).map(Into::into));

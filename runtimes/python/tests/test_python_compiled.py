@@ -39,6 +39,14 @@ def test_an_array_over_a_returned_frame_fails_when_it_is_used(python):
     use("print(window(True)[0].sum())").assert_clean("1.0\n")
 
 
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_a_module_that_never_imported_numpys_table_is_told_to(python, level):
+    flags = ["-shared", "-fPIC", "-DFORGETS_IMPORT", level, *headers(python)]
+    module = compile_c(PROGRAMS / "window.c", *flags, name="window.so")
+    result = seamsan(python, "-c", "from window import window; window(True)", env={"PYTHONPATH": module.parent})
+    assert "Call import_array()" in result.error("crash")["help"][0]
+
+
 def test_cythons_frames_show_the_pyx_line_and_leave_the_fingerprint_alone(python, tmp_path):
     (tmp_path / "last.pyx").write_text("def last(list items):\n    return items[len(items) - 4]\n")
     directives = ["-X", "wraparound=False", "-X", "boundscheck=False"]

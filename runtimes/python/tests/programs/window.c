@@ -14,6 +14,8 @@ static PyMethodDef methods[] = {{"window", window, METH_O}, {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "window", NULL, -1, methods};
 
 PyMODINIT_FUNC PyInit_window(void) {
+#ifndef FORGETS_IMPORT
     import_array();
+#endif
     return PyModule_Create(&definition);
 }
