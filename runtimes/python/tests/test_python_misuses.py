@@ -44,3 +44,8 @@ def test_a_fault_in_a_methods_first_instruction_has_its_line(flags):
 def test_a_read_past_a_number_points_to_its_type():
     finding = call("3.12", "misuses.items_of(float('1.5'))").error("buffer-overflow", SOURCE, mark="type")
     assert "an object of another type" in finding["help"][0]
+
+
+def test_a_python_line_is_not_told_to_check_its_pointers():
+    finding = call("3.12", "print(misuses.unfilled_list()[0])").error("crash")
+    assert "null pointer" in finding["message"] and "null" not in " ".join(finding["help"])

@@ -6,7 +6,7 @@ use seamsan_wire::{Place, Signal};
 
 use super::access::phrase;
 use super::draft::{Actor, Draft, Event};
-use super::{bytes, library_routine};
+use super::{actor_of, bytes, library_routine};
 use crate::arch::{fault, is_canonical, page_size};
 use crate::cli::Checks;
 
@@ -156,7 +156,10 @@ fn page_fault(signal: &Signal, stack: &[Frame], draft: &mut Draft) -> String {
             false => "the pointer that was called leads to no code. Check where it was set.".into(),
         });
     }
-    draft.cause = near_null(address).map(String::from);
+    // A runtime's null pointer mostly comes from earlier native code, which this stack does not show.
+    if !matches!(actor_of(stack), Actor::Runtime | Actor::Generated) {
+        draft.cause = near_null(address).map(String::from);
+    }
     match &signal.place {
         _ if address == 0 => format!("{did} through a null pointer"),
         _ if address < NULL_PAGES => format!("{did} through a null pointer, at offset {}", grouped(address)),

@@ -41,6 +41,8 @@ static PyObject *items_of(PyObject *module, PyObject *list) {
     return PyLong_FromLong((long)((PyListObject *)list)->ob_item); /* @access:type */
 }
 
+static PyObject *unfilled_list(PyObject *module, PyObject *unused) { return PyList_New(3); }
+
 static PyMethodDef methods[] = {
     {"released", released, METH_NOARGS},
     {"in_thread", in_thread, METH_NOARGS},
@@ -48,6 +50,7 @@ static PyMethodDef methods[] = {
     {"null_needing_no_gil", null_needing_no_gil, METH_NOARGS},
     {"size_of", size_of, METH_NOARGS},
     {"items_of", items_of, METH_O},
+    {"unfilled_list", unfilled_list, METH_NOARGS},
     {NULL},
 };
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "misuses", NULL, -1, methods};
