@@ -81,6 +81,7 @@ def test_an_overwritten_stack_is_called_so(call, protector):
         ("field", "crash", "a field or an element of a null pointer"),
         ("mmap", "crash", "which mmap and shmat return"),
         ("back", "crash", "the last element of an empty container"),
+        ("literal", "crash", "a string literal"),
         ("thread", "crash", "Call join() or detach()"),
         ("vector", "crash", "align it to 16 bytes"),
         ("length", "buffer-overflow", "the length is -1 as a signed number"),

@@ -142,6 +142,7 @@ impl Runtime for Python {
         }
         let (is_object, is_numpy) = (block.kind == BlockKind::Object, block.kind == BlockKind::NumpyBuffer);
         let has_no_array = is_object && TYPES_WITHOUT_ARRAY.iter().any(|name| block.description.contains(name));
+        let is_callback = is_object && block.description.contains("CThunkObject");
         let stacks = &finding.stacks;
         if !stacks.alloc.iter().chain(&stacks.free).any(is_python) {
             return;
@@ -175,6 +176,10 @@ impl Runtime for Python {
             Kind::UseAfterFree if finding.access.is_none() || !stacks.detected.is_empty() || was_freed_by_call => {
                 return;
             }
+            Kind::UseAfterFree if is_callback => {
+                "native code called a callback that Python had freed. Hold the CFUNCTYPE object in a variable for as \
+                 long as it may be called."
+            }
             Kind::UseAfterFree if implicit_free(stacks).is_some() => return,
             Kind::UseAfterFree if through_ffi && stacks.access.iter().any(|it| module_is(it, &["_cffi_backend."])) => {
                 "a pointer or a member does not keep its cdata alive. Hold the owner, such as the result of ffi.new(), \
@@ -202,6 +207,11 @@ impl Runtime for Python {
             Kind::BufferOverflow if has_no_array && !is_library_user => {
                 "the code may take this for an object of another type. Macros such as PyList_GET_ITEM and casts don't \
                  check that, so test it first, as with PyList_Check."
+            }
+            Kind::BufferOverflow | Kind::BufferUnderflow if is_numpy && through_ffi => {
+                let hint = "a pointer tells nothing of the array's dtype and strides. If you pass a view such as \
+                            a[::-1], give it to np.ascontiguousarray first.";
+                return draft.hints.push(hint.into());
             }
             Kind::UninitialisedRead if is_numpy => {
                 "np.empty and np.empty_like leave an array unset, and so does a ufunc's `where` without `out`. Fill all of \

@@ -1,18 +1,19 @@
-"""Crashes that come from a wrong use of the C API."""
+"""Crashes that come from a wrong use of the C API or of ctypes."""
 
 from pathlib import Path
 
 import pytest
 
-from harness import compile_extension, python, seamsan
+from harness import compile_extension, python, seamsan, venv
 
 SOURCE = Path(__file__).parent / "programs/misuses.c"
 
 
-def call(version, code, *flags):
+def call(version, code, *flags, packages=()):
     folder = compile_extension(python(version), SOURCE).parent
     options = {"flags": flags, "cwd": SOURCE.parent, "env": {"PYTHONPATH": folder}}
-    return seamsan(python(version), "-c", f"import ctypes, misuses; {code}", **options)
+    interpreter = venv(version, *packages) if packages else python(version)
+    return seamsan(interpreter, "-c", f"import ctypes, misuses\n{code}", **options)
 
 
 @pytest.mark.parametrize("version", ["3.8", "3.12", "3.14"])
@@ -49,3 +50,22 @@ def test_a_read_past_a_number_points_to_its_type():
 def test_a_python_line_is_not_told_to_check_its_pointers():
     finding = call("3.12", "print(misuses.unfilled_list()[0])").error("crash")
     assert "null pointer" in finding["message"] and "null" not in " ".join(finding["help"])
+
+
+def test_a_freed_callback_is_called_so():
+    code = """
+address = ctypes.cast(ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)(lambda it: it), ctypes.c_void_p).value
+import gc; gc.collect()
+ctypes.CDLL(misuses.__file__).call_twice(ctypes.c_void_p(address))"""
+    assert "Hold the CFUNCTYPE object" in call("3.12", code).error("use-after-free")["help"][0]
+
+
+def test_an_overrun_of_an_array_through_ctypes_mentions_views():
+    code = """
+import numpy
+function = ctypes.CDLL(misuses.__file__).sum
+function.restype = ctypes.c_double
+values = numpy.ones(100)[::-1]
+function(values.ctypes.data_as(ctypes.c_void_p), 100)"""
+    finding = call("3.12", code, packages=["numpy==2.2.6"]).error("buffer-overflow")
+    assert "np.ascontiguousarray" in finding["help"][1]

@@ -172,7 +172,13 @@ fn page_fault(signal: &Signal, stack: &[Frame], draft: &mut Draft) -> String {
             format!("{did} past the end of the mapped file {name}")
         }
         Place::Mapping { permissions, name } => {
-            let kind = if is_write && permissions.starts_with('r') { "read-only" } else { "protected" };
+            let is_read_only = is_write && permissions.starts_with('r');
+            if is_read_only && name.starts_with('/') {
+                let hint =
+                    "a string literal, a constant and a file that is mapped for reading can't be changed. Use a copy.";
+                draft.hints.push(hint.into());
+            }
+            let kind = if is_read_only { "read-only" } else { "protected" };
             let of = if name.is_empty() { String::new() } else { format!(" of {name}") };
             format!("{did} {preposition} {address:#x}, in {kind} memory{of}")
         }

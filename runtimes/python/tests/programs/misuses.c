@@ -1,10 +1,18 @@
-/* Each function breaks a rule of the C API. */
+/* Functions that break a rule of the C API, and some that ctypes calls wrongly. */
 #include <Python.h>
 #include <pthread.h>
 
 void *clear_error(void *unused) {
     PyErr_Clear(); /* @access:gil */
     return NULL;
+}
+
+int call_twice(int (*callback)(int)) { return callback(callback(1)); }
+
+double sum(const double *values, int count) {
+    double total = 0;
+    for (int index = 0; index < count; index++) total += values[index];
+    return total;
 }
 
 static PyObject *released(PyObject *module, PyObject *unused) {

@@ -21,6 +21,7 @@ int main(int, char **argv) {
     if (name == "field") return pointer[3];
     if (name == "mmap") return *(char *)mmap(nullptr, 4096, PROT_READ, MAP_SHARED, failed, 0);
     if (name == "back") return *(pointer = empty.data(), pointer - 1);
+    if (name == "literal") memset(const_cast<char *>("text"), 0, -failed);
     if (name == "thread") std::thread unjoined(pause);
     if (name == "vector") *(volatile Lanes *)((pointer = (int *)malloc(64)) + 1) = Lanes{};
     if (name == "length") memcpy(malloc(8), malloc(8), failed);
