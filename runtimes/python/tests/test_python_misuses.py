@@ -22,9 +22,10 @@ def call(version, code, *flags, packages=()):
     [
         ("misuses.released()", "behind Py_END_ALLOW_THREADS"),
         ("misuses.in_thread()", "this thread must take the GIL first"),
+        ("import faulthandler; faulthandler.enable(); misuses.in_thread()", "this thread must take the GIL first"),
         ("ctypes.CDLL(misuses.__file__).clear_error(None)", "ctypes.PyDLL"),
     ],
-    ids=["released", "thread", "ctypes"],
+    ids=["released", "thread", "faulthandler", "ctypes"],
 )
 def test_a_crash_for_want_of_the_gil_names_the_call_and_its_cure(version, code, cure):
     finding = call(version, code).error("invalid-call", SOURCE, mark="gil")

@@ -1,6 +1,7 @@
 //! The handler: tells faults in the heap from the program's own, and both from crashes.
 
 use core::ffi::c_int;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use seamsan_platform::arch::{CONTEXT_OFFSET, Cursor, SignalFrame};
 use seamsan_platform::signals::Action;
@@ -12,6 +13,9 @@ use super::delivery::Delivery;
 use super::{copied_code, handled, heap_faults, mask, program_action, requests, set_program_action, with_room};
 use crate::runtimes::RUNTIMES;
 use crate::{incidents, test_runs, thread};
+
+/// The last fault that was passed on by any thread which has not allocated, and so has no record to keep it in.
+static FORWARDED_WITHOUT_RECORD: AtomicUsize = AtomicUsize::new(0);
 
 signal_handler!(pub fn on_signal => handle);
 
@@ -52,8 +56,9 @@ fn is_for_program(delivery: Delivery, is_memory_fault: bool) -> bool {
         libc::SIG_DFL | libc::SIG_IGN => with_room(&mut || crash(delivery)),
         _ if is_probe || !delivery.is_fault() => {}
         handler => {
-            if let Some(own) = thread::existing() {
-                own.signals.forwarded.set(delivery.context());
+            match thread::existing() {
+                Some(own) => own.signals.forwarded.set(delivery.context()),
+                None => FORWARDED_WITHOUT_RECORD.store(delivery.context(), Relaxed),
             }
             handled::announce(delivery, handler);
         }
@@ -90,7 +95,8 @@ fn original_fault(delivery: Delivery) -> Option<Delivery> {
 }
 
 fn fault_being_handled(cursor: Cursor) -> Option<Delivery> {
-    let context = Some(thread::existing()?.signals.forwarded.get()).filter(|&context| context != 0)?;
+    let own = thread::existing().map(|own| own.signals.forwarded.get());
+    let context = own.into_iter().chain([FORWARDED_WITHOUT_RECORD.load(Relaxed)]).find(|&context| context != 0)?;
     let is_its_frame =
         |frame: Cursor| frame.sp + CONTEXT_OFFSET == context && stacks::step_at(frame.pc) == Step::Signal;
     // SAFETY: the kernel's frame is further up this stack, so its handler has not returned.
