@@ -24,13 +24,13 @@ pub struct StoppedThread {
     /// Its `ucontext_t`.
     pub context: usize,
     pub control_block: usize,
-    pub hidden_pointer: usize,
+    pub hidden_pointers: [usize; 2],
 }
 
 impl StoppedThread {
     pub fn here(context: usize) -> Self {
-        let hidden_pointer = thread::existing().map_or(0, |thread| thread.signals.hidden_pointer());
-        Self { context, control_block: thread_pointer(), hidden_pointer }
+        let hidden_pointers = thread::existing().map(thread::Thread::hidden_pointers).unwrap_or_default();
+        Self { context, control_block: thread_pointer(), hidden_pointers }
     }
 }
 

@@ -193,7 +193,9 @@ impl Marker {
                 }
             });
         }
-        threads.iter().chain([&StoppedThread::here(0)]).for_each(|thread| self.consider(thread.hidden_pointer));
+        for thread in threads.iter().chain([&StoppedThread::here(0)]) {
+            thread.hidden_pointers.into_iter().for_each(|pointer| self.consider(pointer));
+        }
         let (ignored, declared_roots) = crate::declared::all();
         for start in ignored {
             self.reach(start);

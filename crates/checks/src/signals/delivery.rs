@@ -4,12 +4,12 @@ use alloc::string::String;
 use core::ops::Deref;
 
 use seamsan_heap::Block;
-use seamsan_platform::arch::{Cursor, LONGEST_INSTRUCTION, SignalFrame};
+use seamsan_platform::arch::{Cursor, HeldAccess, LONGEST_INSTRUCTION, SignalFrame};
 use seamsan_platform::{loader, memory, os};
-use seamsan_process::{copies, moved, stacks};
+use seamsan_process::{copies, modules, moved, stacks};
 use seamsan_wire::{Cause, Place, Signal};
 
-use crate::{incidents, mappings};
+use crate::{incidents, mappings, probes};
 
 /// A signal that this thread is handling.
 #[derive(Clone, Copy)]
@@ -34,6 +34,11 @@ impl Delivery {
     }
 
     pub fn cursor(self) -> Cursor {
+        let cursor = self.innermost_frame();
+        behind_probe(cursor).unwrap_or(cursor)
+    }
+
+    fn innermost_frame(self) -> Cursor {
         let cursor = Cursor::interrupted(self.context(), memory::peek);
         if matches!(self.info().si_signo, libc::SIGSEGV | libc::SIGBUS) && self.is_fault() && self.is_at(self.address())
         {
@@ -47,10 +52,10 @@ impl Delivery {
     fn is_in_library(self) -> bool {
         const LARGEST_FRAME: usize = 16 << 10;
         const DEEP: usize = 100;
-        let cursor = self.cursor();
+        let cursor = self.innermost_frame();
         self.address().abs_diff(cursor.sp) < LARGEST_FRAME
             && stacks::frames(cursor).take(2).any(|frame| loader::is_own(frame.pc))
-            && stacks::frames(cursor).take(DEEP).count() < DEEP
+            && stacks::frames(self.cursor()).take(DEEP).count() < DEEP
     }
 
     pub fn report(self, block: Option<Block>, place: impl FnOnce() -> Place) {
@@ -87,4 +92,13 @@ impl Delivery {
             None => mappings::unmapped_at(address).unwrap_or(Place::Unknown),
         }
     }
+}
+
+/// The program's frame, if a stack has run out while one of its accesses was verified.
+fn behind_probe(cursor: Cursor) -> Option<Cursor> {
+    let library = loader::is_own(cursor.pc).then(|| modules::at(cursor.pc))??;
+    let verifier = stacks::function_at(library, probes::verify as *const () as usize)?;
+    let mut inside = stacks::frames(cursor).take_while(|frame| loader::is_own(frame.pc));
+    // Its first instruction saves the frame pointer.
+    inside.find(|frame| (verifier.start + 2..verifier.end).contains(&frame.pc)).and_then(HeldAccess::behind_verifier)
 }

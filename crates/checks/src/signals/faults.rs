@@ -14,7 +14,7 @@ use super::{copied_code, handled, heap_faults, mask, program_action, requests, s
 use crate::runtimes::RUNTIMES;
 use crate::{incidents, test_runs, thread};
 
-/// The last fault that was passed on by any thread which has not allocated, and so has no record to keep it in.
+/// The last fault that was passed on by any thread which has no record yet, as one from `thrd_create`.
 static FORWARDED_WITHOUT_RECORD: AtomicUsize = AtomicUsize::new(0);
 
 signal_handler!(pub fn on_signal => handle);

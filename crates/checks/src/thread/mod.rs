@@ -44,6 +44,8 @@ pub struct Thread {
     pub signals: ThreadSignals,
     /// Where the stack stood when the thread called `exit`.
     pub exit_stack: Cell<usize>,
+    /// That of its routine. The C library would hold it while the thread lives.
+    pub argument: Cell<usize>,
     tid: AtomicU32,
     next: AtomicPtr<Thread>,
     /// The function and argument for a child of `clone`, which finds them in its copy of this state.
@@ -73,11 +75,6 @@ impl ThreadSignals {
         if inherited & NEVER_BLOCKED != 0 {
             change_kernel_mask(libc::SIG_UNBLOCK, NEVER_BLOCKED);
         }
-    }
-
-    /// The program's signal stack, whose address only the kernel may hold.
-    pub fn hidden_pointer(&self) -> usize {
-        self.stack.of_program().start
     }
 }
 
@@ -161,6 +158,7 @@ fn reclaim() -> Option<&'static Thread> {
     }
     thread.recorder.forget_thread();
     thread.exit_stack.set(0);
+    thread.argument.set(0);
     thread.runtime_words.iter().for_each(|word| word.set(0));
     Some(thread)
 }
@@ -234,6 +232,11 @@ impl Thread {
             #[inline(always)]
             |cache| operate(cache?),
         )
+    }
+
+    /// The program's signal stack and the thread's argument, whose addresses need not lie in the program's memory.
+    pub fn hidden_pointers(&self) -> [usize; 2] {
+        [self.signals.stack.of_program().start, self.argument.get()]
     }
 
     pub fn is_in_pool(&self) -> bool {

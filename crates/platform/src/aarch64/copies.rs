@@ -59,6 +59,11 @@ impl HeldAccess {
         Cursor { pc: self.pc, sp: self.caller().sp + SLOW_PATH_DEPTH, fp: self.fp, link: self.link }
     }
 
+    /// None, since the library's own unwinder follows the table of [`access_verifier`] here.
+    pub fn behind_verifier(_frame: Cursor) -> Option<Cursor> {
+        None
+    }
+
     /// Where the copy goes on.
     #[inline(always)]
     pub fn caller(&self) -> Position {

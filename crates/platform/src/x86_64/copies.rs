@@ -1,5 +1,7 @@
 //! The library's side of instrumented code: the jumps into a copy, and the call that comes out of one.
 
+use core::mem::offset_of;
+
 use libc::{REG_RIP, REG_RSP};
 
 use super::{Cursor, Position, SignalFrame, peek};
@@ -59,6 +61,14 @@ impl HeldAccess {
     #[inline(always)]
     pub fn cursor(&self) -> Cursor {
         Cursor { pc: self.pc, sp: self.caller().sp + SLOW_PATH_DEPTH, fp: self.fp }
+    }
+
+    /// Where the program stands, from a frame of [`access_verifier`] that has saved its frame pointer. The library's own
+    /// unwinder stops there, since the return address is not at the top of the frame.
+    pub fn behind_verifier(frame: Cursor) -> Option<Cursor> {
+        let held = frame.fp.wrapping_sub(offset_of!(Self, fp));
+        let sp = held.wrapping_add(size_of::<Self>() + SLOW_PATH_DEPTH);
+        Some(Cursor { pc: peek(held.wrapping_add(offset_of!(Self, pc))), sp, fp: peek(frame.fp) })
     }
 
     /// Where the copy goes on.

@@ -23,6 +23,7 @@ pub mod start;
 mod stepping_aside;
 mod system_calls;
 mod test_runner;
+mod threads;
 mod unwinders;
 mod variables;
 

@@ -13,6 +13,8 @@ pub struct Facts {
     /// The crash or the heap error as it would be reported.
     pub failure: Finding,
     pub is_abort: bool,
+    #[serde(default)]
+    pub is_stack_overflow: bool,
     /// Those that the failing stack has to do with.
     pub bindings: Vec<Binding>,
     pub shadows: Vec<Shadow>,

@@ -14,7 +14,7 @@ use seamsan_wire::{Cause, Incident, ModuleId};
 
 use super::facts::*;
 use super::twins::{Twin, Twins};
-use crate::findings::library;
+use crate::findings::{is_stack_end, library};
 use crate::modules::ModuleFile;
 use crate::runtimes;
 use crate::symbols::{Detail, Symbolizer, dwarf};
@@ -45,6 +45,7 @@ impl Gatherer<'_, '_> {
         let is_outside = |frame: &&_| matches!(frame, seamsan_wire::Frame::Native { internal: false, .. });
         Facts {
             is_abort: signal.is_some_and(|signal| signal.number == SIGABRT),
+            is_stack_overflow: signal.is_some_and(is_stack_end),
             bindings: self.bindings_in_contact(&scene.linkage, &calls, stack),
             shadows: self.shadows_of(&scene.linkage, &calls),
             unload: signal.and_then(|signal| self.unload_at(signal.address, &scene.unloads)),

@@ -34,7 +34,8 @@ pub fn remark(facts: &Facts, finding: &mut Finding) {
     let Some(module) = library_of(facts.stack()) else { return };
     let is_inside = |stack: &&Vec<Frame>| library_of(stack) == Some(module) && !is_waiting(stack);
     let inside: Vec<_> = facts.other_threads.iter().filter(is_inside).collect();
-    let is_race = finding.is_typical_of_races() && inside.iter().any(|stack| is_programs(stack));
+    let may_be_race = finding.is_typical_of_races() && !facts.is_stack_overflow;
+    let is_race = may_be_race && inside.iter().any(|stack| is_programs(stack));
     if inside.is_empty() || !is_race && finding.kind != Kind::Crash {
         return;
     }

@@ -113,7 +113,7 @@ pub fn admit_small_stack(draft: &mut Draft, incident: &Incident) {
             let help = format!(
                 "seamsan may be the cause: its checks need a few KiB of stack, and this stack ran out inside one. {CURE}"
             );
-            draft.advise_only(help);
+            draft.cause = Some(help);
         }
         // A stack that is a heap block has no guard page at its lower end, so running out of it only leaves damage.
         Cause::Damage { .. }

@@ -121,6 +121,17 @@ fn protection_fault(signal: &Signal, stack: &[Frame], checks: &Checks, draft: &m
     }
 }
 
+/// Whether a signal is a fault just beyond the thread's stack.
+pub fn is_stack_end(signal: &Signal) -> bool {
+    let is_closed = match &signal.place {
+        Place::Mapping { permissions, .. } => permissions == "---",
+        place => !matches!(place, Place::Unmapped { .. }),
+    };
+    let sp = fault::stack_pointer(signal);
+    let is_near = (sp.saturating_sub(page_size() as u64)..sp.saturating_add(STACK_REACH)).contains(&signal.address);
+    is_closed && is_near && fault::access(signal).operation != Operation::Execute
+}
+
 fn page_fault(signal: &Signal, stack: &[Frame], draft: &mut Draft) -> String {
     let mut access = fault::access(signal);
     if called_routine(stack).is_some() {
@@ -130,21 +141,20 @@ fn page_fault(signal: &Signal, stack: &[Frame], draft: &mut Draft) -> String {
     let did = if access.operation == Operation::Execute { "jumped".into() } else { phrase(&access) };
     let preposition = if access.operation == Operation::Execute { "to" } else { "at" };
     let address = signal.address;
-    let is_closed = !matches!(&signal.place, Place::Mapping { permissions, .. } if permissions != "---");
-    let is_stack_end = is_closed && access.operation != Operation::Execute && {
-        let sp = fault::stack_pointer(signal);
-        (sp.saturating_sub(page_size() as u64)..sp.saturating_add(STACK_REACH)).contains(&address)
-            && !matches!(signal.place, Place::Unmapped { .. })
-    };
     let (is_write, is_jump) = (access.operation == Operation::Write, access.operation == Operation::Execute);
     draft.finding.access = Some(access);
-    if is_stack_end {
+    if is_stack_end(signal) {
         draft.hints.push(match is_write && address > fault::stack_pointer(signal).saturating_add(page_size() as u64) {
             true => {
                 "look for a write that runs far past an array on the stack, or for an array too large for it.".into()
             }
             false => "look for endless recursion, or a large array on the stack.".into(),
         });
+        if stack.iter().filter_map(Frame::name).any(|name| name.contains("_omp_fn") || name.contains(".omp_outlined")) {
+            draft.hints.push(
+                "OMP_STACKSIZE enlarges the stacks of OpenMP's threads, and `ulimit -s` the main thread's.".into(),
+            );
+        }
         draft.is_wild_access = false;
         return "ran past the end of its stack".into();
     }

@@ -25,7 +25,7 @@ use crate::modules::Modules;
 use crate::runtimes;
 use crate::symbols::{Detail, Symbolizer};
 use blame::Judgement;
-pub use crash::{NULL_PAGES, crash_signal_name};
+pub use crash::{NULL_PAGES, crash_signal_name, is_stack_end};
 use draft::Event;
 pub use draft::{Actor, Draft, Freer};
 pub use filter::Filter;

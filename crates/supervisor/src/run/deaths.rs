@@ -46,7 +46,7 @@ fn unreported_crash(signal: i32, is_root: bool) -> Option<Finding> {
     let mut finding = Finding::new(Kind::Crash, format!("{subject} died of {name}, and its stack could not be taken"));
     finding.help.push(
         "the signal may have been blocked, as it is in a timer's callback. Or the stack overflowed on a thread that \
-         never allocated, or a handler of the program's own ended it."
+         pthread_create did not make, or a handler of the program's own ended it."
             .into(),
     );
     // Death tests abort on purpose.

@@ -1,10 +1,10 @@
 /* Functions that break a rule of the C API, and some that ctypes calls wrongly. */
 #include <Python.h>
-#include <pthread.h>
+#include <threads.h>
 
-void *clear_error(void *unused) {
+int clear_error(void *unused) {
     PyErr_Clear(); /* @access:gil */
-    return NULL;
+    return 0;
 }
 
 int call_twice(int (*callback)(int)) { return callback(callback(1)); }
@@ -23,10 +23,10 @@ static PyObject *released(PyObject *module, PyObject *unused) {
 }
 
 static PyObject *in_thread(PyObject *module, PyObject *unused) {
-    pthread_t thread;
+    thrd_t thread;
     Py_BEGIN_ALLOW_THREADS
-    pthread_create(&thread, NULL, clear_error, NULL);
-    pthread_join(thread, NULL);
+    thrd_create(&thread, clear_error, NULL);
+    thrd_join(thread, NULL);
     Py_END_ALLOW_THREADS
     Py_RETURN_NONE;
 }
