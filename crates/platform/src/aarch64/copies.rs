@@ -59,7 +59,7 @@ impl HeldAccess {
         Cursor { pc: self.pc, sp: self.caller().sp + SLOW_PATH_DEPTH, fp: self.fp, link: self.link }
     }
 
-    /// None, since the library's own unwinder follows the table of [`access_verifier`] here.
+    /// None: a walk goes on by the frame pointer, which [`access_verifier`] leaves as the program had it.
     pub fn behind_verifier(_frame: Cursor) -> Option<Cursor> {
         None
     }

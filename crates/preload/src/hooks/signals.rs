@@ -3,12 +3,11 @@
 use core::ffi::c_int;
 
 use seamsan_checks::signals::handlers;
-use seamsan_checks::signals::{self, WATCHED, mask};
+use seamsan_checks::signals::{self, WATCHED};
 use seamsan_checks::{endings, life};
-use seamsan_heap::layout::page_size;
 use seamsan_platform::loader::next::Next;
-use seamsan_platform::signals::{Action, NEVER_BLOCKED, change_kernel_mask};
-use seamsan_platform::{holding, next, original, os, sys};
+use seamsan_platform::signals::{Action, NEVER_BLOCKED};
+use seamsan_platform::{holding, next, original, os};
 use seamsan_process::copies;
 
 use super::start;
