@@ -101,6 +101,11 @@ impl Interpreter {
         unsafe { call_address(self.is_initialised, []) as i32 != 0 }
     }
 
+    /// Whether the interpreter runs, and the calling thread must not call it.
+    pub fn lacks_gil(&self) -> bool {
+        self.is_initialised() && !self.has_gil()
+    }
+
     /// True also where the interpreter can't tell, as with several interpreters.
     pub fn has_gil(&self) -> bool {
         // SAFETY: the function only compares two states, at any time.

@@ -181,7 +181,7 @@ impl Runtime for Python {
     }
 
     fn name_if_unlocked(&self) -> Option<&'static str> {
-        interpreter::get().is_some_and(|it| it.is_initialised() && !it.has_gil()).then_some("Python")
+        interpreter::get().is_some_and(interpreter::Interpreter::lacks_gil).then_some("Python")
     }
 
     fn raise(&self, message: &'static [u8]) {

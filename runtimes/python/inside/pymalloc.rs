@@ -51,7 +51,7 @@ fn call<const VERSION: usize>(family: usize, caller: Caller) -> Call {
 #[cold]
 fn check_gil(caller: Caller) {
     let Some(interpreter) = interpreter::get() else { return };
-    if interpreter.is_initialised() && !interpreter.has_gil() {
+    if interpreter.lacks_gil() {
         let cure = "Python's objects and PyMem blocks may be made and freed only with the GIL. Move the call behind \
                     Py_END_ALLOW_THREADS, or take the GIL with PyGILState_Ensure. PyMem_RawMalloc needs none.";
         run::invalid_call(caller, "Python's allocator", "was called without the GIL", cure);
