@@ -38,7 +38,8 @@ def test_a_suppressed_crash_gets_no_clean_summary(program, tmp_path):
 
 @pytest.mark.parametrize("name", ["wild_call", "saved_wild_call"])
 def test_a_call_through_a_bad_pointer_is_not_taken_for_a_return(program, name):
-    assert "the pointer that was called" in seamsan(program, name).error("crash")["help"][0]
+    hints = seamsan(program, name).error("crash")["help"]
+    assert "the pointer that was called" in hints[0] and "return address" not in " ".join(hints)
 
 
 def test_a_killed_child_is_said_to_be_unchecked(program):

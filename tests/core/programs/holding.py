@@ -106,8 +106,8 @@ def in_cached_list():
 
 
 def in_lists_of_deque():
-    groups = collections.deque(([] for _ in range(8)), maxlen=100)
-    fill(lambda made: groups[len(made) % 8].append(made), 5 * COUNT)
+    groups = collections.deque(([] for _ in range(5)), maxlen=100)
+    fill(lambda made: groups[len(made) % 5].append(made), 5 * COUNT)
 
 
 globals()[sys.argv[1]](*([None] if "unlimited" in sys.argv else []))
